@@ -1,0 +1,12 @@
+/** Errors that every layer shares. @module */
+
+/** A failure that the user can mend. Its message is shown as it is, never with a stack trace. */
+export class UserError extends Error {
+  constructor(message: string, readonly exitCode: number = 1, options?: ErrorOptions) {
+    super(message, options);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

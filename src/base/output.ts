@@ -1,0 +1,16 @@
+/** Whole writes to files and to the standard streams. @module */
+import { encodeUtf8 } from "./text.ts";
+
+export function writeAll(file: { writeSync(bytes: Uint8Array): number }, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length;) done += file.writeSync(bytes.subarray(done));
+}
+
+/** Writes to stdout, adding no newline. */
+export function print(text: string): void {
+  writeAll(Deno.stdout, encodeUtf8(text));
+}
+
+/** Writes to stderr, adding no newline. */
+export function printError(text: string): void {
+  writeAll(Deno.stderr, encodeUtf8(text));
+}

@@ -1,0 +1,139 @@
+/**
+ * Splits a byte stream into JSON messages. JSON-RPC has no length prefix, so this follows brackets
+ * and strings. Each byte is looked at once, however the stream is cut, and a message past a limit
+ * is refused before it is parsed.
+ * @module
+ */
+import { type Json, parseJson } from "./json.ts";
+
+export interface FramerLimits {
+  readonly messageBytes: number;
+  readonly nesting: number;
+  /** Parsed, `[],` takes ten times its three bytes, so the count is bounded apart from the size. */
+  readonly messageValues?: number;
+}
+
+/** The stream is not JSON, or is past a limit. Nothing after it can be trusted. */
+export class FramingError extends Error {}
+
+const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c;
+const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE = 0x7d;
+const NOTHING = new Uint8Array(0);
+const decoder = new TextDecoder("utf-8", { fatal: true });
+
+export class Framer {
+  #bytes: Uint8Array = NOTHING;
+  /** Whether `#bytes` is still the caller's chunk. */
+  #borrowed = false;
+  #start = 0;
+  #scanned = 0;
+  #end = 0;
+  #depth = 0;
+  #values = 0;
+  #inString = false;
+  /** The size of the message that `next` returned last. */
+  lastMessageBytes = 0;
+
+  constructor(private readonly limits: FramerLimits) {}
+
+  /** Bytes received and not yet returned as a message. */
+  get pendingBytes(): number {
+    return this.#end - this.#start;
+  }
+
+  /**
+   * Adds bytes without copying them. The caller may reuse `chunk` once `next` has returned
+   * undefined, or after `keep`.
+   */
+  push(chunk: Uint8Array): void {
+    if (this.pendingBytes === 0) {
+      this.#bytes = chunk;
+      this.#borrowed = true;
+      this.#start = this.#scanned = 0;
+      this.#end = chunk.length;
+      return;
+    }
+    if (this.#borrowed || this.#end + chunk.length > this.#bytes.length) {
+      const needed = this.pendingBytes + chunk.length;
+      this.#moveTo(Math.max(needed, Math.min(2 * needed, this.limits.messageBytes)));
+    }
+    this.#bytes.set(chunk, this.#end);
+    this.#end += chunk.length;
+  }
+
+  /** Copies what is still unread out of the caller's chunk. */
+  keep(): void {
+    if (this.pendingBytes === 0) this.#bytes = NOTHING;
+    else if (this.#borrowed) this.#moveTo(this.pendingBytes);
+  }
+
+  /** The next whole message, or undefined until more bytes come. Throws a FramingError. */
+  next(): Json | undefined {
+    const complete = this.#scan();
+    const size = Math.min(this.#scanned, this.#end) - this.#start;
+    const { messageBytes, messageValues = Infinity } = this.limits;
+    if (size > messageBytes) {
+      throw new FramingError(`message is larger than ${messageBytes} bytes (limits.messageBytes)`);
+    }
+    if (this.#values > messageValues) {
+      throw new FramingError(`message has over ${messageValues} values (limits.messageValues)`);
+    }
+    if (!complete) {
+      this.keep();
+      return undefined;
+    }
+    const message = this.#bytes.subarray(this.#start, this.#scanned);
+    this.#start = this.#scanned;
+    this.#values = 0;
+    this.lastMessageBytes = size;
+    try {
+      return parseJson(decoder.decode(message));
+    } catch (cause) {
+      if (cause instanceof TypeError) throw new FramingError("message is not valid UTF-8");
+      // The parser quotes the text around the fault, and that may hold a password.
+      const reason = (cause as Error).message.replace(/, (\.\.\.)?".*$/s, "");
+      throw new FramingError(`message is not valid JSON: ${reason}`);
+    }
+  }
+
+  #moveTo(capacity: number): void {
+    const bytes = new Uint8Array(capacity);
+    bytes.set(this.#bytes.subarray(this.#start, this.#end));
+    this.#bytes = bytes;
+    this.#borrowed = false;
+    this.#scanned -= this.#start;
+    this.#end -= this.#start;
+    this.#start = 0;
+  }
+
+  /** Advances to the end of a message (true) or of the bytes (false). */
+  #scan(): boolean {
+    const bytes = this.#bytes, end = this.#end;
+    let at = this.#scanned, depth = this.#depth, inString = this.#inString, values = this.#values;
+    let complete = false;
+    while (at < end && !complete) {
+      const byte = bytes[at++];
+      if (inString) {
+        if (byte === QUOTE) inString = false;
+        else if (byte === BACKSLASH) at++; // May pass `end`: the escaped byte is in the next chunk.
+      } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+        values++;
+        if (++depth > this.limits.nesting) {
+          throw new FramingError(`message nests deeper than ${depth - 1} levels (limits.nesting)`);
+        }
+      } else if (depth === 0) {
+        if (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09) {
+          throw new FramingError(`message starts with byte 0x${byte.toString(16)}, not with "{"`);
+        }
+        this.#start = at;
+      } else if (byte === QUOTE) inString = true;
+      else if (byte === COMMA) values++;
+      else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) complete = --depth === 0;
+    }
+    this.#scanned = at;
+    this.#depth = depth;
+    this.#inString = inString;
+    this.#values = values;
+    return complete;
+  }
+}

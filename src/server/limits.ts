@@ -1,0 +1,36 @@
+/** Every bound on what clients can make the server hold. `limits` in the configuration sets them. @module */
+
+export interface Limits {
+  /** The size of one request. */
+  readonly messageBytes: number;
+  /** Array elements and object members in one request. */
+  readonly messageValues: number;
+  /** Arrays and objects inside one another. */
+  readonly nesting: number;
+  /** Open connections. */
+  readonly connections: number;
+  readonly monitorsPerClient: number;
+  readonly waitsPerClient: number;
+  readonly locksPerClient: number;
+  /** The size of one reply or update, and so of what one client can leave unread. */
+  readonly outputBytes: number;
+  /** What all clients together hold in partial requests, waits, monitors and unsent output. */
+  readonly bufferBytes: number;
+  /** The estimated memory of one database's rows. */
+  readonly databaseBytes: number;
+}
+
+const MIB = 1024 * 1024;
+
+export const DEFAULT_LIMITS: Limits = {
+  messageBytes: 4 * MIB,
+  messageValues: 250_000,
+  nesting: 64,
+  connections: 512,
+  monitorsPerClient: 256,
+  waitsPerClient: 64,
+  locksPerClient: 64,
+  outputBytes: 8 * MIB,
+  bufferBytes: 16 * MIB,
+  databaseBytes: 16 * MIB,
+};
