@@ -1,0 +1,119 @@
+/**
+ * The control socket's protocol, which is that of `ovs-appctl`: JSON-RPC requests whose parameters
+ * are strings, and whose result or error is text. A connection runs one command at a time.
+ * @module
+ */
+import { messageOf } from "../base/errors.ts";
+import { didYouMean } from "../base/text.ts";
+import { VERSION } from "../base/version.ts";
+import { Framer } from "../json/framer.ts";
+import { isObject, type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import type { ControlCommand } from "./control_command.ts";
+import { DEFAULT_LIMITS } from "./limits.ts";
+import type { Acceptor, Stream, StreamHandler } from "./stream.ts";
+
+type Commands = ReadonlyMap<string, ControlCommand>;
+
+/** Serves `commands`, and `list-commands` and `version` unless they are among them. */
+export function controlAcceptor(commands: ControlCommand[]): Acceptor {
+  const noArgs = { usage: "", minArgs: 0, maxArgs: 0 };
+  const all: ControlCommand[] = [
+    { name: "list-commands", ...noArgs, run: () => listCommands(byName) },
+    { name: "version", ...noArgs, run: () => `ovsagent ${VERSION}\n` },
+    ...commands,
+  ];
+  const byName: Commands = new Map(all.map((command) => [command.name, command]));
+  return (stream) => new ControlConnection(stream, byName);
+}
+
+function listCommands(commands: Commands): string {
+  const lines = [...commands.values()].map(({ name, usage }) => `  ${name.padEnd(23)} ${usage}`);
+  return `The available commands are:\n${lines.map((l) => `${l.trimEnd()}\n`).sort().join("")}`;
+}
+
+function runCommand(commands: Commands, name: string, args: Json[]): string | Promise<string> {
+  const command = commands.get(name);
+  if (command === undefined) {
+    const hint = didYouMean(name, commands.keys()) || '; "list-commands" shows those there are';
+    throw new Error(`"${name}" is not a valid command${hint}`);
+  }
+  if (args.length < command.minArgs || args.length > command.maxArgs) {
+    throw new Error(`wrong number of arguments; usage: ${name} ${command.usage}`.trimEnd());
+  }
+  if (args.some((arg) => typeof arg !== "string")) {
+    throw new Error(`the arguments of "${name}" must be strings`);
+  }
+  return command.run(args as string[]);
+}
+
+class ControlConnection implements StreamHandler {
+  readonly #framer = new Framer(DEFAULT_LIMITS);
+  #running = false;
+  #ended = false;
+  #closed = false;
+
+  constructor(private readonly stream: Stream, private readonly commands: Commands) {}
+
+  onData(chunk: Uint8Array): void {
+    this.#framer.push(chunk);
+    this.#framer.keep();
+    this.#serve();
+  }
+
+  onDrain(): void {
+    this.#serve();
+  }
+
+  onEnd(): void {
+    this.#ended = true;
+    this.#serve();
+  }
+
+  onClose(): void {
+    this.#closed = true;
+  }
+
+  /** Reads nothing while a command runs or a reply is unsent, so neither can pile up. */
+  async #serve(): Promise<void> {
+    if (this.#running) return;
+    this.#running = true;
+    while (!this.#closed && this.stream.unsentBytes === 0) {
+      const request = this.#nextRequest();
+      if (request === undefined) {
+        if (this.#ended) this.stream.close();
+        else this.stream.setPaused(false);
+        break;
+      }
+      this.stream.setPaused(true);
+      await this.#answer(request);
+    }
+    this.#running = false;
+  }
+
+  #nextRequest(): Json | undefined {
+    try {
+      return this.#framer.next();
+    } catch (error) {
+      this.#reply(null, null, `${messageOf(error)}\n`);
+      this.#ended = true;
+      this.stream.close();
+      return undefined;
+    }
+  }
+
+  async #answer(request: Json): Promise<void> {
+    const { id = null, method, params } = isObject(request) ? request : {} as JsonObject;
+    try {
+      if (typeof method !== "string" || !Array.isArray(params)) {
+        throw new Error('a request needs a "method" string and a "params" array');
+      }
+      this.#reply(id, await runCommand(this.commands, method, params), null);
+    } catch (error) {
+      this.#reply(id, null, `${messageOf(error)}\n`);
+    }
+  }
+
+  #reply(id: Json, result: string | null, error: string | null): void {
+    if (!this.#closed) this.stream.write(stringifyJson({ id, result, error }));
+  }
+}
