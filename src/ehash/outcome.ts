@@ -1,0 +1,32 @@
+/** What an operation did. `Missing`, `Full` and `Busy` mean that it changed nothing. */
+export const Outcome = Object.freeze(
+  {
+    /** search, pull: there is no such key. */
+    Missing: 0,
+    /** search: the value was copied out. */
+    Found: 1,
+    /** push: the key is new. */
+    Inserted: 2,
+    /** push: the key had a value, which was overwritten. */
+    Replaced: 3,
+    /** pushOrEvict: the key took the place of another in its bucket. */
+    Evicted: 4,
+    /** pull: the key was removed. */
+    Pulled: 5,
+    /** push: the key's bucket is taken and the pool is empty. */
+    Full: 6,
+    /** Any operation: a lock was not had within `lockWaitMs`. */
+    Busy: 7,
+  } as const,
+);
+
+export type Outcome = typeof Outcome[keyof typeof Outcome];
+
+/** Thrown by iteration, which has no outcome in which to say `Busy`. */
+export class EhashBusyError extends Error {
+  override readonly name = "EhashBusyError";
+
+  constructor(bucket: number, waitMs: number) {
+    super(`EHASH bucket ${bucket} stayed locked for ${waitMs} ms`);
+  }
+}

@@ -1,0 +1,40 @@
+/** How full a table is and how well its hash spreads the keys. */
+import { HEADER, HEADER_WORDS, type Layout, LENGTH } from "./layout.ts";
+
+export interface Statistics {
+  readonly entries: number;
+  readonly buckets: number;
+  readonly poolNodes: number;
+  readonly poolUsed: number;
+  /** The most pool nodes that were ever in use at once. */
+  readonly poolPeak: number;
+  readonly bytes: number;
+  /** Element N is the number of buckets that hold N entries. The last element is not 0. */
+  readonly chainLengths: number[];
+  /** Element N is the number of buckets whose chain was N long at its longest. */
+  readonly longestChainLengths: number[];
+}
+
+export function readStatistics(words: Int32Array, layout: Layout): Statistics {
+  const { buckets, poolNodes } = layout;
+  return {
+    entries: Atomics.load(words, HEADER.count),
+    buckets,
+    poolNodes,
+    poolUsed: Atomics.load(words, HEADER.poolUsed),
+    poolPeak: Atomics.load(words, HEADER.poolPeak),
+    bytes: words.byteLength,
+    chainLengths: histogram(words, HEADER_WORDS + LENGTH, layout.bucketWords, buckets),
+    longestChainLengths: histogram(words, layout.longestStart, 1, buckets),
+  };
+}
+
+function histogram(words: Int32Array, start: number, stride: number, count: number): number[] {
+  const tally: number[] = [];
+  for (let index = 0; index < count; index++) {
+    const length = words[start + index * stride];
+    while (tally.length <= length) tally.push(0);
+    tally[length]++;
+  }
+  return tally;
+}
