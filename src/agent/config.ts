@@ -1,0 +1,184 @@
+/** The configuration file: where it is, what it may hold, and the defaults. @module */
+import { UserError } from "../base/errors.ts";
+import { didYouMean } from "../base/text.ts";
+import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
+import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
+import { Setting } from "./config_setting.ts";
+
+export const LOG_LEVELS = ["error", "warn", "info", "debug"] as const;
+export type LogLevel = typeof LOG_LEVELS[number];
+
+/** Each is a file, or `db:DB,TABLE,COLUMN` for a column that names one. */
+export interface TlsConfig {
+  readonly privateKey: string;
+  readonly certificate: string;
+  readonly caCert: string;
+}
+
+/** Paths are absolute and defaults are filled in. */
+export interface Config {
+  /** The file that this came from, if any. */
+  readonly path?: string;
+  readonly runDir: string;
+  /** Where the agent listens. */
+  readonly socket: string;
+  /** Where ovsh and psm connect: $PLUME_OVSDB_SOCK_PATH, else `socket`. */
+  readonly clientSocket: string;
+  readonly controlSocket: string;
+  readonly databaseFile: string;
+  readonly stateDir: string;
+  /** Absent for the built-in schema. */
+  readonly schema?: string;
+  readonly seed?: string;
+  readonly remotes: readonly string[];
+  readonly tls?: TlsConfig;
+  /** By table. `identity` is empty where none is given. */
+  readonly persist: ReadonlyMap<string, { readonly identity: readonly string[] }>;
+  /** By name. Port number N is `ports[N - 1]`. */
+  readonly bridges: ReadonlyMap<string, { readonly ports: readonly string[] }>;
+  readonly workers: number;
+  readonly limits: Limits;
+  readonly logLevel: LogLevel;
+  /** For a fault that shows only later, such as `persist` naming no table: adds file and line. */
+  errorAt(path: JsonPath, message: string): UserError;
+}
+
+const DEFAULT_PATH = "/etc/ovsagent.jsonc";
+const MAX_WORKERS = 256;
+const KEYS = [
+  "$schema",
+  "runDir",
+  "socket",
+  "stateDir",
+  "schema",
+  "seed",
+  "remotes",
+  "tls",
+  "persist",
+  "bridges",
+  "workers",
+  "limits",
+  "logLevel",
+];
+const REMOTE_KINDS = ["punix", "ptcp", "pssl", "unix", "tcp", "ssl", "db"];
+
+/** Reads `configPath`, else $OVSAGENT_CONFIG, else /etc/ovsagent.jsonc if it exists. */
+export function loadConfig(configPath?: string): Config {
+  const file = findFile(configPath || Deno.env.get("OVSAGENT_CONFIG"));
+  const errorAt = (path: JsonPath, message: string) =>
+    file?.errorAt(path, message) ?? new UserError(message);
+  const json = file?.parseCarefully();
+  const top = new Setting(json === undefined ? {} : json, [], errorAt).members(KEYS);
+  const folder = file?.path.replace(/\/[^/]*$/, "") ?? "";
+  const pathOf = (key: string) => top.has(key) ? resolve(folder, top.get(key)!.text()) : undefined;
+  top.get("$schema")?.text();
+
+  const runDir = pathOf("runDir") ?? "/var/run/ovsagent";
+  const socket = pathOf("socket") ?? (top.has("runDir") ? `${runDir}/db.sock` : "/var/run/db.sock");
+  return {
+    path: file?.path,
+    runDir,
+    socket,
+    clientSocket: Deno.env.get("PLUME_OVSDB_SOCK_PATH") || socket,
+    controlSocket: `${runDir}/ovsagent.ctl`,
+    databaseFile: `${runDir}/conf.db`,
+    stateDir: pathOf("stateDir") ?? "/etc/ovsagent/state",
+    schema: pathOf("schema"),
+    seed: pathOf("seed"),
+    remotes: top.get("remotes")?.items().map((remote) => readRemote(remote, folder)) ?? [],
+    tls: top.has("tls") ? readTls(top.get("tls")!, folder) : undefined,
+    persist: readPersist(top.get("persist")),
+    bridges: readBridges(top.get("bridges")),
+    workers: top.get("workers")?.integer(1, MAX_WORKERS) ?? navigator.hardwareConcurrency,
+    limits: readLimits(top.get("limits")),
+    logLevel: top.get("logLevel")?.oneOf(LOG_LEVELS) ?? "info",
+    errorAt,
+  };
+}
+
+function findFile(named: string | undefined): JsoncFile | undefined {
+  if (named) return JsoncFile.read(named.startsWith("/") ? named : resolve(Deno.cwd(), named));
+  try {
+    return JsoncFile.read(DEFAULT_PATH);
+  } catch (error) {
+    if ((error as Error).cause instanceof Deno.errors.NotFound) return undefined;
+    throw error;
+  }
+}
+
+/** Leaves `..` to the kernel, which alone knows where it leads after a link. */
+function resolve(folder: string, path: string): string {
+  const steps = (path.startsWith("/") ? path : `${folder}/${path}`).split("/");
+  return `/${steps.filter((step) => step !== "" && step !== ".").join("/")}`;
+}
+
+function readRemote(setting: Setting, folder: string): string {
+  const remote = setting.text();
+  const kind = remote.split(":", 1)[0], rest = remote.slice(kind.length + 1);
+  if (!REMOTE_KINDS.includes(kind) || !remote.includes(":")) {
+    const prefixes = REMOTE_KINDS.map((name) => `${name}:`);
+    throw setting.error(
+      `must start with one of ${prefixes.join(" ")}${didYouMean(`${kind}:`, prefixes)}`,
+    );
+  }
+  if (kind === "db") return readColumnName(setting);
+  if (rest === "" && kind !== "ptcp" && kind !== "pssl") {
+    throw setting.error(`needs ${kind.endsWith("unix") ? "a path" : "an address"} after ${kind}:`);
+  }
+  return kind.endsWith("unix") ? `${kind}:${resolve(folder, rest)}` : remote;
+}
+
+function readColumnName(setting: Setting): string {
+  if (!/^db:\w+,\w+,\w+$/.test(setting.text())) throw setting.error("must be db:DB,TABLE,COLUMN");
+  return setting.text();
+}
+
+function readTls(setting: Setting, folder: string): TlsConfig {
+  const members = setting.members(["privateKey", "certificate", "caCert"]);
+  const source = (key: string) => {
+    const member = members.get(key);
+    if (member === undefined) throw setting.error(`needs "${key}"`);
+    const text = member.text();
+    return text.startsWith("db:") ? readColumnName(member) : resolve(folder, text);
+  };
+  return {
+    privateKey: source("privateKey"),
+    certificate: source("certificate"),
+    caCert: source("caCert"),
+  };
+}
+
+function readPersist(setting: Setting | undefined): Config["persist"] {
+  const tables = new Map<string, { identity: string[] }>();
+  for (const [name, table] of setting?.members() ?? []) {
+    const identity = table.members(["identity"]).get("identity");
+    tables.set(name, { identity: readNames(identity, new Set()) });
+  }
+  return tables;
+}
+
+function readBridges(setting: Setting | undefined): Config["bridges"] {
+  const bridges = new Map<string, { ports: string[] }>();
+  const portsOfAllBridges = new Set<string>();
+  for (const [name, bridge] of setting?.members() ?? []) {
+    const ports = bridge.members(["ports"]).get("ports");
+    bridges.set(name, { ports: readNames(ports, portsOfAllBridges) });
+  }
+  return bridges;
+}
+
+/** A list of names that are not in `taken`, and are added to it. */
+function readNames(setting: Setting | undefined, taken: Set<string>): string[] {
+  return setting?.items().map((item) => {
+    const name = item.text();
+    if (taken.has(name)) throw item.error(`names "${name}" a second time`);
+    taken.add(name);
+    return name;
+  }) ?? [];
+}
+
+function readLimits(setting: Setting | undefined): Limits {
+  const given = [...setting?.members(Object.keys(DEFAULT_LIMITS)) ?? []];
+  const values = given.map(([name, limit]) => [name, limit.integer(1)]);
+  return { ...DEFAULT_LIMITS, ...Object.fromEntries(values) };
+}

@@ -1,0 +1,141 @@
+/**
+ * JSON files as people save them: with comments, trailing commas, CRLF or a byte order mark.
+ * Integers are exact, and every error starts with FILE:LINE:COLUMN.
+ * @module
+ */
+import {
+  findNodeAtLocation,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
+import { messageOf, UserError } from "../base/errors.ts";
+import { exactNumber, type Json, type JsonObject, parseJson } from "./json.ts";
+
+/** Member names and array indexes, from the top of a file down to one value. */
+export type JsonPath = readonly (string | number)[];
+
+const SYNTAX_ERRORS: Record<string, string> = {
+  InvalidSymbol: "unexpected text; names and strings need straight double quotes",
+  InvalidNumberFormat: "malformed number",
+  PropertyNameExpected: "expected a name in double quotes",
+  ValueExpected: "expected a value",
+  ColonExpected: 'expected ":"',
+  CommaExpected: 'expected "," before this',
+  CloseBraceExpected: 'expected "}"',
+  CloseBracketExpected: 'expected "]"',
+  EndOfFileExpected: "expected the end of the file",
+  UnexpectedEndOfComment: "this comment is never closed",
+  UnexpectedEndOfString: "this string is never closed",
+  UnexpectedEndOfNumber: "malformed number",
+  InvalidUnicode: "\\u needs four hex digits",
+  InvalidEscapeCharacter: "unknown escape in a string; write a backslash as \\\\",
+  InvalidCharacter: "control character in a string; write a tab as \\t",
+};
+
+export function readJsoncFile(path: string): Json {
+  return JsoncFile.read(path).parse();
+}
+
+/** A file's text, kept so that a fault found later can be shown with its line. */
+export class JsoncFile {
+  constructor(readonly path: string, private readonly text: string) {}
+
+  static read(path: string): JsoncFile {
+    try {
+      const decoder = new TextDecoder("utf-8", { fatal: true });
+      return new JsoncFile(path, decoder.decode(Deno.readFileSync(path)));
+    } catch (cause) {
+      const reason = cause instanceof TypeError
+        ? "not UTF-8 text; save it as UTF-8"
+        : messageOf(cause).replace(/ \(os error.*/s, "");
+      throw new UserError(`${path}: ${reason}`, 1, { cause });
+    }
+  }
+
+  /** Plain JSON takes the native parser, which is 20 times as fast and keeps a name's last value. */
+  parse(): Json {
+    try {
+      return parseNatively(this.text);
+    } catch {
+      const value = this.parseCarefully();
+      if (value === undefined) throw this.#errorAtOffset(0, "the file is empty");
+      return value;
+    }
+  }
+
+  /** Also refuses a name given twice. Undefined if the file holds nothing but comments. */
+  parseCarefully(): Json | undefined {
+    const root = this.#tree();
+    return root && this.#valueOf(root);
+  }
+
+  /** An error at that value, or at the nearest one around it if it is absent. */
+  errorAt(path: JsonPath, message: string): UserError {
+    const root = this.#tree()!;
+    const node = findNodeAtLocation(root, [...path]);
+    if (node === undefined) return this.errorAt(path.slice(0, -1), message);
+    const start = node.parent?.type === "property" ? node.parent : node;
+    return this.#errorAtOffset(start.offset, message);
+  }
+
+  #tree(): Node | undefined {
+    const errors: ParseError[] = [];
+    let root: Node | undefined;
+    try {
+      root = parseTree(this.text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+    } catch {
+      throw this.#errorAtOffset(0, "arrays and objects nest too deeply");
+    }
+    if (errors.length === 0) return root;
+    const code = printParseErrorCode(errors[0].error);
+    throw this.#errorAtOffset(errors[0].offset, SYNTAX_ERRORS[code] ?? code);
+  }
+
+  #valueOf(node: Node): Json {
+    if (node.type === "array") return node.children!.map((child) => this.#valueOf(child));
+    if (node.type === "object") {
+      const members = new Map<string, Json>();
+      for (const { children, offset } of node.children!) {
+        const name = this.#valueOf(children![0]) as string;
+        if (members.has(name)) throw this.#errorAtOffset(offset, `"${name}" is given twice`);
+        members.set(name, this.#valueOf(children![1]));
+      }
+      return Object.fromEntries(members);
+    }
+    try {
+      return parseJson(this.text.slice(node.offset, node.offset + node.length));
+    } catch (cause) {
+      throw this.#errorAtOffset(node.offset, messageOf(cause));
+    }
+  }
+
+  #errorAtOffset(offset: number, message: string): UserError {
+    const lines = this.text.slice(0, offset).split(/\r\n|\r|\n/);
+    return new UserError(`${this.path}:${lines.length}:${lines.at(-1)!.length + 1}: ${message}`);
+  }
+}
+
+const LONG_INTEGER = /[1-9]\d{15,}(?=\s*[,\]}])/g;
+const MARK = "\u0001", ESCAPED_MARK = "\\u0001";
+
+/**
+ * One long integer, such as a schema's maxInteger, would send the whole text through a reviver, at
+ * eight times the cost. So such integers cross the parser as marked strings. A mark that lands
+ * anywhere else (in a string, after a point or a minus sign) is a syntax error.
+ */
+function parseNatively(text: string): Json {
+  if (text.includes(ESCAPED_MARK)) return parseJson(text);
+  const marked = text.replace(LONG_INTEGER, `"${ESCAPED_MARK}$&"`);
+  return marked.length === text.length ? parseJson(text) : unmark(parseJson(marked));
+}
+
+function unmark(json: Json): Json {
+  if (typeof json === "string") return json[0] === MARK ? exactNumber(json.slice(1)) : json;
+  if (typeof json === "object") {
+    const members = json as JsonObject;
+    for (const name in members) members[name] = unmark(members[name]!);
+  }
+  return json;
+}
