@@ -1,0 +1,21 @@
+#!/bin/sh
+# Runs ovsagent's bundle on the Deno runtime beside it. Only builtins: a fork would slow each call.
+library=@LIBRARY@
+cache=@CACHE@
+
+heap_mb=${OVSAGENT_HEAP_MB:-@HEAP_MB@}
+case $heap_mb in
+*[!0-9]* | 0* | ? | ??????*)
+	echo "ovsagent: OVSAGENT_HEAP_MB must be a number of MiB from 10 to 99999" >&2
+	exit 2
+	;;
+esac
+
+# The runtime has a link for each tool, so that the program and pidof see the name that was typed.
+runtime=$library/bin/${0##*/}
+[ -x "$runtime" ] || runtime=$library/bin/ovsagent
+
+[ -z "$cache" ] || export DENO_DIR="$cache"
+export DENO_NO_UPDATE_CHECK=1 NO_COLOR=1
+exec "$runtime" run --allow-all --no-config --no-lock --no-npm --no-remote \
+	--v8-flags="@V8_FLAGS@" "$library/ovsagent.js" "$@"

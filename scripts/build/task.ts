@@ -1,0 +1,71 @@
+/** What the tasks share: their folders, their errors and the programs that they run. @module */
+import { fileURLToPath } from "node:url";
+import { messageOf, UserError } from "../../src/base/errors.ts";
+import { printError } from "../../src/base/output.ts";
+import { printable } from "../../src/base/text.ts";
+
+export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
+
+const DEBIAN_PACKAGES: Record<string, string> = { ssh: "openssh-client", scp: "openssh-client" };
+
+let scratch: string | undefined;
+
+/** Runs a task from the folder where it was typed, and prints a failure without a stack trace. */
+export async function runTask(name: string, body: () => Promise<void> | void): Promise<void> {
+  try {
+    Deno.chdir(Deno.env.get("INIT_CWD") ?? ".");
+    await body();
+  } catch (error) {
+    printError(`${name}: ${messageOf(error).split("\n").map(printable).join("\n")}\n`);
+    Deno.exit(error instanceof UserError ? error.exitCode : 1);
+  }
+}
+
+/** A new empty folder, removed when the process ends. */
+export function scratchFolder(): string {
+  if (scratch === undefined) {
+    const folder = scratch = Deno.makeTempDirSync({ prefix: "ovsagent-build-" });
+    addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
+  }
+  return Deno.makeTempDirSync({ dir: scratch });
+}
+
+/** Starts a program without a shell. A missing one is named with its install command. */
+export function spawnTool(
+  [program, ...args]: string[],
+  options: Deno.CommandOptions,
+): Deno.ChildProcess {
+  try {
+    return new Deno.Command(program, { args, ...options }).spawn();
+  } catch (cause) {
+    if (!(cause instanceof Deno.errors.NotFound) || program.includes("/")) throw cause;
+    throw missingPackage(program, DEBIAN_PACKAGES[program] ?? program);
+  }
+}
+
+/** Runs a program to its end and gives its stdout. Its stderr is shown only if it fails. */
+export async function runTool(
+  command: string[],
+  options: Deno.CommandOptions = {},
+): Promise<string> {
+  const { success, stdout, stderr } = await spawnTool(command, {
+    stdin: "null",
+    stdout: "piped",
+    stderr: "piped",
+    ...options,
+    env: { NO_COLOR: "1", DENO_NO_UPDATE_CHECK: "1", ...options.env },
+  }).output();
+  const decoder = new TextDecoder();
+  if (success) return decoder.decode(stdout);
+  const name = command[0].split("/").at(-1);
+  throw new UserError(`${name} failed: ${decoder.decode(stderr).trim()}`);
+}
+
+export function missingPackage(what: string, debianPackages: string): UserError {
+  return new UserError(`${what} is missing; install it with: apt-get install ${debianPackages}`);
+}
+
+/** Makes `text` one word of a POSIX shell script. */
+export function shellQuote(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}
