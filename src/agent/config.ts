@@ -96,6 +96,11 @@ export function loadConfig(configPath?: string): Config {
   };
 }
 
+/** `Config.clientSocket`. With $PLUME_OVSDB_SOCK_PATH set, the file is not read and may be broken. */
+export function clientSocket(configPath?: string): string {
+  return Deno.env.get("PLUME_OVSDB_SOCK_PATH") || loadConfig(configPath).socket;
+}
+
 function findFile(named: string | undefined): JsoncFile | undefined {
   if (named) return JsoncFile.read(named.startsWith("/") ? named : resolve(Deno.cwd(), named));
   try {

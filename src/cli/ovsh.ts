@@ -1,0 +1,92 @@
+/** `ovsagent ovsh`: reads and changes rows, with the arguments and output of OpenSync's ovsh. @module */
+import { UserError } from "../base/errors.ts";
+import { print } from "../base/output.ts";
+import { clientSocket } from "../agent/config.ts";
+import { OvsdbClient, RpcError } from "../client/client.ts";
+import { Commands, warn } from "../ovsh/commands.ts";
+import { monitor } from "../ovsh/monitor.ts";
+import { parseRequest, type Request } from "../ovsh/request.ts";
+import { explain, resolveReals, termsOf } from "../ovsh/schema_hints.ts";
+import { isBrokenJson } from "../ovsh/terms.ts";
+import type { Invocation } from "./command.ts";
+
+const HELP = `Usage: ovsh [OPTIONS] COMMAND TABLE [COLUMN...]
+
+Commands:
+  s, select    show rows; COLUMNs limit what is shown
+  i, insert    add a row
+  u, update    change the matching rows
+  U, upsert    change the one matching row, or add it
+  d, delete    remove the matching rows
+  w, wait      wait until the matching rows have the given values
+  m, monitor   show the rows, then each change as it happens
+
+Values:
+  COLUMN:=VALUE      a boolean, number, ["set",...], ["map",...], ["uuid",...] or else a string
+  COLUMN~=TEXT       always a string
+  COLUMN::JSON       always JSON
+  COLUMN:ins:JSON    add to a set or map
+  COLUMN:del:JSON    remove from a set or map
+
+Options, anywhere on the line:
+  -w, --where COND   COLUMN, then ==, !=, <, <=, >, >=, :inc: or :exc:, then a value; all must hold
+  -p, --parent TABLE:COLUMN:COND   refer to the inserted row from these rows
+  -t, --timeout MS   for wait (default 60000) and monitor (default: none)
+  -n, --notequal     wait until the values differ
+  -d, --db NAME      the database (default Open_vSwitch)
+  -q, --quiet        print no uuid or count; for monitor, only changes
+  -v, --verbose      show each transaction on stderr
+
+Formats (the last one counts):
+  -m, --multi-line   rows side by side, wrapped to $COLUMNS (default)
+  -M, --multi        the same, not wrapped
+  -c, --column       one row under another
+  -T, --table        a line per row, with a header
+  -r, --raw          a line per row, values separated by spaces
+  -j, --json         JSON
+  -o, --output FMT   printf FMT for each row, with the columns in alphabetical order
+  -u, --uuid-compact, -U, --no-uuid-compact   unwrap uuids (default) or not
+  -a, --abbrev, -A, --no-abbrev               shorten uuids (default) or not
+
+The socket is $PLUME_OVSDB_SOCK_PATH, else the one in the agent's configuration.
+Exit status: 0 done; 1 failed, or a select of all columns found no row; 255 wrong usage.
+
+Examples:
+  ovsh i WAN_Config enable:=true priority:=10 type:=dhcp os_persist:=true
+  ovsh s WAN_Config -w type==dhcp -r priority
+  ovsh U Node_Config -w module==demo -w key==interval value~=60
+  ovsh u WAN_Config -w type==vlan other_config:ins:'["map",[["vlan_id","7"]]]'
+  ovsh monitor WAN_Config type status
+`;
+
+export async function run({ args, configPath }: Invocation): Promise<number> {
+  const request = await parseRequest(args);
+  if (request === "help") {
+    print(HELP);
+    return 0;
+  }
+  for (const { column } of termsOf(request).filter(isBrokenJson)) {
+    warn(`the value for ${column} is not valid JSON, so it is taken as a string`);
+  }
+  const client = await OvsdbClient.connect(clientSocket(configPath));
+  try {
+    return await execute(client, request);
+  } catch (error) {
+    if (!(error instanceof RpcError)) throw error;
+    const message = await explain(client, request, error).catch(() => undefined);
+    throw message === undefined ? error : new UserError(message, 1, { cause: error });
+  } finally {
+    client.close();
+  }
+}
+
+async function execute(client: OvsdbClient, request: Request): Promise<number> {
+  await resolveReals(client, request);
+  const commands = new Commands(client, request);
+  if (request.verb === "select") return await commands.select() ? 0 : 1;
+  if (request.verb === "monitor") {
+    await commands.matchingRows(["_uuid"]); // The server checks the conditions.
+    await monitor(client, request);
+  } else await commands[request.verb]();
+  return 0;
+}
