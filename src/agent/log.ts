@@ -1,6 +1,6 @@
 /**
- * The log: a line per message on stderr and, if asked, in a file. Logging never throws, and it is
- * rationed, because a router's log is a small ring that a flood would wipe.
+ * The log: a line per message on stderr and, if asked, in a file and to syslog. Logging never
+ * throws, and it is rationed, because a router's log is a small ring that a flood would wipe.
  * @module
  */
 import { messageOf, UserError } from "../base/errors.ts";
@@ -11,7 +11,8 @@ import { encodeUtf8, printable } from "../base/text.ts";
 /** From the quietest to the most talkative. */
 export const LOG_LEVELS = ["off", "error", "warn", "info", "debug"] as const;
 export type LogLevel = typeof LOG_LEVELS[number];
-export type LogDestination = "console" | "file";
+export const LOG_DESTINATIONS = ["console", "syslog", "file"] as const;
+export type LogDestination = typeof LOG_DESTINATIONS[number];
 
 export interface LogOptions {
   /** Default: `info`. */
@@ -20,6 +21,8 @@ export interface LogOptions {
   readonly file?: string;
   /** Default: stderr. */
   readonly writeConsole?: (line: string) => void;
+  /** Default: nothing goes to syslog. */
+  readonly writeSyslog?: (level: LogLevel, text: string) => void;
   /** Monotonic milliseconds. */
   readonly now?: () => number;
 }
@@ -35,6 +38,7 @@ export class Log implements Logger {
   readonly levels: Record<LogDestination, LogLevel>;
   readonly #path?: string;
   readonly #writeConsole: (line: string) => void;
+  readonly #writeSyslog: LogOptions["writeSyslog"];
   readonly #now: () => number;
   #file?: Deno.FsFile;
   #windowStart = -Infinity;
@@ -44,10 +48,11 @@ export class Log implements Logger {
   #reportTimer?: ReturnType<typeof setTimeout>;
 
   /** Throws a UserError if the file cannot be opened. */
-  constructor({ level = "info", file, writeConsole, now }: LogOptions = {}) {
-    this.levels = { console: level, file: level };
+  constructor({ level = "info", file, writeConsole, writeSyslog, now }: LogOptions = {}) {
+    this.levels = { console: level, syslog: level, file: level };
     this.#path = file;
     this.#writeConsole = writeConsole ?? printError;
+    this.#writeSyslog = writeSyslog;
     this.#now = now ?? (() => performance.now());
     if (file !== undefined) this.reopen();
   }
@@ -89,7 +94,7 @@ export class Log implements Logger {
   }
 
   #log(level: LogLevel, message: string): void {
-    if (!this.#wants("console", level) && !this.#wants("file", level)) return;
+    if (!LOG_DESTINATIONS.some((destination) => this.#wants(destination, level))) return;
     const text = message.length > MAX_MESSAGE_LENGTH
       ? `${message.slice(0, MAX_MESSAGE_LENGTH)}...`
       : message;
@@ -98,6 +103,7 @@ export class Log implements Logger {
 
   #wants(destination: LogDestination, level: LogLevel): boolean {
     if (destination === "file" && this.#file === undefined) return false;
+    if (destination === "syslog" && this.#writeSyslog === undefined) return false;
     return LOG_LEVELS.indexOf(level) <= LOG_LEVELS.indexOf(this.levels[destination]);
   }
 
@@ -127,6 +133,9 @@ export class Log implements Logger {
   #write(level: LogLevel, text: string): void {
     const line = `${level}: ${printable(text)}\n`;
     if (this.#wants("console", level)) ignoreFailure(() => this.#writeConsole(line));
+    if (this.#wants("syslog", level)) {
+      ignoreFailure(() => this.#writeSyslog!(level, printable(text)));
+    }
     if (this.#wants("file", level)) {
       ignoreFailure(() => writeAll(this.#file!, encodeUtf8(`${new Date().toISOString()} ${line}`)));
     }
