@@ -1,0 +1,143 @@
+/** `ovsagent osps`: OpenSync's tool for key-value stores, with its commands. @module */
+import { loadConfig } from "../agent/config.ts";
+import { UserError } from "../base/errors.ts";
+import { print, printError, writeAll } from "../base/output.ts";
+import { didYouMean, encodeUtf8, printable } from "../base/text.ts";
+import { MAX_STORE_BYTES } from "../osps/disk.ts";
+import { describeDamage, type Store } from "../osps/store.ts";
+import { storeAt, whenUnlocked } from "../osps/stores.ts";
+import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
+
+interface StoreCommand {
+  /** The arguments after STORE, from which their number follows. */
+  readonly usage: string;
+  readonly summary: string;
+  run(store: Store, args: string[]): Promise<void>;
+}
+
+const COMMANDS = new Map<string, StoreCommand>([
+  ["get", { usage: "KEY", summary: "write a value to stdout, as it is", run: get }],
+  ["set", { usage: "KEY DATA", summary: 'store DATA; "-" reads stdin, "" deletes', run: set }],
+  ["del", {
+    usage: "KEY...",
+    summary: "delete keys, all or none",
+    run: (store, keys) => change(store, () => keys.forEach((key) => store.delete(key))),
+  }],
+  ["list", { usage: "", summary: "print the keys, one a line", run: list }],
+  ["erase", {
+    usage: "",
+    summary: "delete every key",
+    run: (store) => change(store, () => store.erase()),
+  }],
+  ["prune", {
+    usage: "",
+    summary: "rewrite the file without its old values",
+    run: (store) => change(store, () => store.prune()),
+  }],
+]);
+
+const HELP = `Usage: ovsagent osps [-p] [-v] COMMAND STORE [ARGS]
+
+Reads and writes key-value stores under the configuration's stateDir.
+
+Commands:
+${[...COMMANDS.keys()].map((name) => `  ${helpLine(name)}\n`).join("")}
+Options, before the command:
+  -p, --preserve   the store is in pdata/, which outlives an upgrade, not in data/
+  -v, --verbose    report sizes and writes on stderr (so does -d, --debug)
+
+Exit status: 0 done, 1 failed or no such store or key, 2 wrong usage.
+
+Examples:
+  ovsagent osps set notes owner "Flat 4"
+  ovsagent osps get notes owner
+  ovsagent osps -p list ovsdb_persist
+`;
+
+export async function run({ args, configPath }: Invocation): Promise<number> {
+  const firstWord = args.findIndex((arg) => !arg.startsWith("-"));
+  const options = firstWord < 0 ? args : args.slice(0, firstWord);
+  const [name, storeName, ...rest] = args.slice(options.length);
+  const { values } = await parseOptions(options, {
+    preserve: { type: "boolean", short: "p" },
+    verbose: { type: "boolean", short: "v" },
+    debug: { type: "boolean", short: "d" },
+    help: { type: "boolean", short: "h" },
+  });
+  if (values.help || storeName === "--help") print(HELP);
+  else if (name === "help") printError(storeName === undefined ? HELP : `${helpLine(storeName)}\n`);
+  else {
+    if (name === undefined) throw usageError("a command is needed; see ovsagent osps --help");
+    const command = commandNamed(name);
+    const wanted = command.usage.split(" ").filter(Boolean).length;
+    const fits = command.usage.endsWith("...") ? rest.length >= wanted : rest.length === wanted;
+    if (storeName === undefined || !fits) throw usageError(`usage: ${synopsis(name)}`);
+
+    const { stateDir } = loadConfig(configPath);
+    const store = storeAt(stateDir, storeName, { preserved: values.preserve });
+    const exists = await whenUnlocked(() => store.exists());
+    if (!exists && name !== "set") throw new UserError(`there is no store ${store.path}`);
+    const damage = describeDamage(store);
+    if (damage !== undefined) printError(`warning: ${printable(damage)}\n`);
+    await command.run(store, rest);
+    if (values.verbose || values.debug) printUsage(store);
+  }
+  return 0;
+}
+
+async function get(store: Store, [key]: string[]): Promise<void> {
+  const value = await whenUnlocked(() => store.read(() => store.get(key)));
+  if (value === undefined) throw new UserError(`there is no key "${key}" in ${store.path}`);
+  writeAll(Deno.stdout, value);
+}
+
+async function set(store: Store, [key, data]: string[]): Promise<void> {
+  const value = data === "-" ? await readStdin() : encodeUtf8(data);
+  await change(store, () => store.set(key, value));
+}
+
+async function list(store: Store): Promise<void> {
+  const keys = await whenUnlocked(() => store.read(() => store.keys()));
+  const shown = Deno.stdout.isTerminal() ? keys.map(printable) : keys;
+  print(shown.map((key) => `${key}\n`).join(""));
+}
+
+function change(store: Store, edit: () => void): Promise<void> {
+  return whenUnlocked(() => store.batch(edit));
+}
+
+async function readStdin(): Promise<Uint8Array> {
+  const chunks = [];
+  let size = 0;
+  for await (const chunk of Deno.stdin.readable) {
+    size += chunk.length;
+    if (size > MAX_STORE_BYTES / 2) throw new UserError("the input is too large for a store");
+    chunks.push(chunk);
+  }
+  return new Uint8Array(await new Blob(chunks).arrayBuffer());
+}
+
+function printUsage({ path, usage }: Store): void {
+  printError(
+    `${printable(path)}: ${usage.fileBytes} bytes, ${usage.liveBytes} live; ` +
+      `wrote ${usage.bytesWritten} bytes with ${usage.syncs} syncs\n`,
+  );
+}
+
+function commandNamed(name: string): StoreCommand {
+  const command = COMMANDS.get(name);
+  if (command !== undefined) return command;
+  throw usageError(`unknown command "${name}"${didYouMean(name, COMMANDS.keys())}`);
+}
+
+function synopsis(name: string): string {
+  return `${name} STORE ${commandNamed(name).usage}`.trimEnd();
+}
+
+function helpLine(name: string): string {
+  return `${synopsis(name).padEnd(21)}${commandNamed(name).summary}`;
+}
+
+function usageError(message: string): UserError {
+  return new UserError(message, USAGE_EXIT_CODE);
+}

@@ -1,0 +1,153 @@
+/** One folder of stores, with a method for each step at which power can fail. @module */
+import { UserError } from "../base/errors.ts";
+import { writeAll } from "../base/output.ts";
+import { tryLock } from "./file_lock.ts";
+
+/** Another program holds the store's lock. Nothing was done; try again. */
+export class StoreBusy extends UserError {}
+
+export interface Disk {
+  /** For messages. */
+  readonly path: string;
+  /** Opens and locks without waiting, or throws StoreBusy. Only `write` creates what is absent. */
+  open(name: string, mode: "read" | "write"): DiskFile | undefined;
+  rename(from: string, to: string): void;
+  /** An absent file is no error. */
+  remove(name: string): void;
+  syncDirectory(): void;
+}
+
+export interface DiskFile {
+  /** Differs once anybody has changed or replaced the file. */
+  stamp(): string;
+  read(): Uint8Array;
+  write(offset: number, bytes: Uint8Array): void;
+  truncate(size: number): void;
+  sync(): void;
+  close(): void;
+}
+
+/** Above the flash of any router; a store is read whole. */
+export const MAX_STORE_BYTES = 64 * 1024 * 1024;
+
+export class Folder implements Disk {
+  constructor(readonly path: string) {}
+
+  open(name: string, mode: "read" | "write"): DiskFile | undefined {
+    const path = `${this.path}/${name}`, write = mode === "write";
+    const existing = statIfPresent(path);
+    if (existing === undefined && !write) return undefined;
+    if (existing === undefined) makeFolder(this.path);
+    else if (!existing.isFile) throw new Error("it is not a regular file");
+    const file = Deno.openSync(path, { read: true, write, create: write, mode: 0o600 });
+    let unlock: (() => void) | undefined;
+    try {
+      unlock = tryLock(path, write);
+      // A prune by the last holder leaves the lock on a file that has lost its name.
+      if (unlock !== undefined && file.statSync().ino === statIfPresent(path)?.ino) {
+        return new LockedFile(file, unlock);
+      }
+      throw new StoreBusy(`${path} is locked by another program`);
+    } catch (error) {
+      unlock?.();
+      file.close();
+      throw error;
+    }
+  }
+
+  rename(from: string, to: string): void {
+    Deno.renameSync(`${this.path}/${from}`, `${this.path}/${to}`);
+  }
+
+  remove(name: string): void {
+    try {
+      Deno.removeSync(`${this.path}/${name}`);
+    } catch (error) {
+      if (!(error instanceof Deno.errors.NotFound)) throw error;
+    }
+  }
+
+  syncDirectory(): void {
+    syncFolder(this.path);
+  }
+
+  /** The names of the files in it. */
+  list(): string[] {
+    if (statIfPresent(this.path) === undefined) return [];
+    return [...Deno.readDirSync(this.path)].filter((entry) => !entry.isDirectory)
+      .map((entry) => entry.name);
+  }
+}
+
+class LockedFile implements DiskFile {
+  constructor(private readonly file: Deno.FsFile, private readonly unlock: () => void) {}
+
+  stamp(): string {
+    const { ino, size, mtime } = this.file.statSync();
+    // Inode numbers are reused and JFFS2 keeps whole seconds, so the last record's CRC joins in.
+    const tail = this.#readFrom(Math.max(0, size - 8), size);
+    return `${ino} ${size} ${mtime?.getTime()} ${tail}`;
+  }
+
+  read(): Uint8Array {
+    const { size } = this.file.statSync();
+    if (size > MAX_STORE_BYTES) throw new Error(`it is larger than ${MAX_STORE_BYTES} bytes`);
+    return this.#readFrom(0, size);
+  }
+
+  write(offset: number, bytes: Uint8Array): void {
+    this.file.seekSync(offset, Deno.SeekMode.Start);
+    writeAll(this.file, bytes);
+  }
+
+  truncate(size: number): void {
+    this.file.truncateSync(size);
+  }
+
+  sync(): void {
+    this.file.syncSync();
+  }
+
+  close(): void {
+    this.file.close();
+    this.unlock();
+  }
+
+  #readFrom(start: number, end: number): Uint8Array {
+    const bytes = new Uint8Array(end - start);
+    this.file.seekSync(start, Deno.SeekMode.Start);
+    for (let done = 0; done < bytes.length;) {
+      const count = this.file.readSync(bytes.subarray(done));
+      if (count === null) return bytes.subarray(0, done);
+      done += count;
+    }
+    return bytes;
+  }
+}
+
+function statIfPresent(path: string): Deno.FileInfo | undefined {
+  try {
+    return Deno.statSync(path);
+  } catch (error) {
+    if (error instanceof Deno.errors.NotFound) return undefined;
+    throw error;
+  }
+}
+
+/** Syncs each new folder's parent, or a power cut could take the folder and all that is in it. */
+function makeFolder(path: string): void {
+  if (statIfPresent(path) !== undefined) return;
+  const parent = path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
+  makeFolder(parent);
+  Deno.mkdirSync(path, { recursive: true, mode: 0o700 });
+  syncFolder(parent);
+}
+
+function syncFolder(path: string): void {
+  const folder = Deno.openSync(path);
+  try {
+    folder.syncSync();
+  } finally {
+    folder.close();
+  }
+}

@@ -1,0 +1,79 @@
+/**
+ * One PSFS record: `PSFS`, a big-endian length, key, NUL, value, a little-endian CRC-32 of all
+ * that, and `FF` up to a multiple of 4. An empty value deletes its key.
+ * @module
+ */
+import CRC32 from "crc-32";
+
+export const ALIGNMENT = 4;
+export const PADDING = 0xff;
+
+const MAGIC = 0x50534653;
+const HEADER_BYTES = 8;
+const CRC_BYTES = 4;
+
+export function aligned(size: number): number {
+  return Math.ceil(size / ALIGNMENT) * ALIGNMENT;
+}
+
+export function checksum(bytes: Uint8Array): number {
+  return CRC32.buf(bytes) >>> 0;
+}
+
+/** The record, without its padding. */
+export function encodeRecord(key: Uint8Array, value: Uint8Array): Uint8Array {
+  const crcAt = HEADER_BYTES + key.length + 1 + value.length;
+  const record = new Uint8Array(crcAt + CRC_BYTES);
+  const view = new DataView(record.buffer);
+  view.setUint32(0, MAGIC);
+  view.setUint32(4, crcAt - HEADER_BYTES);
+  record.set(key, HEADER_BYTES);
+  record.set(value, crcAt - value.length);
+  view.setUint32(crcAt, checksum(record.subarray(0, crcAt)), true);
+  return record;
+}
+
+/** The size, without padding, that a header at `offset` claims, or 0 if none is there or fits. */
+export function claimedSize(file: DataView, offset: number): number {
+  if (offset + HEADER_BYTES > file.byteLength || file.getUint32(offset) !== MAGIC) return 0;
+  const size = HEADER_BYTES + file.getUint32(offset + 4) + CRC_BYTES;
+  return offset + size <= file.byteLength ? size : 0;
+}
+
+export function isIntact(record: Uint8Array): boolean {
+  const CRC_OF_DATA_AND_ITS_CRC = 0x2144df1c;
+  const keyEnd = record.indexOf(0, HEADER_BYTES);
+  return keyEnd >= 0 && keyEnd < record.length - CRC_BYTES &&
+    checksum(record) === CRC_OF_DATA_AND_ITS_CRC;
+}
+
+export function keyOf(record: Uint8Array): Uint8Array {
+  return record.subarray(HEADER_BYTES, record.indexOf(0, HEADER_BYTES));
+}
+
+export function valueOf(record: Uint8Array): Uint8Array {
+  return record.subarray(record.indexOf(0, HEADER_BYTES) + 1, -CRC_BYTES);
+}
+
+export function isDeletion(record: Uint8Array): boolean {
+  return record.indexOf(0, HEADER_BYTES) + 1 === record.length - CRC_BYTES;
+}
+
+/** The records one after another, each padded. */
+export function joinRecords(records: readonly Uint8Array[]): Uint8Array {
+  const size = records.reduce((sum, record) => sum + aligned(record.length), 0);
+  const bytes = new Uint8Array(size).fill(PADDING);
+  let offset = 0;
+  for (const record of records) {
+    bytes.set(record, offset);
+    offset += aligned(record.length);
+  }
+  return bytes;
+}
+
+/** Orders keys and values as `memcmp` does. */
+export function compareBytes(a: Uint8Array, b: Uint8Array): number {
+  const length = Math.min(a.length, b.length);
+  for (let i = 0; i < length; i++) if (a[i] !== b[i]) return a[i] - b[i];
+  return a.length - b.length;
+}

@@ -1,0 +1,218 @@
+/**
+ * A named key-value store on flash. It is locked from `open` to `close`, and OpenSync's managers
+ * wait for that lock, so keep it open only briefly. An object can be opened again and again; it
+ * reads the file anew only when somebody else has changed it.
+ * @module
+ */
+import { messageOf, UserError } from "../base/errors.ts";
+import { encodeUtf8 } from "../base/text.ts";
+import { type Disk, StoreBusy } from "./disk.ts";
+import { type Damage, keyId, RESERVED_PREFIX } from "./psfs.ts";
+import { compareBytes, encodeRecord, isDeletion, keyOf, valueOf } from "./record.ts";
+import { applyChanges, inKeyOrder, type Pruning, StoreFile, type Wear } from "./store_file.ts";
+
+/** The disk refused, or the store was misused. */
+export class StoreError extends UserError {}
+
+export interface StoreUsage extends Readonly<Wear> {
+  readonly fileBytes: number;
+  readonly liveBytes: number;
+  /** What the last reading skipped. The next write clears it away. */
+  readonly damage: readonly Damage[];
+  /** Set while deleted values are still in the file because a prune failed. */
+  readonly pruneFailure?: string;
+}
+
+/** Leaves room in a file name for `.NAME.tmp`. */
+const MAX_NAME_BYTES = 250;
+const NO_VALUE = new Uint8Array(0);
+const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
+
+export class Store {
+  readonly path: string;
+  readonly #file: StoreFile;
+  readonly #unsynced = new Map<string, Uint8Array>();
+  #mode?: "read" | "write";
+
+  constructor(disk: Disk, name: string) {
+    if (/^\.{0,2}$|[/\0]|^\..*\.tmp$/s.test(name) || encodeUtf8(name).length > MAX_NAME_BYTES) {
+      throw new StoreError(
+        `${JSON.stringify(name.slice(0, 80))} cannot name a store: use a plain file name of at ` +
+          `most ${MAX_NAME_BYTES} bytes, without "/" and other than ".NAME.tmp"`,
+      );
+    }
+    this.path = `${disk.path}/${name}`;
+    this.#file = new StoreFile(disk, name);
+  }
+
+  /**
+   * Never waits: throws StoreBusy instead. `write` creates the store. `read` returns false for an
+   * absent one, which then reads as empty.
+   */
+  open(mode: "read" | "write"): boolean {
+    if (this.#mode !== undefined) throw new StoreError(`${this.path} is open already`);
+    const exists = this.#attempt("open", () => this.#file.open(mode));
+    this.#mode = mode;
+    return exists;
+  }
+
+  /** Syncs, and releases the lock even if that fails. */
+  close(): void {
+    try {
+      if (this.#mode === "write") this.sync();
+    } finally {
+      this.#release();
+    }
+  }
+
+  /** Opens and closes. */
+  exists(): boolean {
+    const exists = this.open("read");
+    this.#release();
+    return exists;
+  }
+
+  /** Opens, runs `use` and closes. */
+  read<T>(use: () => T): T {
+    this.open("read");
+    try {
+      return use();
+    } finally {
+      this.#release();
+    }
+  }
+
+  /** Opens, runs `change`, syncs and closes. If `change` throws, its unsynced changes are dropped. */
+  batch<T>(change: () => T): T {
+    this.open("write");
+    try {
+      const result = change();
+      this.sync();
+      return result;
+    } finally {
+      this.#release();
+    }
+  }
+
+  /** The value is the store's own memory: do not change it. */
+  get(key: string): Uint8Array | undefined {
+    this.#require("read");
+    const id = keyId(encodeUtf8(key));
+    const record = this.#unsynced.get(id) ?? this.#file.records.get(id);
+    return record === undefined || isDeletion(record) ? undefined : valueOf(record);
+  }
+
+  /** In byte order. */
+  keys(): string[] {
+    return inKeyOrder(this.#current().values()).map((record) => utf8.decode(keyOf(record)));
+  }
+
+  /** In no particular order. */
+  *entries(): Generator<[key: string, value: Uint8Array]> {
+    for (const record of this.#current().values()) {
+      yield [utf8.decode(keyOf(record)), valueOf(record)];
+    }
+  }
+
+  /** In memory until `sync`. An empty value deletes; an unchanged one costs no write. */
+  set(key: string, value: Uint8Array): void {
+    this.#require("write");
+    if (key.includes("\0") || key.startsWith(RESERVED_PREFIX)) {
+      throw new StoreError("a key cannot hold the byte 00 or start with the byte 01");
+    }
+    const keyBytes = encodeUtf8(key), id = keyId(keyBytes);
+    const stored = this.#file.records.get(id);
+    if (compareBytes(stored ? valueOf(stored) : NO_VALUE, value) === 0) this.#unsynced.delete(id);
+    else this.#unsynced.set(id, encodeRecord(keyBytes, value));
+  }
+
+  delete(key: string): void {
+    this.set(key, NO_VALUE);
+  }
+
+  /**
+   * Puts every change since the last sync on flash, or none of them: after a failure they are
+   * dropped. With `scrub`, old values leave the file too, if the disk has room for a prune.
+   */
+  sync({ scrub = false } = {}): void {
+    this.#commit(scrub && this.#unsynced.size > 0 ? "wanted" : "when due");
+  }
+
+  /** Syncs by rewriting the file with its live records alone. */
+  prune(): void {
+    this.#commit("required");
+  }
+
+  /** Removes every key, at once and durably. */
+  erase(): void {
+    this.#require("write");
+    this.#unsynced.clear();
+    this.#attempt("erase", () => this.#file.erase());
+  }
+
+  /** Makes durable what a killed writer may have left in the kernel's cache. */
+  settle(): void {
+    this.read(() => this.#attempt("sync", () => this.#file.settle()));
+  }
+
+  /** Changes whenever `open` finds that somebody else has changed the store. */
+  get generation(): number {
+    return this.#file.generation;
+  }
+
+  /** As of the last time that it was open. */
+  get usage(): StoreUsage {
+    const { wear, size, liveBytes, damage, pruneOwed } = this.#file;
+    const pruneFailure = pruneOwed === undefined ? undefined : reasonOf(pruneOwed);
+    return { ...wear, fileBytes: size, liveBytes, damage, pruneFailure };
+  }
+
+  #current(): ReadonlyMap<string, Uint8Array> {
+    this.#require("read");
+    const { records } = this.#file;
+    return this.#unsynced.size === 0 ? records : applyChanges(new Map(records), this.#unsynced);
+  }
+
+  #commit(pruning: Pruning): void {
+    this.#require("write");
+    try {
+      this.#attempt("write", () => this.#file.commit(this.#unsynced, pruning));
+    } finally {
+      this.#unsynced.clear();
+    }
+  }
+
+  #release(): void {
+    this.#unsynced.clear();
+    this.#mode = undefined;
+    this.#file.close();
+  }
+
+  #require(mode: "read" | "write"): void {
+    if (this.#mode !== "write" && this.#mode !== mode) {
+      throw new StoreError(`${this.path} is not open to ${mode}`);
+    }
+  }
+
+  #attempt<T>(verb: string, action: () => T): T {
+    try {
+      return action();
+    } catch (cause) {
+      if (cause instanceof StoreBusy) throw cause;
+      throw new StoreError(`cannot ${verb} ${this.path}: ${reasonOf(cause)}`, 1, { cause });
+    }
+  }
+}
+
+function reasonOf(error: unknown): string {
+  return messageOf(error).replace(/ \(os error.*/s, "");
+}
+
+/** A warning about what the last reading skipped, if it skipped anything. */
+export function describeDamage(store: Store): string | undefined {
+  const { damage } = store.usage;
+  if (damage.length === 0) return undefined;
+  const bytes = damage.reduce((sum, { length }) => sum + length, 0);
+  return `${store.path}: skipped ${bytes} damaged or unfinished bytes, ` +
+    `the first at offset ${damage[0].offset}`;
+}

@@ -1,0 +1,239 @@
+/**
+ * A store's file, and the order of writes and syncs that keeps it whole. When `commit` returns, its
+ * records are on flash. When it throws, the store is as it was. A power cut in between leaves all
+ * of them or none.
+ * @module
+ */
+import { type Disk, type DiskFile, MAX_STORE_BYTES } from "./disk.ts";
+import { type Damage, encodeBatch, parsePsfs } from "./psfs.ts";
+import { aligned, compareBytes, isDeletion, joinRecords, keyOf, PADDING } from "./record.ts";
+
+/** What this process has asked of the flash for one store. */
+export interface Wear {
+  bytesWritten: number;
+  syncs: number;
+  prunes: number;
+}
+
+/** `wanted` settles for an append if the disk has no room for a second copy. */
+export type Pruning = "when due" | "wanted" | "required";
+
+/** A file is at most this, or MAX_GROWTH times its live records. */
+const SMALL_FILE_BYTES = 8 * 1024;
+const MAX_GROWTH = 2;
+
+export class StoreFile {
+  /** The live records, by `keyId`. */
+  records = new Map<string, Uint8Array>();
+  damage: readonly Damage[] = [];
+  size = 0;
+  liveBytes = 0;
+  /** Counts the times that `open` found other contents than this object last knew. */
+  generation = 0;
+  /** Why a wanted prune has not happened yet. Every commit tries again. */
+  pruneOwed?: unknown;
+  readonly wear: Wear = { bytesWritten: 0, syncs: 0, prunes: 0 };
+
+  #file?: DiskFile;
+  #stamp?: string;
+  #end = 0;
+  /** Whoever made or renamed the file may not have synced its folder; OpenSync does not. */
+  #nameIsDurable = false;
+  /** A failed commit could not be taken back, so only `records` tells the truth. */
+  #spoiled = false;
+
+  constructor(private readonly disk: Disk, private readonly name: string) {}
+
+  /** Takes the lock, and reads the file if it has changed. False if it is absent. */
+  open(mode: "read" | "write"): boolean {
+    const file = this.disk.open(this.name, mode);
+    try {
+      const stamp = file?.stamp() ?? "absent";
+      if (stamp !== this.#stamp) this.#load(file?.read() ?? new Uint8Array(0));
+      this.#stamp = stamp;
+    } catch (error) {
+      file?.close();
+      throw error;
+    }
+    this.#file = file;
+    return file !== undefined;
+  }
+
+  close(): void {
+    this.#file?.close();
+    this.#file = undefined;
+  }
+
+  /** `changes` holds a record, which may be a deletion, for each `keyId`. */
+  commit(changes: ReadonlyMap<string, Uint8Array>, pruning: Pruning): void {
+    if (changes.size === 0 && pruning === "when due" && !this.#spoiled) return;
+    let liveBytes = this.liveBytes;
+    for (const [id, record] of changes) {
+      liveBytes += liveSize(record) - liveSize(this.records.get(id));
+    }
+    if (liveBytes * MAX_GROWTH > MAX_STORE_BYTES) {
+      throw new Error(`a store holds at most ${MAX_STORE_BYTES / MAX_GROWTH} bytes`);
+    }
+    try {
+      this.#write(changes, liveBytes, this.#spoiled ? "required" : pruning);
+      applyChanges(this.records, changes);
+      this.liveBytes = liveBytes;
+    } finally {
+      this.#stamp = this.#file!.stamp();
+    }
+  }
+
+  /** Empties the file in place, which works on a full disk too. */
+  erase(): void {
+    this.disk.remove(this.#temporaryName);
+    this.#file!.truncate(0);
+    this.#stamp = undefined;
+    this.#load(new Uint8Array(0));
+    this.settle();
+    this.pruneOwed = undefined;
+  }
+
+  /** Makes durable what a killed process may have left in the kernel's cache. */
+  settle(): void {
+    if (this.#file === undefined) return;
+    this.#sync(this.#file);
+    this.#syncDirectory();
+  }
+
+  get #temporaryName(): string {
+    return `.${this.name}.tmp`;
+  }
+
+  #load(bytes: Uint8Array): void {
+    const { records, damage, end } = parsePsfs(bytes);
+    if (bytes.length > 0 || this.size > 0) this.generation++;
+    this.records = records;
+    this.damage = damage;
+    this.#end = end;
+    this.size = bytes.length;
+    this.liveBytes = 0;
+    for (const record of records.values()) this.liveBytes += liveSize(record);
+    this.#nameIsDurable = this.#spoiled = false;
+  }
+
+  #write(changes: ReadonlyMap<string, Uint8Array>, liveBytes: number, pruning: Pruning): void {
+    const batch = encodeBatch(inKeyOrder(changes.values()), this.#end);
+    const isWanted = pruning !== "when due" || this.pruneOwed !== undefined;
+    const isDue = this.damage.length > 0 ||
+      this.#end + batch.length > Math.max(SMALL_FILE_BYTES, MAX_GROWTH * liveBytes) ||
+      // One decayed bit voids a whole batch, but only one record of a pruned file.
+      (changes.size > 1 && batch.length > Math.max(SMALL_FILE_BYTES, liveBytes / 2));
+    if (!isWanted && !isDue) return this.#append(batch);
+
+    const records = applyChanges(new Map(this.records), changes);
+    try {
+      this.#replaceFile(records);
+    } catch (error) {
+      if (pruning === "required" || changes.size === 0) throw error;
+      this.#append(batch);
+      if (isWanted) this.pruneOwed = error;
+      return;
+    }
+    try {
+      this.#syncDirectory();
+    } catch (error) {
+      this.#takeBack(() => {
+        this.#replaceFile(this.records);
+        this.#syncDirectory();
+      });
+      throw error;
+    }
+    this.#spoiled = false;
+    this.pruneOwed = undefined;
+  }
+
+  #append(batch: Uint8Array): void {
+    if (!this.#nameIsDurable) this.#syncDirectory();
+    // New bytes could complete a torn tail, so that is gone for good before any are written.
+    if (this.size > this.#end) this.#cutTo(this.#end);
+    const start = this.size;
+    const bytes = new Uint8Array(this.#end - start + batch.length).fill(PADDING);
+    bytes.set(batch, this.#end - start);
+    try {
+      this.#writeTo(this.#file!, start, bytes);
+    } catch (error) {
+      this.#takeBack(() => this.#cutTo(start));
+      throw error;
+    }
+    this.size = this.#end = start + bytes.length;
+  }
+
+  #cutTo(size: number): void {
+    this.#file!.truncate(size);
+    this.#sync(this.#file!);
+    this.size = size;
+    this.damage = this.damage.filter(({ offset }) => offset < size);
+  }
+
+  /** If it throws, the old file is in place. The caller syncs the folder. */
+  #replaceFile(records: ReadonlyMap<string, Uint8Array>): void {
+    const bytes = joinRecords(inKeyOrder(records.values()));
+    this.disk.remove(this.#temporaryName);
+    const file = this.disk.open(this.#temporaryName, "write")!;
+    try {
+      this.#writeTo(file, 0, bytes);
+      this.disk.rename(this.#temporaryName, this.name);
+    } catch (error) {
+      file.close();
+      this.disk.remove(this.#temporaryName);
+      throw error;
+    }
+    this.#file!.close();
+    this.#file = file;
+    this.size = this.#end = bytes.length;
+    this.damage = [];
+    this.#nameIsDurable = false;
+    this.wear.prunes++;
+  }
+
+  #takeBack(undo: () => void): void {
+    try {
+      undo();
+    } catch {
+      this.#spoiled = true; // The caller reports the first failure, which is the cause.
+    }
+  }
+
+  #writeTo(file: DiskFile, offset: number, bytes: Uint8Array): void {
+    file.write(offset, bytes);
+    this.wear.bytesWritten += bytes.length;
+    this.#sync(file);
+  }
+
+  #sync(file: DiskFile): void {
+    this.wear.syncs++;
+    file.sync();
+  }
+
+  #syncDirectory(): void {
+    this.wear.syncs++;
+    this.disk.syncDirectory();
+    this.#nameIsDurable = true;
+  }
+}
+
+function liveSize(record: Uint8Array | undefined): number {
+  return record === undefined || isDeletion(record) ? 0 : aligned(record.length);
+}
+
+export function applyChanges(
+  records: Map<string, Uint8Array>,
+  changes: ReadonlyMap<string, Uint8Array>,
+): Map<string, Uint8Array> {
+  for (const [id, record] of changes) {
+    if (isDeletion(record)) records.delete(id);
+    else records.set(id, record);
+  }
+  return records;
+}
+
+export function inKeyOrder(records: Iterable<Uint8Array>): Uint8Array[] {
+  return Array.from(records, (record) => ({ record, key: keyOf(record) }))
+    .sort((a, b) => compareBytes(a.key, b.key))
+    .map(({ record }) => record);
+}
