@@ -10,3 +10,8 @@ export class UserError extends Error {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** The message of a system error, without the number and the call that the runtime appends. */
+export function reasonOf(error: unknown): string {
+  return messageOf(error).replace(/ \(os error.*/s, "");
+}

@@ -58,11 +58,18 @@ export function exactNumber(literal: string): number | bigint {
 /** Compact JSON text. */
 export function stringifyJson(json: Json): string {
   if (typeof json === "bigint") return String(json);
+  if (!holdsBigint(json)) return JSON.stringify(json);
   if (Array.isArray(json)) return `[${json.map(stringifyJson).join(",")}]`;
-  if (!isObject(json)) return JSON.stringify(json);
   const members: string[] = [];
-  for (const [name, value] of Object.entries(json)) {
+  for (const [name, value] of Object.entries(json as JsonObject)) {
     if (value !== undefined) members.push(`${JSON.stringify(name)}:${stringifyJson(value)}`);
   }
   return `{${members.join(",")}}`;
+}
+
+function holdsBigint(json: Json | undefined): boolean {
+  if (typeof json !== "object" || json === null) return typeof json === "bigint";
+  if (Array.isArray(json)) return json.some(holdsBigint);
+  for (const name in json) if (holdsBigint(json[name])) return true;
+  return false;
 }

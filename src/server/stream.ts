@@ -4,8 +4,11 @@
 export interface Stream {
   /** For logs: `unix#3`, `ssl:192.0.2.1:443`. */
   readonly name: string;
-  /** Sends the text in one piece where the kernel takes it, and queues the rest. */
-  write(text: string): void;
+  /**
+   * Sends the data in one piece where the kernel takes it, and queues a copy of the rest: the
+   * caller may reuse or free the bytes after the call.
+   */
+  write(data: string | Uint8Array): void;
   /** Bytes queued that the kernel has not taken. */
   readonly unsentBytes: number;
   /** While paused, `onData` is not called. */

@@ -1,0 +1,262 @@
+/**
+ * Keeps a database in a file that Open vSwitch can also use. A commit is one appended record, which
+ * is there whole or not at all; compaction and conversion replace the file atomically.
+ * @module
+ */
+import { reasonOf, UserError } from "../base/errors.ts";
+import { tryLockFile } from "../base/lock_file.ts";
+import { type Logger, silentLogger } from "../base/logger.ts";
+import { writeAll } from "../base/output.ts";
+import { JsonWriter } from "../json/writer.ts";
+import type { ChangeSet } from "./change_set.ts";
+import type { CommitLog, Database } from "./database.ts";
+import { OvsdbError } from "./error.ts";
+import { beginRecord, finishRecord } from "./log_format.ts";
+import { writeChanges, writeSnapshot } from "./log_record.ts";
+import { describeFault, type Replayed, replayFile } from "./log_replay.ts";
+import { type Schema, schemaText } from "./schema.ts";
+
+/** The log may grow by its compact size, or by this much if that is more, before it is compacted. */
+const MIN_GROWTH_BYTES = 256 * 1024;
+
+export interface CreateOptions {
+  readonly logger?: Logger;
+  /** Default: refuse if the file exists. */
+  readonly replace?: boolean;
+  /** Default: 0o666, less the umask. */
+  readonly mode?: number;
+}
+
+/** Locks `path` as Open vSwitch does, so that neither uses a file that the other has open. */
+function lock(path: string): () => void {
+  const unlock = tryLockFile(path.replace(/[^/]*$/, (name) => `.${name}.~lock~`));
+  if (unlock === undefined) throw new UserError(`${path} is in use by another program`);
+  return unlock;
+}
+
+function ioError(what: string, cause: unknown): OvsdbError {
+  return new OvsdbError("I/O error", `${what}: ${reasonOf(cause)}`, { cause });
+}
+
+function exists(path: string): boolean {
+  try {
+    return Boolean(Deno.lstatSync(path));
+  } catch {
+    return false;
+  }
+}
+
+export class DatabaseFile implements CommitLog {
+  readonly #out = new JsonWriter();
+  #file!: Deno.FsFile;
+  #size = 0;
+  /** Bytes past `#size` must go before anything is appended. */
+  #hasBadTail = false;
+  /** The file is of a conversion that was refused, and could not be put back yet. */
+  #isAhead = false;
+  #undo: number | "conversion" = 0;
+  #compactAtSize = 0;
+  #compactBelowBytes = 0;
+  #schemaRecord?: { schema: Schema; bytes: Uint8Array };
+  #stopObserving?: () => void;
+
+  private constructor(
+    readonly path: string,
+    readonly database: Database,
+    private readonly unlock: () => void,
+    private readonly mode: number,
+    private readonly logger: Logger,
+  ) {}
+
+  /** Writes `database` to a new file, and logs its commits there from now on. */
+  static create(path: string, database: Database, options: CreateOptions = {}): DatabaseFile {
+    const { logger = silentLogger, replace = false, mode = 0o666 } = options;
+    const file = new DatabaseFile(path, database, lock(path), mode, logger);
+    try {
+      if (!replace && exists(path)) throw new UserError(`${path} already exists`);
+      file.#rewrite(database);
+    } catch (error) {
+      file.close();
+      throw error;
+    }
+    file.#attach();
+    return file;
+  }
+
+  /**
+   * Replays the file, and logs the database's commits there from now on. A torn last record is left
+   * out. After damage, so is all that follows it, and the file is first copied to `PATH.damaged`.
+   */
+  static open(given: string, logger = silentLogger): Replayed & { file: DatabaseFile } {
+    let unlock: (() => void) | undefined;
+    try {
+      const path = Deno.realPathSync(given); // Replacing must not turn a link into a file.
+      unlock = lock(path);
+      const replayed = replayFile(path, logger), { database, fault } = replayed;
+      if (fault?.torn) logger.warn(describeFault(path, fault));
+      else if (fault) {
+        logger.error(`${describeFault(path, fault)}; it is kept as ${keepCopy(path)}`);
+      }
+      const file = new DatabaseFile(path, database, unlock, Deno.statSync(path).mode!, logger);
+      file.#file = Deno.openSync(path, { append: true });
+      file.#size = replayed.goodBytes;
+      file.#hasBadTail = fault !== undefined;
+      file.#planCompaction(replayed.snapshotBytes, database);
+      file.#attach();
+      return { ...replayed, file };
+    } catch (cause) {
+      unlock?.();
+      if (cause instanceof UserError) throw cause;
+      throw new UserError(`cannot open ${given}: ${reasonOf(cause)}`, 1, { cause });
+    }
+  }
+
+  get size(): number {
+    return this.#size;
+  }
+
+  commit(changeSet: ChangeSet): void {
+    if (this.#isAhead) throw this.#retryUndo();
+    const out = this.#out;
+    this.#undo = this.#size;
+    beginRecord(out);
+    if (!writeChanges(out, changeSet)) return;
+    const record = finishRecord(out);
+    try {
+      if (this.#hasBadTail) this.#file.truncateSync(this.#size);
+      this.#hasBadTail = true;
+      writeAll(this.#file, record);
+      if (changeSet.durable) this.#file.syncSync();
+      this.#hasBadTail = false;
+      this.#size += record.length;
+    } catch (cause) {
+      this.#cutTail();
+      throw ioError(`cannot write ${this.path}`, cause);
+    } finally {
+      out.reset();
+    }
+  }
+
+  convert(converted: Database): void {
+    this.#rewrite(converted);
+    this.#undo = "conversion";
+  }
+
+  undo(): void {
+    if (this.#undo === "conversion") {
+      this.#isAhead = true;
+      return this.compact();
+    }
+    this.#size = this.#undo;
+    this.#cutTail();
+  }
+
+  /** Replaces the log with a snapshot. Throws an OvsdbError, and keeps the log, if it cannot. */
+  compact(): void {
+    this.#rewrite(this.database);
+  }
+
+  close(): void {
+    this.#stopObserving?.();
+    if (this.database.log === this) this.database.log = undefined;
+    this.#file?.close();
+    this.unlock();
+  }
+
+  #attach(): void {
+    this.database.log = this;
+    this.#stopObserving = this.database.observe({ committed: () => this.#compactIfDue() });
+  }
+
+  #retryUndo(): OvsdbError {
+    this.database.defer(() => this.compact());
+    return new OvsdbError("I/O error", `${this.path} must be rewritten after a failed conversion`);
+  }
+
+  #cutTail(): void {
+    this.#hasBadTail = true;
+    try {
+      this.#file.truncateSync(this.#size);
+      this.#hasBadTail = false;
+    } catch (error) {
+      this.logger.error(`cannot cut a failed write from ${this.path}: ${reasonOf(error)}`);
+    }
+  }
+
+  #planCompaction(compactSize: number, database: Database): void {
+    this.#compactAtSize = compactSize + Math.max(compactSize, MIN_GROWTH_BYTES);
+    this.#compactBelowBytes = database.bytes / 2 - MIN_GROWTH_BYTES;
+  }
+
+  #compactIfDue(): void {
+    const { bytes } = this.database;
+    this.#compactBelowBytes = Math.max(this.#compactBelowBytes, bytes / 2 - MIN_GROWTH_BYTES);
+    if (this.#size < this.#compactAtSize && bytes >= this.#compactBelowBytes) return;
+    try {
+      this.compact();
+    } catch (error) {
+      this.logger.warn((error as OvsdbError).details);
+      this.#planCompaction(this.#size, this.database);
+    }
+  }
+
+  #schemaBytes(schema: Schema): Uint8Array {
+    if (this.#schemaRecord?.schema !== schema) {
+      beginRecord(this.#out);
+      this.#out.append(schemaText(schema));
+      this.#schemaRecord = { schema, bytes: finishRecord(this.#out).slice() };
+    }
+    return this.#schemaRecord.bytes;
+  }
+
+  #rewrite(database: Database): void {
+    const out = this.#out, temporary = `${this.path}.tmp`;
+    let file: Deno.FsFile | undefined, size: number;
+    try {
+      if (exists(temporary)) Deno.removeSync(temporary);
+      file = Deno.openSync(temporary, { append: true, createNew: true, mode: this.mode });
+      writeAll(file, this.#schemaBytes(database.schema));
+      beginRecord(out);
+      if (writeSnapshot(out, database.tables.values())) writeAll(file, finishRecord(out));
+      file.syncSync(); // Or the name may reach the disk before the data.
+      size = file.statSync().size;
+      Deno.renameSync(temporary, this.path);
+    } catch (cause) {
+      file?.close();
+      if (file !== undefined) Deno.removeSync(temporary);
+      throw ioError(`cannot write ${temporary}`, cause);
+    } finally {
+      out.reset();
+    }
+    this.#file?.close();
+    this.#file = file;
+    this.#size = size;
+    this.#hasBadTail = this.#isAhead = false;
+    this.#planCompaction(size, database);
+    this.#syncFolder();
+  }
+
+  /** The file has been replaced either way, so a failure here fails nothing. */
+  #syncFolder(): void {
+    let folder: Deno.FsFile | undefined;
+    try {
+      folder = Deno.openSync(this.path.replace(/[^/]*$/, "."));
+      folder.syncSync();
+    } catch (error) {
+      this.logger.warn(`cannot sync the folder of ${this.path}: ${reasonOf(error)}`);
+    } finally {
+      folder?.close();
+    }
+  }
+}
+
+/** Copies a damaged file aside, beside any earlier such copies, and gives the copy's path. */
+export function keepCopy(path: string): string {
+  const bytes = Deno.readFileSync(path);
+  for (let n = 1;; n++) {
+    const copy = `${path}.damaged${n === 1 ? "" : `.${n}`}`;
+    if (!exists(copy)) Deno.copyFileSync(path, copy);
+    const kept = Deno.readFileSync(copy);
+    if (kept.length === bytes.length && kept.every((byte, i) => byte === bytes[i])) return copy;
+  }
+}

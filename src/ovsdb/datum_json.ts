@@ -1,0 +1,147 @@
+/** Datums to and from their JSON form (RFC 7047, 5.1). @module */
+import type { Json } from "../json/json.ts";
+import type { JsonWriter } from "../json/writer.ts";
+import { checkAtom, sizeFault } from "./constraints.ts";
+import { atomsOf, compareAtoms, datumOf, strideOf } from "./datum.ts";
+import { OvsdbError, syntaxError } from "./error.ts";
+import { isIdentifier, isInteger } from "./members.ts";
+import type { Atom, AtomKind, BaseType, ColumnType, Datum } from "./types.ts";
+
+/** Gives the uuid that a `named-uuid` stands for. */
+export interface UuidNames {
+  uuidFor(name: string): string;
+}
+
+const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/i;
+
+export function parseUuid(text: Json | undefined): string {
+  if (typeof text !== "string" || !UUID.test(text)) {
+    throw syntaxError("a uuid must be hex digits in groups of 8-4-4-4-12");
+  }
+  return text.toLowerCase();
+}
+
+function readAtom(kind: AtomKind, json: Json, names?: UuidNames): Atom {
+  switch (kind) {
+    case "string":
+      if (typeof json === "string") return json;
+      break;
+    case "integer":
+      if (isInteger(json)) return json || 0; // No -0.
+      break;
+    case "real":
+      if (typeof json === "number" || typeof json === "bigint") return Number(json) || 0;
+      break;
+    case "boolean":
+      if (typeof json === "boolean") return json;
+      break;
+    case "uuid":
+      if (!Array.isArray(json) || json.length !== 2) break;
+      if (json[0] === "uuid") return parseUuid(json[1]);
+      if (json[0] === "named-uuid" && names !== undefined) {
+        if (isIdentifier(json[1])) return names.uuidFor(json[1]);
+        throw syntaxError("a named-uuid must be an identifier");
+      }
+  }
+  throw syntaxError(`expected ${EXPECTED[kind]}`);
+}
+
+const EXPECTED = {
+  string: "a string",
+  integer: "an integer of at most 64 bits",
+  real: "a real number",
+  boolean: "a boolean",
+  uuid: '["uuid", "..."]',
+};
+
+function parseAtom(base: BaseType, json: Json, names?: UuidNames): Atom {
+  const atom = readAtom(base.kind, json, names);
+  checkAtom(base, atom);
+  return atom;
+}
+
+/** Checks every constraint of the type. Throws an OvsdbError. */
+export function parseDatum(type: ColumnType, json: Json, names?: UuidNames): Datum {
+  const { key, value } = type;
+  if (value === undefined && !(Array.isArray(json) && json[0] === "set")) {
+    return parseAtom(key, json, names);
+  }
+  const tag = value === undefined ? "set" : "map";
+  if (!Array.isArray(json) || json.length !== 2 || json[0] !== tag || !Array.isArray(json[1])) {
+    throw syntaxError(`expected ["${tag}", [...]]`);
+  }
+  const elements = json[1], fault = sizeFault(type, elements.length);
+  if (fault !== undefined) throw syntaxError(`the ${tag} has ${fault}`);
+  if (value === undefined) return sortedSet(elements.map((item) => parseAtom(key, item, names)));
+  return sortedMap(elements.map((pair) => {
+    if (!Array.isArray(pair) || pair.length !== 2) throw syntaxError("expected [key, value]");
+    return [parseAtom(key, pair[0], names), parseAtom(value, pair[1], names)];
+  }));
+}
+
+/** Sorts `atoms` in place. Throws if two are equal. */
+export function sortedSet(atoms: Atom[]): Datum {
+  atoms.sort(compareAtoms);
+  for (let i = 1; i < atoms.length; i++) {
+    if (atoms[i] === atoms[i - 1]) throw new OvsdbError("ovsdb error", "set contains duplicate");
+  }
+  return datumOf(atoms);
+}
+
+/** Sorts `pairs` in place. Throws if two keys are equal. */
+export function sortedMap(pairs: [Atom, Atom][]): Datum {
+  pairs.sort((a, b) => compareAtoms(a[0], b[0]));
+  const atoms = new Array<Atom>(2 * pairs.length);
+  pairs.forEach(([key, value], i) => {
+    if (i > 0 && key === pairs[i - 1][0]) {
+      throw new OvsdbError("ovsdb error", "map contains duplicate key");
+    }
+    atoms[2 * i] = key;
+    atoms[2 * i + 1] = value;
+  });
+  return datumOf(atoms);
+}
+
+export function datumToJson(type: ColumnType, datum: Datum): Json {
+  const { key, value } = type;
+  const wrap = (base: BaseType, atom: Atom): Json => base.kind === "uuid" ? ["uuid", atom] : atom;
+  if (typeof datum !== "object") return wrap(key, datum);
+  if (value === undefined) return ["set", datum.map((atom) => wrap(key, atom))];
+  const pairs: Json[] = [];
+  for (let i = 0; i < datum.length; i += 2) {
+    pairs.push([wrap(key, datum[i]), wrap(value, datum[i + 1])]);
+  }
+  return ["map", pairs];
+}
+
+export function writeUuid(out: JsonWriter, uuid: string): void {
+  out.ascii('["uuid","');
+  out.ascii(uuid);
+  out.ascii('"]');
+}
+
+function writeAtom(out: JsonWriter, kind: AtomKind, atom: Atom): void {
+  if (kind === "string") out.string(atom as string);
+  else if (kind === "uuid") writeUuid(out, atom as string);
+  else if (kind === "real" && Math.abs(atom as number) >= 1e15) {
+    // Plain digits would read as an integer, and C parsers refuse one past 64 bits.
+    out.ascii((atom as number).toExponential());
+  } else out.ascii(`${atom}`);
+}
+
+/** Writes what `datumToJson` gives, without building it. */
+export function writeDatum(out: JsonWriter, type: ColumnType, datum: Datum): void {
+  if (typeof datum !== "object") return writeAtom(out, type.key.kind, datum);
+  const atoms = atomsOf(datum), stride = strideOf(type);
+  out.ascii(stride === 1 ? '["set",[' : '["map",[');
+  for (let i = 0; i < atoms.length; i += stride) {
+    if (i > 0) out.ascii(",");
+    if (stride === 2) out.ascii("[");
+    writeAtom(out, type.key.kind, atoms[i]);
+    if (stride === 1) continue;
+    out.ascii(",");
+    writeAtom(out, type.value!.kind, atoms[i + 1]);
+    out.ascii("]");
+  }
+  out.ascii("]]");
+}

@@ -1,0 +1,82 @@
+/** Runs a list of operations as one transaction and writes its results (RFC 7047, 4.1.3). @module */
+import { didYouMean } from "../base/text.ts";
+import { isObject, type Json } from "../json/json.ts";
+import { type JsonWriter, OutputLimitError } from "../json/writer.ts";
+import { Busy, OvsdbError, quoted, syntaxError } from "./error.ts";
+import { objectWith, required } from "./members.ts";
+import { Blocked, type Caller, Execution, OPERATIONS } from "./operations.ts";
+import type { Transaction } from "./transaction.ts";
+
+/** The part of a database that a transaction runs in. */
+export interface Transactor {
+  /** Commits if `change` returns, and rolls back if it or the commit throws. */
+  write(change: (transaction: Transaction) => void, maxSteps?: number): void;
+}
+
+export interface RequestLimits {
+  readonly outputBytes: number;
+  readonly requestSteps: number;
+}
+
+/** How long a transaction is tried again while a commit stage is busy. */
+const BUSY_PATIENCE_MS = 3000;
+
+export function outputTooLarge(limits: RequestLimits): OvsdbError {
+  const details = `the reply is larger than ${limits.outputBytes} bytes (limits.outputBytes)`;
+  return new OvsdbError("resources exhausted", details);
+}
+
+/**
+ * Appends the array of results to `out`. If the transaction must be tried again later, it changes
+ * and writes nothing, and gives the reason.
+ */
+export function execute(
+  database: Transactor,
+  operations: readonly Json[],
+  caller: Caller & { readonly busyMs?: number },
+  limits: RequestLimits,
+  out: JsonWriter,
+): Blocked | Busy | undefined {
+  const start = out.length;
+  let done = 0, doneLength = start + 1;
+  out.ascii("[");
+  try {
+    database.write((transaction) => {
+      const execution = new Execution(transaction, caller, out);
+      out.limitTo(limits.outputBytes);
+      for (; done < operations.length; done++, doneLength = out.length) {
+        out.separator();
+        runOperation(execution, operations[done]);
+      }
+    }, limits.requestSteps);
+    out.limitTo(Infinity);
+  } catch (thrown) {
+    out.limitTo(Infinity);
+    const mayRetry = thrown instanceof Busy && (caller.busyMs ?? Infinity) < BUSY_PATIENCE_MS;
+    if (thrown instanceof Blocked || mayRetry) {
+      out.length = start;
+      return thrown;
+    }
+    const error = thrown instanceof OutputLimitError ? outputTooLarge(limits) : thrown;
+    if (!(error instanceof OvsdbError)) throw error;
+    out.length = doneLength;
+    out.separator();
+    out.json(error.toJSON());
+    while (++done < operations.length) out.ascii(",null");
+  }
+  out.ascii("]");
+  return undefined;
+}
+
+function runOperation(execution: Execution, json: Json): void {
+  if (!isObject(json)) throw syntaxError("an operation must be an object");
+  const name = required(json, "op", "a string"), kind = OPERATIONS.get(name);
+  if (kind === undefined) {
+    throw syntaxError(`No operation ${quoted(name)}${didYouMean(name, OPERATIONS.keys())}`);
+  }
+  kind.run(execution, objectWith(json, kind.members, name));
+  // After the operation, as in Open vSwitch, so that its own faults come first.
+  if (kind.writes && execution.caller.readOnly) {
+    throw new OvsdbError("not allowed", `${name} operation not allowed when read-only`);
+  }
+}

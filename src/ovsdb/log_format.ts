@@ -1,0 +1,106 @@
+/**
+ * The framing of Open vSwitch's standalone database file (ovsdb(5)). Each record is a line
+ * `OVSDB JSON <length> <sha1>` and then that many bytes of JSON. The first is the schema.
+ * @module
+ */
+import { sha1Hex } from "../base/digest.ts";
+import { UserError } from "../base/errors.ts";
+import { type Json, parseJson } from "../json/json.ts";
+import type { JsonWriter } from "../json/writer.ts";
+
+const MAGIC = "OVSDB JSON ";
+const HEADER = /^OVSDB JSON (\d{1,15}) ([\da-fA-F]{40})\n/;
+const HEADER_ROOM = 72;
+const strictDecoder = new TextDecoder("utf-8", { fatal: true });
+const lenientDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+
+/** Empties `out` and leaves room for a header. The record's JSON goes next. */
+export function beginRecord(out: JsonWriter): void {
+  out.reset();
+  out.length = HEADER_ROOM;
+}
+
+/** The whole record, as a view of `out`. */
+export function finishRecord(out: JsonWriter): Uint8Array {
+  out.ascii("\n");
+  const end = out.length,
+    header = `${MAGIC}${end - HEADER_ROOM} ${sha1Hex(out.view(HEADER_ROOM))}\n`;
+  const start = out.length = HEADER_ROOM - header.length;
+  out.ascii(header);
+  out.length = end;
+  return out.view(start);
+}
+
+/** Where and why a file stops being readable. */
+export interface LogFault {
+  readonly offset: number;
+  readonly reason: string;
+  /** Nothing follows the bad record, so it is taken for a write that was cut short. */
+  readonly torn: boolean;
+}
+
+/** Reads the records of a file that is already in memory. */
+export class LogReader {
+  /** Where the next record starts. */
+  offset = 0;
+  /** Set once `next` has met a record that it cannot read. */
+  fault: LogFault | undefined;
+
+  /** Throws a UserError, naming `path`, if this is not a standalone database file at all. */
+  constructor(private readonly bytes: Uint8Array, readonly path: string) {
+    const start = this.#textAt(0);
+    if (!HEADER.test(start)) throw new UserError(`${path}: ${whyNotALog(start)}`);
+  }
+
+  /** The next record; undefined at the end or at a fault. */
+  next(): Json | undefined {
+    if (this.fault !== undefined || this.offset === this.bytes.length) return undefined;
+    const header = HEADER.exec(this.#textAt(this.offset));
+    if (header === null) return this.#fail("a record's header is missing");
+    const start = this.offset + header[0].length, end = start + Number(header[1]);
+    if (end > this.bytes.length) return this.#fail("a record is cut short");
+    const body = this.bytes.subarray(start, end);
+    if (sha1Hex(body) !== header[2].toLowerCase()) {
+      return this.#fail("a record's checksum is wrong");
+    }
+    try {
+      const json = parseJson(strictDecoder.decode(body));
+      this.offset = end;
+      return json;
+    } catch {
+      this.fault = { offset: this.offset, reason: "a record is not valid JSON", torn: false };
+      return undefined;
+    }
+  }
+
+  #textAt(offset: number): string {
+    return lenientDecoder.decode(this.bytes.subarray(offset, offset + HEADER_ROOM));
+  }
+
+  #fail(reason: string): undefined {
+    this.fault = { offset: this.offset, reason, torn: !this.#hasHeaderAfter(this.offset) };
+    return undefined;
+  }
+
+  /** JSON holds no raw newline, so a header's shape cannot occur inside a record. */
+  #hasHeaderAfter(offset: number): boolean {
+    const { bytes } = this;
+    for (let at = offset; (at = bytes.indexOf(MAGIC.charCodeAt(0), at + 1)) >= 0;) {
+      if (bytes[at + 1] === MAGIC.charCodeAt(1) && HEADER.test(this.#textAt(at))) return true;
+    }
+    return false;
+  }
+}
+
+function whyNotALog(start: string): string {
+  if (start === "") return "the file is empty";
+  if (start.startsWith("OVSDB CLUSTER")) {
+    return "this is a clustered database, and only standalone ones are supported; " +
+      "Open vSwitch's `ovsdb-tool cluster-to-standalone` converts it";
+  }
+  if (/^\ufeffOVSDB JSON |^OVSDB JSON .*\r/.test(start)) {
+    return "the file was saved as text, with a byte order mark or CRLF line ends, " +
+      "which breaks its checksums; copy it as binary";
+  }
+  return `not an OVSDB database file, which starts with "${MAGIC}<length> <sha1>"`;
+}

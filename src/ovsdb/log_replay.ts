@@ -1,0 +1,82 @@
+/** Reads a database file into memory, without locking or changing it. @module */
+import { freeBytes } from "../base/bytes.ts";
+import { reasonOf, UserError } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import type { ChangeSet } from "./change_set.ts";
+import { Database } from "./database.ts";
+import { OvsdbError } from "./error.ts";
+import { type LogFault, LogReader } from "./log_format.ts";
+import { replayRecord, SNAPSHOT_COMMENT } from "./log_record.ts";
+import { parseSchema, type Schema } from "./schema.ts";
+
+export interface Replayed {
+  /** As of the last good record. */
+  readonly database: Database;
+  /** Where the schema, the snapshot after it if there is one, and the good records end. */
+  readonly schemaBytes: number;
+  readonly snapshotBytes: number;
+  readonly goodBytes: number;
+  readonly fault: LogFault | undefined;
+  /** What the last record did, unless it is a snapshot. */
+  readonly lastChanges: ChangeSet | undefined;
+}
+
+/** Gives a reader of the file to `read`, and frees the file's bytes afterwards. */
+export function withLogReader<T>(path: string, read: (reader: LogReader) => T): T {
+  let bytes;
+  try {
+    bytes = Deno.readFileSync(path);
+  } catch (cause) {
+    throw new UserError(`cannot read ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+  try {
+    return read(new LogReader(bytes, path));
+  } finally {
+    freeBytes(bytes);
+  }
+}
+
+/** Reads the first record. */
+export function readSchemaRecord(reader: LogReader): Schema {
+  try {
+    const json = reader.next();
+    if (json !== undefined) return parseSchema(json);
+  } catch (cause) {
+    if (!(cause instanceof OvsdbError)) throw cause;
+    throw new UserError(`${reader.path}: its schema is not valid: ${cause.details}`, 1, { cause });
+  }
+  throw new UserError(`${reader.path}: cannot read its schema: ${reader.fault!.reason}`);
+}
+
+export function describeFault(path: string, { offset, reason, torn }: LogFault): string {
+  return torn
+    ? `${path}: the last record, at byte ${offset}, is incomplete and is left out: ${reason}`
+    : `${path}: damaged at byte ${offset}, so the records from there on are left out: ${reason}`;
+}
+
+/** Throws a UserError if not even the schema can be read. A later fault is in the result. */
+export function replayFile(path: string, logger?: Logger): Replayed {
+  return withLogReader(path, (reader) => {
+    const database = new Database(readSchemaRecord(reader), logger);
+    const schemaBytes = reader.offset;
+    let snapshotBytes = schemaBytes, goodBytes = schemaBytes;
+    let lastChanges: ChangeSet | undefined, fault: LogFault | undefined;
+    const stopObserving = database.observe({ committed: (changes) => lastChanges = changes });
+    for (let record; (record = reader.next()) !== undefined; goodBytes = reader.offset) {
+      try {
+        database.write((transaction) => replayRecord(transaction, record!));
+      } catch (error) {
+        if (!(error instanceof OvsdbError)) throw error;
+        fault = { offset: goodBytes, reason: error.message, torn: false };
+        break;
+      }
+      if (goodBytes === schemaBytes && lastChanges?.comment === SNAPSHOT_COMMENT) {
+        snapshotBytes = reader.offset;
+        lastChanges = undefined;
+      }
+    }
+    stopObserving();
+    fault ??= reader.fault;
+    return { database, schemaBytes, snapshotBytes, goodBytes, fault, lastChanges };
+  });
+}

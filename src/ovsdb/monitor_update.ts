@@ -1,0 +1,103 @@
+/** Writes the `table-updates` and `table-updates2` objects that monitors are sent. @module */
+import type { JsonWriter } from "../json/writer.ts";
+import { equalDatums, wireDiff } from "./datum.ts";
+import type { TableRequest } from "./monitor_request.ts";
+import { type Row, valueOf, writeColumn, writeRow } from "./row.ts";
+import { type Column, VERSION_COLUMN } from "./schema.ts";
+
+/** 1 for `monitor`; 2 for `monitor_cond` and `monitor_cond_since`, which send only differences. */
+export type UpdateFormat = 1 | 2;
+
+function differs(column: Column, before: Row, after: Row): boolean {
+  if (column === VERSION_COLUMN) return before.serial !== after.serial;
+  return !equalDatums(valueOf(before, column), valueOf(after, column));
+}
+
+/** One such object. Give it each table's rows together, and then call `finish`. */
+export class UpdateWriter {
+  #open: TableRequest | undefined;
+
+  constructor(private readonly out: JsonWriter, private readonly format: UpdateFormat) {}
+
+  initial(request: TableRequest): void {
+    const { table, filter, columns: { initial } } = request;
+    if (initial === undefined) return;
+    for (const row of table.rows.values()) {
+      if (filter.shows(row)) this.#whole(request, row, "initial", initial);
+    }
+  }
+
+  /** The row as the client knew it and as it should know it; undefined where it is not shown. */
+  change(request: TableRequest, before: Row | undefined, after: Row | undefined): void {
+    const { insert, modify, delete: remove } = request.columns;
+    if (before === after) return;
+    if (before === undefined) {
+      if (insert) this.#whole(request, after!, "insert", insert);
+    } else if (after === undefined) {
+      if (remove) this.#delete(request, before, remove);
+    } else if (modify) this.#modify(request, before, after, modify);
+  }
+
+  /** Gives false, having written nothing, if no row was written. */
+  finish(): boolean {
+    if (this.#open !== undefined) this.out.ascii("}}");
+    return this.#open !== undefined;
+  }
+
+  #beginRow(request: TableRequest, uuid: string, member: string): void {
+    const { out } = this;
+    if (request !== this.#open) {
+      out.ascii(this.#open === undefined ? "{" : "}");
+      out.member((this.#open = request).table.name);
+      out.ascii("{");
+    }
+    out.member(uuid);
+    out.ascii("{");
+    out.member(member);
+  }
+
+  #whole(request: TableRequest, row: Row, event: string, columns: readonly Column[]): void {
+    const { out } = this;
+    if (this.format === 1) {
+      this.#beginRow(request, row.uuid, "new");
+      writeRow(out, row, columns);
+      return out.ascii("}");
+    }
+    const { defaults } = request.table.schema;
+    this.#beginRow(request, row.uuid, event);
+    out.ascii("{");
+    for (const column of columns) {
+      const datum = valueOf(row, column);
+      if (column.index < 0 || !equalDatums(datum, defaults[column.index])) {
+        writeColumn(out, column, datum);
+      }
+    }
+    out.ascii("}}");
+  }
+
+  #delete(request: TableRequest, row: Row, columns: readonly Column[]): void {
+    this.#beginRow(request, row.uuid, this.format === 1 ? "old" : "delete");
+    if (this.format === 1) writeRow(this.out, row, columns);
+    else this.out.ascii("null");
+    this.out.ascii("}");
+  }
+
+  #modify(request: TableRequest, before: Row, after: Row, columns: readonly Column[]): void {
+    const { out } = this, changed = columns.filter((column) => differs(column, before, after));
+    if (changed.length === 0) return;
+    if (this.format === 1) {
+      this.#beginRow(request, after.uuid, "new");
+      writeRow(out, after, columns);
+      out.member("old");
+      writeRow(out, before, changed);
+      return out.ascii("}");
+    }
+    this.#beginRow(request, after.uuid, "modify");
+    out.ascii("{");
+    for (const column of changed) {
+      const diff = wireDiff(column.type, valueOf(before, column), valueOf(after, column));
+      writeColumn(out, column, diff);
+    }
+    out.ascii("}}");
+  }
+}

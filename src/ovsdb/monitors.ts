@@ -1,0 +1,213 @@
+/**
+ * The monitors of one database. Those that see the same thing share a view, and an update is written
+ * once for each view. For a client that is not reading, changes are merged by row until it is.
+ * @module
+ */
+import { JsonWriter, OutputLimitError } from "../json/writer.ts";
+import type { ChangeSet, RowChange } from "./change_set.ts";
+import { requestsKey, type TableRequest } from "./monitor_request.ts";
+import { type UpdateFormat, UpdateWriter } from "./monitor_update.ts";
+import type { Row } from "./row.ts";
+import { growthBytes } from "./row_weight.ts";
+import type { Table } from "./table.ts";
+
+/** The client's side of a monitor. */
+export interface Subscriber {
+  /** It has not taken what it was sent. It calls `catchUp` when it has. */
+  readonly stalled: boolean;
+  /** `updates` is valid only during the call. */
+  send(updates: Uint8Array): void;
+  /** An update cannot be sent because of its size, so the client can no longer be kept in step. */
+  overflowed(): void;
+  /** The monitor's `heldBytes` has grown. */
+  heldMore(): void;
+}
+
+interface View {
+  readonly key: string;
+  readonly format: UpdateFormat;
+  readonly requests: ReadonlyMap<Table, TableRequest>;
+  readonly monitors: Set<Monitor>;
+  /** The last commit that it was told of. */
+  told: number;
+}
+
+/** Memory per merged row, per monitor, per table of a request, and per character of its key. */
+const MERGED_ROW_BYTES = 48, MONITOR_BYTES = 400, TABLE_BYTES = 1000, KEY_BYTES = 12;
+
+function shown(request: TableRequest, row: Row | undefined): Row | undefined {
+  return row !== undefined && request.filter.shows(row) ? row : undefined;
+}
+
+export class Monitors {
+  readonly #views = new Map<string, View>();
+  readonly #viewsByTable = new Map<Table, Set<View>>();
+  readonly #out = new JsonWriter();
+  #commits = 0;
+
+  constructor(private readonly maxUpdateBytes: number) {}
+
+  /** Starts a monitor. Its subscriber hears of every commit from now on. */
+  add(requests: readonly TableRequest[], format: UpdateFormat, subscriber: Subscriber): Monitor {
+    const key = `${format} ${requestsKey(requests)}`;
+    let view = this.#views.get(key);
+    if (view === undefined) {
+      const byTable = new Map(requests.map((request) => [request.table, request]));
+      view = { key, format, requests: byTable, monitors: new Set(), told: 0 };
+      this.#views.set(key, view);
+      for (const { table } of requests) {
+        this.#viewsByTable.set(table, (this.#viewsByTable.get(table) ?? new Set()).add(view));
+      }
+    }
+    const monitor = new Monitor(view, subscriber, this.maxUpdateBytes);
+    view.monitors.add(monitor);
+    return monitor;
+  }
+
+  remove(monitor: Monitor): void {
+    const { view } = monitor;
+    if (!view.monitors.delete(monitor) || view.monitors.size > 0) return;
+    this.#views.delete(view.key);
+    for (const table of view.requests.keys()) {
+      const views = this.#viewsByTable.get(table)!;
+      views.delete(view);
+      if (views.size === 0) this.#viewsByTable.delete(table);
+    }
+  }
+
+  publish({ changes }: ChangeSet): void {
+    if (this.#views.size === 0) return;
+    const commit = ++this.#commits;
+    let table: Table | undefined;
+    for (const change of changes) {
+      if (change.table === table) continue;
+      for (const view of this.#viewsByTable.get(table = change.table) ?? []) {
+        if (view.told === commit) continue;
+        view.told = commit;
+        this.#tell(view, changes);
+      }
+    }
+    this.#out.reset();
+  }
+
+  #tell(view: View, changes: readonly RowChange[]): void {
+    let updates: Updates | undefined;
+    for (const monitor of view.monitors) {
+      if (monitor.isBehind || monitor.subscriber.stalled) monitor.merge(changes);
+      else {
+        updates ??= render(this.#out, view.format, this.maxUpdateBytes, (writer) => {
+          for (const { table, before, after } of changes) {
+            const request = view.requests.get(table);
+            if (request) writer.change(request, shown(request, before), shown(request, after));
+          }
+        });
+        deliver(monitor.subscriber, updates);
+      }
+    }
+  }
+}
+
+type Updates = Uint8Array | "none" | "too large";
+
+function render(
+  out: JsonWriter,
+  format: UpdateFormat,
+  maxBytes: number,
+  write: (writer: UpdateWriter) => void,
+): Updates {
+  out.length = 0;
+  out.limitTo(maxBytes);
+  try {
+    const writer = new UpdateWriter(out, format);
+    write(writer);
+    return writer.finish() ? out.view() : "none";
+  } catch (error) {
+    if (error instanceof OutputLimitError) return "too large";
+    throw error;
+  }
+}
+
+function deliver(subscriber: Subscriber, updates: Updates): void {
+  if (updates === "too large") subscriber.overflowed();
+  else if (updates !== "none") subscriber.send(updates);
+}
+
+export class Monitor {
+  /** By table and uuid, each changed row as the client last saw it. */
+  #unsent: Map<TableRequest, Map<string, Row | undefined>> | undefined;
+  #unsentBytes = 0;
+
+  constructor(
+    readonly view: View,
+    readonly subscriber: Subscriber,
+    private readonly maxUpdateBytes: number,
+  ) {}
+
+  get requests(): TableRequest[] {
+    return [...this.view.requests.values()];
+  }
+
+  get isBehind(): boolean {
+    return this.#unsent !== undefined;
+  }
+
+  /** The estimated memory that it keeps alive. */
+  get heldBytes(): number {
+    const { key, requests, monitors } = this.view;
+    const shared = KEY_BYTES * key.length + TABLE_BYTES * requests.size;
+    return this.#unsentBytes + MONITOR_BYTES + shared / monitors.size;
+  }
+
+  merge(changes: readonly RowChange[]): void {
+    for (const { table, uuid, before, after } of changes) {
+      const request = this.view.requests.get(table);
+      if (request === undefined) continue;
+      const known = shown(request, before), isShown = shown(request, after) !== undefined;
+      if (known === undefined && !isShown) continue;
+      const rows = (this.#unsent ??= new Map()).get(request) ?? new Map();
+      this.#unsent.set(request, rows);
+      if (!rows.has(uuid)) {
+        rows.set(uuid, known);
+        this.#unsentBytes += MERGED_ROW_BYTES + growthBytes(table.schema, undefined, known);
+      } else if (rows.get(uuid) === undefined && !isShown) {
+        rows.delete(uuid);
+        this.#unsentBytes -= MERGED_ROW_BYTES;
+      }
+    }
+    this.subscriber.heldMore();
+  }
+
+  /** Sends the merged changes as one update. */
+  catchUp(): void {
+    const unsent = this.#unsent;
+    if (unsent === undefined) return;
+    this.#unsent = undefined;
+    this.#unsentBytes = 0;
+    this.#send((writer) => {
+      for (const [request, rows] of unsent) {
+        for (const [uuid, known] of rows) {
+          writer.change(request, known, shown(request, request.table.rows.get(uuid)));
+        }
+      }
+    });
+  }
+
+  /** Sends the rows that come or go when the conditions of `previous` give way to this one's. */
+  sendConditionChange(previous: readonly TableRequest[]): void {
+    this.#send((writer) => {
+      for (const old of previous) {
+        const request = this.view.requests.get(old.table)!;
+        if (request.filter.key === old.filter.key) continue;
+        for (const row of old.table.rows.values()) {
+          writer.change(request, shown(old, row), shown(request, row));
+        }
+      }
+    });
+  }
+
+  #send(write: (writer: UpdateWriter) => void): void {
+    const out = new JsonWriter();
+    deliver(this.subscriber, render(out, this.view.format, this.maxUpdateBytes, write));
+    out.reset();
+  }
+}

@@ -1,0 +1,128 @@
+/** Mutations of column values (RFC 7047, 5.1). Integer arithmetic is exact or refused. @module */
+import { INT64_MAX, INT64_MIN, type Json, narrowInteger } from "../json/json.ts";
+import { checkAtom, sizeFault, violation } from "./constraints.ts";
+import { atomsOf, sizeOf, strideOf, withElements, withoutElements } from "./datum.ts";
+import { parseDatum, sortedSet, type UuidNames } from "./datum_json.ts";
+import { errorAt, OvsdbError, quoted, syntaxError } from "./error.ts";
+import { placeOf } from "./row.ts";
+import { type Column, findColumn, type TableSchema } from "./schema.ts";
+import {
+  type ColumnType,
+  type Datum,
+  isNumeric,
+  isScalar,
+  resized,
+  setOf,
+  unconstrained,
+} from "./types.ts";
+
+export interface Mutation {
+  readonly column: Column;
+  /** Throws an OvsdbError. */
+  apply(datum: Datum): Datum;
+  /** The work of applying it. */
+  steps(datum: Datum): number;
+}
+
+const ARITHMETIC = ["+=", "-=", "*=", "/=", "%="];
+const MUTATORS = [...ARITHMETIC, "insert", "delete"];
+
+export function parseMutation(table: TableSchema, json: Json, names: UuidNames): Mutation {
+  if (!Array.isArray(json) || json.length !== 3 || typeof json[1] !== "string") {
+    throw syntaxError("a mutation must be [column, mutator, value]");
+  }
+  const column = findColumn(table, json[0]), [, mutator, argument] = json;
+  const located = <T>(action: () => T): T => {
+    try {
+      return action();
+    } catch (error) {
+      throw errorAt(`mutation of ${placeOf(table, column)}`, error);
+    }
+  };
+  return located(() => {
+    if (!column.mutable) throw violation("the column is immutable");
+    if (!MUTATORS.includes(mutator)) {
+      const details = `No mutator named ${quoted(mutator)}; there are ${MUTATORS.join(" ")}`;
+      throw new OvsdbError("unknown mutator", details);
+    }
+    const { apply, steps } = ARITHMETIC.includes(mutator)
+      ? parseArithmetic(column.type, mutator, argument)
+      : parseEdit(column.type, mutator, argument, names);
+    return { column, steps, apply: (datum) => located(() => apply(datum)) };
+  });
+}
+
+type Change = Omit<Mutation, "column">;
+
+function parseEdit(type: ColumnType, mutator: string, json: Json, names: UuidNames): Change {
+  if (isScalar(type)) throw syntaxError(`"${mutator}" applies only to a set or a map`);
+  const byKeys = mutator === "delete" && !(Array.isArray(json) && json[0] === "map");
+  const argumentType = byKeys
+    ? setOf(type.key, 0, Infinity)
+    : resized(type, 0, mutator === "delete" ? Infinity : type.max);
+  const argument = parseDatum(argumentType, json, names);
+  return {
+    // Copying an element is far cheaper than looking for one.
+    steps: (datum) => 1 + 4 * sizeOf(argumentType, argument) + (sizeOf(type, datum) >> 4),
+    apply(datum) {
+      const result = mutator === "insert"
+        ? withElements(type, datum, argument)
+        : withoutElements(type, datum, argument, strideOf(argumentType));
+      const fault = sizeFault(type, sizeOf(type, result));
+      if (fault !== undefined) throw violation(`"${mutator}" would leave ${fault}`);
+      return result;
+    },
+  };
+}
+
+function parseArithmetic(type: ColumnType, mutator: string, json: Json): Change {
+  const { kind } = type.key;
+  if (type.value !== undefined || !isNumeric(type.key) || (kind === "real" && mutator === "%=")) {
+    throw syntaxError(`"${mutator}" does not apply to a column of this type`);
+  }
+  const operand = parseDatum(setOf(unconstrained(kind), 1, 1), json) as number | bigint;
+  const compute = kind === "real" ? computeReal : computeInteger;
+  return {
+    steps: (datum) => 1 + 4 * sizeOf(type, datum),
+    apply(datum) {
+      const results = atomsOf(datum).map((atom) => {
+        if (operand === 0 && (mutator === "/=" || mutator === "%=")) {
+          throw new OvsdbError("domain error", "division by zero");
+        }
+        return compute(mutator, atom as number, operand as number);
+      });
+      for (const atom of results) checkAtom(type.key, atom);
+      if (new Set(results).size < results.length) {
+        throw violation(`"${mutator}" would make two elements equal`);
+      }
+      return sortedSet(results);
+    },
+  };
+}
+
+function outOfRange(mutator: string): OvsdbError {
+  return new OvsdbError("range error", `the result of "${mutator}" is out of range`);
+}
+
+/** Works alike on two numbers and on two bigints. */
+function calculate(mutator: string, a: number, b: number): number {
+  if (mutator === "+=") return a + b;
+  if (mutator === "-=") return a - b;
+  if (mutator === "*=") return a * b;
+  return mutator === "/=" ? a / b : a % b;
+}
+
+function computeReal(mutator: string, a: number, b: number): number {
+  const result = calculate(mutator, a, b);
+  if (!Number.isFinite(result)) throw outOfRange(mutator);
+  return result || 0; // No -0.
+}
+
+function computeInteger(mutator: string, a: number | bigint, b: number | bigint): number | bigint {
+  // C cannot take this remainder, and Open vSwitch refuses it.
+  if (mutator === "%=" && a === INT64_MIN && b === -1) throw outOfRange(mutator);
+  const exact = calculate as unknown as (mutator: string, a: bigint, b: bigint) => bigint;
+  const result = exact(mutator, BigInt(a), BigInt(b));
+  if (result < INT64_MIN || result > INT64_MAX) throw outOfRange(mutator);
+  return narrowInteger(result);
+}

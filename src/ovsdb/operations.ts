@@ -1,0 +1,254 @@
+/** The ten operations of a transaction (RFC 7047, 5.2). Each writes its own result. @module */
+import type { Json, JsonObject } from "../json/json.ts";
+import type { JsonWriter } from "../json/writer.ts";
+import { parseClauses } from "./condition.ts";
+import { checkAtoms, violation } from "./constraints.ts";
+import { compareDatums, datumKey, equalDatums } from "./datum.ts";
+import { parseUuid, type UuidNames, writeUuid } from "./datum_json.ts";
+import { errorAt, OvsdbError, syntaxError } from "./error.ts";
+import { optional, required } from "./members.ts";
+import { parseMutation } from "./mutation.ts";
+import { findRows } from "./query.ts";
+import { assign, parseAssignments, placeOf, type Row, rowKey, valueOf, writeRow } from "./row.ts";
+import { type Column, parseColumnNames, UUID_COLUMN, VERSION_COLUMN } from "./schema.ts";
+import type { Table } from "./table.ts";
+import type { Transaction } from "./transaction.ts";
+import { type Datum, ZERO_UUID } from "./types.ts";
+
+/** Who runs the operations, and since when. */
+export interface Caller {
+  readonly readOnly: boolean;
+  /** How long the transaction has been waiting. Undefined if it cannot wait. */
+  readonly waitedMs: number | undefined;
+  ownsLock(name: string): boolean;
+}
+
+/** Thrown by a `wait` that may yet come true. */
+export class Blocked {
+  /** `timeoutMs` counts from the first attempt, and may be Infinity. */
+  constructor(readonly timeoutMs: number) {}
+}
+
+/** The state that the operations of one transaction share. */
+export class Execution implements UuidNames {
+  #named?: Map<string, { uuid: string; inserted: boolean }>;
+
+  constructor(
+    readonly transaction: Transaction,
+    readonly caller: Caller,
+    readonly out: JsonWriter,
+  ) {}
+
+  uuidFor(name: string): string {
+    return this.#symbol(name).uuid;
+  }
+
+  /** The uuid for the row that is inserted under `name`. */
+  claim(name: string, chosen: string | undefined): string {
+    const symbol = this.#symbol(name);
+    if (symbol.inserted) {
+      throw new OvsdbError("duplicate uuid-name", `an earlier insert has "uuid-name" ${name}`);
+    }
+    symbol.inserted = true;
+    return symbol.uuid = chosen ?? symbol.uuid;
+  }
+
+  rowsWhere(table: Table, where: Json[]): Row[] {
+    return findRows(this.transaction, table, parseClauses(table.schema, where, this));
+  }
+
+  tableOf(operation: JsonObject): Table {
+    return this.transaction.table(required(operation, "table", "a string"));
+  }
+
+  #symbol(name: string): { uuid: string; inserted: boolean } {
+    const symbol = this.#named?.get(name) ?? { uuid: crypto.randomUUID(), inserted: false };
+    (this.#named ??= new Map()).set(name, symbol);
+    return symbol;
+  }
+}
+
+function writeCount(out: JsonWriter, rows: readonly Row[]): void {
+  out.ascii('{"count":');
+  out.ascii(`${rows.length}`);
+  out.ascii("}");
+}
+
+function insert(execution: Execution, operation: JsonObject): void {
+  const table = execution.tableOf(operation), { schema } = table;
+  const name = optional(operation, "uuid-name", "an identifier");
+  const json = required(operation, "row", "an object");
+  let uuid = operation.uuid === undefined ? undefined : parseUuid(operation.uuid);
+  if (uuid !== undefined) execution.transaction.checkUnused(table, uuid);
+  if (name !== undefined) uuid = execution.claim(name, uuid);
+  const values = assign(schema.defaults, parseAssignments(schema, json, execution));
+  for (const column of schema.columns) {
+    if (column.type.min === 0 || values[column.index] !== schema.defaults[column.index]) continue;
+    try {
+      checkAtoms(column.type, values[column.index]);
+    } catch (error) {
+      throw errorAt(
+        `${placeOf(schema, column)} needs a value, as its default is not allowed`,
+        error,
+      );
+    }
+  }
+  const row = execution.transaction.insert(table, values, uuid);
+  execution.out.ascii('{"uuid":');
+  writeUuid(execution.out, row.uuid);
+  execution.out.ascii("}");
+}
+
+function columnsOf(table: Table, names: Json[] | undefined): Column[] {
+  if (names === undefined) return [UUID_COLUMN, VERSION_COLUMN, ...table.schema.columns];
+  return [...new Set(parseColumnNames(table.schema, names))];
+}
+
+/** The work of comparing or keying `rows` by `columns`. */
+function stepsOver(rows: readonly Row[], columns: readonly Column[]): number {
+  let steps = 0;
+  for (const row of rows) {
+    for (const column of columns) {
+      const datum = valueOf(row, column);
+      steps += typeof datum === "object" ? 4 + 4 * datum.length : 4 + (`${datum}`.length >> 5);
+    }
+  }
+  return steps;
+}
+
+function select(execution: Execution, operation: JsonObject): void {
+  const { out, transaction } = execution, table = execution.tableOf(operation);
+  const where = required(operation, "where", "an array");
+  const names = optional(operation, "columns", "an array");
+  const sortNames = optional(operation, "sort", "an array");
+  let rows = execution.rowsWhere(table, where);
+  const columns = columnsOf(table, names);
+  if (rows.length > 1 && !columns.includes(UUID_COLUMN)) {
+    transaction.spend(stepsOver(rows, columns));
+    const seen = new Set<string>();
+    rows = rows.filter((row) => seen.size < seen.add(rowKey(row, columns)).size);
+  }
+  if (sortNames !== undefined) {
+    const sort = columnsOf(table, sortNames);
+    transaction.spend(stepsOver(rows, sort));
+    rows.sort((a, b) => {
+      const column = sort.find((column) => !equalDatums(valueOf(a, column), valueOf(b, column)));
+      return column ? compareDatums(column.type, valueOf(a, column), valueOf(b, column)) : 0;
+    });
+  }
+  out.ascii('{"rows":[');
+  for (const row of rows) {
+    out.separator();
+    writeRow(out, row, columns);
+  }
+  out.ascii("]}");
+}
+
+function update(execution: Execution, operation: JsonObject): void {
+  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const json = required(operation, "row", "an object");
+  const assignments = parseAssignments(table.schema, json, execution);
+  for (const { column } of assignments) {
+    if (!column.mutable) throw violation(`${placeOf(table.schema, column)} is immutable`);
+  }
+  const rows = execution.rowsWhere(table, where);
+  for (const row of rows) execution.transaction.update(table, row, assign(row.values, assignments));
+  writeCount(execution.out, rows);
+}
+
+function mutate(execution: Execution, operation: JsonObject): void {
+  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const mutations = required(operation, "mutations", "an array")
+    .map((json) => parseMutation(table.schema, json, execution));
+  const rows = execution.rowsWhere(table, where);
+  for (const row of rows) {
+    const values = row.values.slice();
+    for (const { column, apply, steps } of mutations) {
+      execution.transaction.spend(steps(values[column.index]));
+      values[column.index] = apply(values[column.index]);
+    }
+    execution.transaction.update(table, row, values);
+  }
+  writeCount(execution.out, rows);
+}
+
+function remove(execution: Execution, operation: JsonObject): void {
+  const table = execution.tableOf(operation);
+  const rows = execution.rowsWhere(table, required(operation, "where", "an array"));
+  for (const row of rows) execution.transaction.delete(table, row);
+  writeCount(execution.out, rows);
+}
+
+function wait(execution: Execution, operation: JsonObject): void {
+  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const timeoutMs = Number(optional(operation, "timeout", "an integer") ?? Infinity);
+  const names = optional(operation, "columns", "an array");
+  const until = required(operation, "until", "a string");
+  const wanted = required(operation, "rows", "an array");
+  const rows = execution.rowsWhere(table, where), columns = columnsOf(table, names);
+  if (timeoutMs < 0) throw syntaxError('"timeout" must not be negative');
+  if (until !== "==" && until !== "!=") throw syntaxError('"until" must be "==" or "!="');
+  execution.transaction.spend(stepsOver(rows, columns) + 4 * wanted.length * columns.length);
+  const expected = new Set(wanted.map((json) => {
+    const given = new Map<Column, Datum>();
+    for (const { column, datum } of parseAssignments(table.schema, json, execution)) {
+      given.set(column, datum);
+    }
+    const defaultOf = (column: Column) => table.schema.defaults[column.index] ?? ZERO_UUID;
+    return columns.map((column) => datumKey(given.get(column) ?? defaultOf(column))).join();
+  }));
+  const found = new Set<string>();
+  const equal = rows.every((row) => {
+    const key = rowKey(row, columns);
+    found.add(key);
+    return expected.has(key);
+  }) && found.size === expected.size;
+  if (equal === (until === "==")) return execution.out.ascii("{}");
+  const { waitedMs } = execution.caller;
+  if (waitedMs !== undefined && waitedMs < timeoutMs) throw new Blocked(timeoutMs);
+  throw new OvsdbError("timed out", `"wait" on table ${table.name} timed out`);
+}
+
+function commit({ transaction, out }: Execution, operation: JsonObject): void {
+  if (required(operation, "durable", "a boolean")) transaction.durable = true;
+  out.ascii("{}");
+}
+
+function abort(): void {
+  throw new OvsdbError("aborted", "aborted by request");
+}
+
+function comment({ transaction, out }: Execution, operation: JsonObject): void {
+  const text = required(operation, "comment", "a string");
+  transaction.comment = transaction.comment ? `${transaction.comment}\n${text}` : text;
+  out.ascii("{}");
+}
+
+function assert({ caller, out }: Execution, operation: JsonObject): void {
+  const lock = required(operation, "lock", "an identifier");
+  if (!caller.ownsLock(lock)) throw new OvsdbError("not owner", `asserted lock ${lock} not held`);
+  out.ascii("{}");
+}
+
+export interface OperationKind {
+  readonly members: string[];
+  readonly writes: boolean;
+  run(execution: Execution, operation: JsonObject): void;
+}
+
+function kind(run: OperationKind["run"], writes: boolean, ...members: string[]): OperationKind {
+  return { run, writes, members: ["op", ...members] };
+}
+
+export const OPERATIONS: ReadonlyMap<string, OperationKind> = new Map([
+  ["insert", kind(insert, true, "table", "row", "uuid-name", "uuid")],
+  ["select", kind(select, false, "table", "where", "columns", "sort")],
+  ["update", kind(update, true, "table", "where", "row")],
+  ["mutate", kind(mutate, true, "table", "where", "mutations")],
+  ["delete", kind(remove, true, "table", "where")],
+  ["wait", kind(wait, false, "table", "where", "columns", "until", "rows", "timeout")],
+  ["commit", kind(commit, true, "durable")],
+  ["abort", kind(abort, false)],
+  ["comment", kind(comment, false, "comment")],
+  ["assert", kind(assert, false, "lock")],
+]);

@@ -1,0 +1,85 @@
+/** Rows, and their JSON form. @module */
+import { isObject, type Json, type JsonObject } from "../json/json.ts";
+import type { JsonWriter } from "../json/writer.ts";
+import { datumKey } from "./datum.ts";
+import { datumToJson, parseDatum, type UuidNames, writeDatum } from "./datum_json.ts";
+import { errorAt, syntaxError } from "./error.ts";
+import { type Column, findColumn, type TableSchema } from "./schema.ts";
+import type { Datum } from "./types.ts";
+
+/** A committed row never changes: an update makes another. So it is safe to keep one. */
+export interface Row {
+  readonly uuid: string;
+  /** By column index. */
+  readonly values: readonly Datum[];
+  /** Stands for `_version`. A count is far cheaper to make and to keep than a random uuid. */
+  serial: number;
+}
+
+const VERSION_PREFIX = crypto.randomUUID().slice(0, 24);
+let lastSerial = 0;
+
+export function nextSerial(): number {
+  return ++lastSerial;
+}
+
+/** Also gives `_uuid` and `_version`. */
+export function valueOf(row: Row, column: Column): Datum {
+  if (column.index >= 0) return row.values[column.index];
+  if (column.index === -1) return row.uuid;
+  return VERSION_PREFIX + `${row.serial}`.padStart(12, "0");
+}
+
+/** Text that is equal for rows that agree in `columns`. */
+export function rowKey(row: Row, columns: readonly Column[]): string {
+  return columns.map((column) => datumKey(valueOf(row, column))).join();
+}
+
+export interface Assignment {
+  readonly column: Column;
+  readonly datum: Datum;
+}
+
+export function placeOf(table: TableSchema, column: Column): string {
+  return `column ${column.name} of table ${table.name}`;
+}
+
+/** The columns that a JSON row names, with their checked values. */
+export function parseAssignments(table: TableSchema, json: Json, names?: UuidNames): Assignment[] {
+  if (!isObject(json)) throw syntaxError("a row must be an object");
+  const assignments: Assignment[] = [];
+  for (const name in json) {
+    const column = findColumn(table, name);
+    try {
+      assignments.push({ column, datum: parseDatum(column.type, json[name]!, names) });
+    } catch (error) {
+      throw errorAt(placeOf(table, column), error);
+    }
+  }
+  return assignments;
+}
+
+/** A copy of `values` with the assignments made. Those to `_uuid` and `_version` are ignored. */
+export function assign(values: readonly Datum[], assignments: readonly Assignment[]): Datum[] {
+  const result = values.slice();
+  for (const { column, datum } of assignments) if (column.index >= 0) result[column.index] = datum;
+  return result;
+}
+
+export function rowToJson(row: Row, columns: readonly Column[]): JsonObject {
+  return Object.fromEntries(
+    columns.map((column) => [column.name, datumToJson(column.type, valueOf(row, column))]),
+  );
+}
+
+/** Writes one member of a JSON row. */
+export function writeColumn(out: JsonWriter, column: Column, datum: Datum): void {
+  out.member(column.name);
+  writeDatum(out, column.type, datum);
+}
+
+export function writeRow(out: JsonWriter, row: Row, columns: readonly Column[]): void {
+  out.ascii("{");
+  for (const column of columns) writeColumn(out, column, valueOf(row, column));
+  out.ascii("}");
+}

@@ -1,0 +1,54 @@
+/** Estimates the memory that rows take, so that a database can refuse to outgrow the heap. @module */
+import { difference } from "./datum.ts";
+import type { Row } from "./row.ts";
+import type { TableSchema } from "./schema.ts";
+import type { Atom, Datum } from "./types.ts";
+
+/** The row, its uuid, its array of values, and its entries in the table and a few indexes. */
+const ROW_BYTES = 280;
+const ARRAY_BYTES = 48, SLOT_BYTES = 8, BOX_BYTES = 24;
+/** References to a row are counted or indexed as well. */
+const REFERENCE_BYTES = 48;
+const NEEDS_WIDENING = /[^ !#-\[\]-~]/;
+
+function atomBytes(atom: Atom): number {
+  if (typeof atom !== "string") return typeof atom === "boolean" ? 0 : BOX_BYTES / 2;
+  if (atom === "") return 0;
+  // Text outside plain ASCII may take two bytes a unit here, and up to six in the log.
+  return BOX_BYTES + (NEEDS_WIDENING.test(atom) ? 2 * JSON.stringify(atom).length : atom.length);
+}
+
+function elementBytes(atoms: readonly Atom[], overhead: number): number {
+  let bytes = 0;
+  for (const atom of atoms) bytes += overhead + SLOT_BYTES + atomBytes(atom);
+  return bytes;
+}
+
+function containerBytes(datum: Datum): number {
+  if (typeof datum !== "object") return -SLOT_BYTES;
+  return datum.length > 0 ? ARRAY_BYTES : 0;
+}
+
+/** How much more `after` takes than `before`. The work follows what differs. */
+export function growthBytes(table: TableSchema, before?: Row, after?: Row): number {
+  const old = before?.values ?? table.defaults, now = after?.values ?? table.defaults;
+  let bytes = ((after ? 1 : 0) - (before ? 1 : 0)) * (ROW_BYTES + SLOT_BYTES * old.length);
+  for (let i = 0; i < old.length; i++) {
+    const from = old[i], to = now[i];
+    if (from === to) continue;
+    const { type } = table.columns[i];
+    if (type.max === 1 && typeof from !== "object" && typeof to !== "object") {
+      bytes += atomBytes(to) - atomBytes(from);
+      continue;
+    }
+    const { removed, added } = difference(type, from, to);
+    const refers = type.max > 1 && (type.key.refTable ?? type.value?.refTable) !== undefined;
+    const overhead = refers ? REFERENCE_BYTES : 0;
+    bytes += weigh(to, added, overhead) - weigh(from, removed, overhead);
+  }
+  return bytes;
+}
+
+function weigh(datum: Datum, differing: readonly Atom[], overhead: number): number {
+  return containerBytes(datum) + elementBytes(differing, overhead);
+}

@@ -1,0 +1,192 @@
+/** Database schemas, to and from their JSON form (RFC 7047, 3.2). @module */
+import { didYouMean, encodeUtf8 } from "../base/text.ts";
+import { type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import { defaultDatum } from "./datum.ts";
+import { errorAt, OvsdbError, quoted, syntaxError, type Tag } from "./error.ts";
+import { isIdentifier, objectWith, optional, required } from "./members.ts";
+import { columnTypeToJson, parseColumnType } from "./type_json.ts";
+import { type ColumnType, type Datum, setOf, unconstrained } from "./types.ts";
+
+export interface Column {
+  readonly name: string;
+  /** The place in `Row.values`. Negative for `_uuid` and `_version`, which are not there. */
+  readonly index: number;
+  readonly type: ColumnType;
+  readonly mutable: boolean;
+  readonly ephemeral: boolean;
+}
+
+export interface TableSchema {
+  readonly name: string;
+  /** By index. Neither this nor `columnsByName` has `_uuid` and `_version`; `findColumn` does. */
+  readonly columns: readonly Column[];
+  readonly columnsByName: ReadonlyMap<string, Column>;
+  /** The values of a row that is given none. */
+  readonly defaults: readonly Datum[];
+  /** True for every table of a schema that marks none. */
+  readonly isRoot: boolean;
+  readonly mutable: boolean;
+  /** Infinity if there is no limit. */
+  readonly maxRows: number;
+  readonly indexes: readonly (readonly Column[])[];
+}
+
+export interface Schema {
+  readonly name: string;
+  readonly version: string | undefined;
+  readonly cksum: string | undefined;
+  readonly tables: ReadonlyMap<string, TableSchema>;
+}
+
+const type = setOf(unconstrained("uuid"), 1, 1), mutable = false;
+export const UUID_COLUMN: Column = { name: "_uuid", index: -1, type, mutable, ephemeral: false };
+export const VERSION_COLUMN: Column = {
+  name: "_version",
+  index: -2,
+  type,
+  mutable,
+  ephemeral: true,
+};
+
+type Columns = Pick<TableSchema, "name" | "columnsByName">;
+
+/** Throws an error with `tag` if there is no such column. */
+export function findColumn(table: Columns, name: Json, tag: Tag = "unknown column"): Column {
+  if (typeof name !== "string") throw syntaxError("a column's name must be a string");
+  const column = table.columnsByName.get(name);
+  if (column !== undefined) return column;
+  if (name === "_uuid") return UUID_COLUMN;
+  if (name === "_version") return VERSION_COLUMN;
+  const hint = didYouMean(name, table.columnsByName.keys());
+  throw new OvsdbError(tag, `No column ${quoted(name)} in table ${table.name}${hint}`);
+}
+
+export function parseColumnNames(table: Columns, json: Json): Column[] {
+  if (!Array.isArray(json)) throw syntaxError("expected an array of column names");
+  return json.map((name) => findColumn(table, name, "syntax error"));
+}
+
+/** Throws an OvsdbError that names the table and column at fault. */
+export function parseSchema(json: Json): Schema {
+  const schema = objectWith(json, ["name", "version", "cksum", "tables"], "a schema");
+  const name = required(schema, "name", "an identifier");
+  const version = optional(schema, "version", "a string") || undefined;
+  if (version !== undefined && !/^\d+\.\d+\.\d+$/.test(version)) {
+    throw syntaxError(`"version" must look like 1.2.3, and is ${quoted(version)}`);
+  }
+  const tablesJson = required(schema, "tables", "an object");
+  const names = Object.keys(tablesJson);
+  const marked = names.filter((table) => (tablesJson[table] as JsonObject | null)?.isRoot === true);
+  const roots = new Set(marked.length > 0 ? marked : names);
+  const rootness = new Map(names.map((table) => [table, roots.has(table)]));
+  const tables = new Map(parseEach("table", tablesJson, (table, json) => {
+    return [table, parseTable(table, json, rootness)] as const;
+  }));
+  return { name, version, cksum: optional(schema, "cksum", "a string") || undefined, tables };
+}
+
+/** Whether each table of the schema is a root. */
+type Rootness = ReadonlyMap<string, boolean>;
+
+function parseEach<T>(
+  what: string,
+  members: JsonObject,
+  parse: (name: string, json: Json, index: number) => T,
+): T[] {
+  return Object.keys(members).map((name, index) => {
+    try {
+      if (name.startsWith("_")) throw syntaxError('names beginning with "_" are reserved');
+      if (!isIdentifier(name)) throw syntaxError("the name must be an identifier");
+      return parse(name, members[name]!, index);
+    } catch (error) {
+      throw errorAt(`${what} ${quoted(name)}`, error);
+    }
+  });
+}
+
+function parseTable(name: string, json: Json, rootness: Rootness): TableSchema {
+  const table = objectWith(json, ["columns", "mutable", "maxRows", "isRoot", "indexes"], "a table");
+  const maxRows = Number(optional(table, "maxRows", "an integer") ?? Infinity);
+  if (maxRows < 1) throw syntaxError('"maxRows" must be at least 1');
+  optional(table, "isRoot", "a boolean");
+  const columns = parseEach("column", required(table, "columns", "an object"), (...column) => {
+    return parseColumn(...column, rootness);
+  });
+  if (columns.length === 0) throw syntaxError("a table must have at least one column");
+  const columnsByName = new Map(columns.map((column) => [column.name, column]));
+  return {
+    name,
+    columns,
+    columnsByName,
+    defaults: columns.map((column) => defaultDatum(column.type)),
+    isRoot: rootness.get(name)!,
+    mutable: optional(table, "mutable", "a boolean") ?? true,
+    maxRows,
+    indexes: optional(table, "indexes", "an array")
+      ?.map((index) => parseIndex({ name, columnsByName }, index)) ?? [],
+  };
+}
+
+function parseIndex(table: Columns, json: Json): Column[] {
+  const columns = parseColumnNames(table, json);
+  if (columns.length === 0) throw syntaxError("an index must have at least one column");
+  const ephemeral = columns.find((column) => column.ephemeral);
+  if (ephemeral) throw syntaxError(`ephemeral column ${ephemeral.name} may not be indexed`);
+  return columns;
+}
+
+function parseColumn(name: string, json: Json, index: number, rootness: Rootness): Column {
+  const column = objectWith(json, ["type", "mutable", "ephemeral"], "a column");
+  if (column.type === undefined) throw syntaxError('"type" is missing');
+  const type = parseColumnType(column.type);
+  let mutable = optional(column, "mutable", "a boolean") ?? true;
+  let ephemeral = optional(column, "ephemeral", "a boolean") ?? false;
+  for (const base of [type.key, type.value]) {
+    if (base?.refTable === undefined) continue;
+    if (!rootness.has(base.refTable)) {
+      const hint = didYouMean(base.refTable, rootness.keys());
+      throw syntaxError(`refers to undefined table ${quoted(base.refTable)}${hint}`);
+    }
+    // A weak reference must be able to go, and one that keeps a row alive must outlast a restart.
+    if (base.weak) mutable = true;
+    else if (!rootness.get(base.refTable)) ephemeral = false;
+  }
+  return { name, index, type, mutable, ephemeral };
+}
+
+/** The shortest form, as Open vSwitch gives it. */
+export function schemaToJson(schema: Schema): JsonObject {
+  const tables = [...schema.tables.values()];
+  const marksRoots = tables.some((table) => !table.isRoot);
+  return {
+    name: schema.name,
+    ...schema.version && { version: schema.version },
+    ...schema.cksum && { cksum: schema.cksum },
+    tables: Object.fromEntries(tables.map((table) => [table.name, tableToJson(table, marksRoots)])),
+  };
+}
+
+const texts = new WeakMap<Schema, Uint8Array>();
+
+/** `schemaToJson` as UTF-8, made once. */
+export function schemaText(schema: Schema): Uint8Array {
+  if (!texts.has(schema)) texts.set(schema, encodeUtf8(stringifyJson(schemaToJson(schema))));
+  return texts.get(schema)!;
+}
+
+function tableToJson(table: TableSchema, marksRoots: boolean): JsonObject {
+  const columns: JsonObject = {};
+  for (const { name, type, mutable, ephemeral } of table.columns) {
+    const column: JsonObject = columns[name] = { type: columnTypeToJson(type) };
+    if (!mutable) column.mutable = false;
+    if (ephemeral) column.ephemeral = true;
+  }
+  const indexes = table.indexes.map((index) => index.map((column) => column.name));
+  return {
+    columns,
+    ...!table.mutable && { mutable: false },
+    ...marksRoots && table.isRoot && { isRoot: true },
+    ...table.maxRows !== Infinity && { maxRows: table.maxRows },
+    ...indexes.length > 0 && { indexes },
+  };
+}

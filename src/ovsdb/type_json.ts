@@ -1,0 +1,112 @@
+/** Column types to and from their JSON form (RFC 7047, 3.2). @module */
+import { didYouMean } from "../base/text.ts";
+import { isObject, type Json, type JsonObject } from "../json/json.ts";
+import { atomsOf, datumOf } from "./datum.ts";
+import { datumToJson, parseDatum } from "./datum_json.ts";
+import { quoted, syntaxError } from "./error.ts";
+import { isInteger, objectWith, optional, required } from "./members.ts";
+import {
+  type AtomKind,
+  type BaseType,
+  type ColumnType,
+  isScalar,
+  setOf,
+  unconstrained,
+} from "./types.ts";
+
+/** The members that constrain each kind. */
+const CONSTRAINTS: Record<AtomKind, string[]> = {
+  integer: ["minInteger", "maxInteger"],
+  real: ["minReal", "maxReal"],
+  string: ["minLength", "maxLength"],
+  boolean: [],
+  uuid: ["refTable", "refType"],
+};
+const PLAIN_TYPES = new Map(
+  Object.keys(CONSTRAINTS).map((kind) => [kind, unconstrained(kind as AtomKind)]),
+);
+const MAX_COUNT = 2 ** 32 - 1;
+
+function plainType(kind: string): BaseType {
+  const base = PLAIN_TYPES.get(kind);
+  if (base !== undefined) return base;
+  throw syntaxError(`${quoted(kind)} is not an atomic type${didYouMean(kind, PLAIN_TYPES.keys())}`);
+}
+
+function parseBound(json: JsonObject, name: string, kind: AtomKind): number | bigint | undefined {
+  const bound = optional(json, name, kind === "real" ? "a number" : "an integer");
+  if (bound === undefined || kind === "integer") return bound;
+  if (kind === "string" && (bound < 0 || bound > MAX_COUNT)) {
+    throw syntaxError(`"${name}" must be from 0 to ${MAX_COUNT}`);
+  }
+  return Number(bound);
+}
+
+function parseBaseType(json: Json | undefined): BaseType {
+  if (typeof json === "string") return plainType(json);
+  if (!isObject(json)) throw syntaxError("a key or value type must be a string or an object");
+  const plain = plainType(required(json, "type", "a string")), { kind } = plain;
+  if (json.enum !== undefined) {
+    objectWith(json, ["type", "enum"], "a type with an enum");
+    return { ...plain, enum: atomsOf(parseDatum(setOf(plain, 1, Infinity), json.enum)) };
+  }
+  objectWith(json, ["type", "enum", ...CONSTRAINTS[kind]], `type ${kind}`);
+  if (kind === "boolean") return plain;
+  if (kind === "uuid") {
+    const refTable = optional(json, "refTable", "an identifier");
+    const refType = optional(json, "refType", "a string");
+    if (refType !== undefined && (!refTable || (refType !== "strong" && refType !== "weak"))) {
+      throw syntaxError('"refType" must be "strong" or "weak", beside a "refTable"');
+    }
+    return { ...plain, refTable, weak: refType === "weak" };
+  }
+  const [minName, maxName] = CONSTRAINTS[kind];
+  const min = parseBound(json, minName, kind), max = parseBound(json, maxName, kind);
+  if (min !== undefined && max !== undefined && min > max) {
+    throw syntaxError(`"${minName}" exceeds "${maxName}"`);
+  }
+  return { ...plain, min: kind === "string" && min === 0 ? undefined : min, max };
+}
+
+export function parseColumnType(json: Json | undefined): ColumnType {
+  if (typeof json === "string") return setOf(plainType(json), 1, 1);
+  const { key, value, min = 1, max = 1 } = objectWith(json, ["key", "value", "min", "max"], "type");
+  if (key === undefined) throw syntaxError('"key" is missing');
+  if (min !== 0 && min !== 1) throw syntaxError('"min" must be 0 or 1');
+  if (max !== "unlimited" && !(isInteger(max) && max >= 1 && max < MAX_COUNT)) {
+    throw syntaxError('"max" must be a positive integer or "unlimited"');
+  }
+  return {
+    key: parseBaseType(key),
+    value: value === undefined ? undefined : parseBaseType(value),
+    min,
+    max: max === "unlimited" ? Infinity : Number(max),
+  };
+}
+
+function baseTypeToJson(base: BaseType): Json {
+  const { kind, min, max, refTable } = base;
+  if (base.enum !== undefined) {
+    return { type: kind, enum: datumToJson(setOf(base, 1, Infinity), datumOf(base.enum)) };
+  }
+  if (refTable !== undefined) return { type: kind, refTable, ...base.weak && { refType: "weak" } };
+  if (min === undefined && max === undefined) return kind;
+  const [minName, maxName] = CONSTRAINTS[kind];
+  return {
+    type: kind,
+    ...min !== undefined && { [minName]: min },
+    ...max !== undefined && { [maxName]: max },
+  };
+}
+
+/** The shortest form, as Open vSwitch gives it. */
+export function columnTypeToJson(type: ColumnType): Json {
+  const key = baseTypeToJson(type.key);
+  if (typeof key === "string" && isScalar(type)) return key;
+  return {
+    key,
+    ...type.value && { value: baseTypeToJson(type.value) },
+    ...type.min !== 1 && { min: type.min },
+    ...type.max !== 1 && { max: type.max === Infinity ? "unlimited" : type.max },
+  };
+}
