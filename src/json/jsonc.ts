@@ -10,7 +10,7 @@ import {
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
-import { messageOf, UserError } from "../base/errors.ts";
+import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { exactNumber, type Json, type JsonObject, parseJson } from "./json.ts";
 
 /** Member names and array indexes, from the top of a file down to one value. */
@@ -34,6 +34,8 @@ const SYNTAX_ERRORS: Record<string, string> = {
   InvalidCharacter: "control character in a string; write a tab as \\t",
 };
 
+const TOO_DEEP = "arrays and objects nest too deeply";
+
 export function readJsoncFile(path: string): Json {
   return JsoncFile.read(path).parse();
 }
@@ -43,14 +45,17 @@ export class JsoncFile {
   constructor(readonly path: string, private readonly text: string) {}
 
   static read(path: string): JsoncFile {
+    let bytes: Uint8Array;
     try {
-      const decoder = new TextDecoder("utf-8", { fatal: true });
-      return new JsoncFile(path, decoder.decode(Deno.readFileSync(path)));
+      bytes = Deno.readFileSync(path);
     } catch (cause) {
-      const reason = cause instanceof TypeError
-        ? "not UTF-8 text; save it as UTF-8"
-        : messageOf(cause).replace(/ \(os error.*/s, "");
-      throw new UserError(`${path}: ${reason}`, 1, { cause });
+      throw new UserError(`${path}: ${reasonOf(cause)}`, 1, { cause });
+    }
+    try {
+      return new JsoncFile(path, new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    } catch {
+      const file = new JsoncFile(path, new TextDecoder().decode(bytes));
+      throw file.#errorAtOffset(file.text.indexOf("\ufffd"), "not UTF-8 text; save it as UTF-8");
     }
   }
 
@@ -68,16 +73,23 @@ export class JsoncFile {
   /** Also refuses a name given twice. Undefined if the file holds nothing but comments. */
   parseCarefully(): Json | undefined {
     const root = this.#tree();
-    return root && this.#valueOf(root);
+    try {
+      return root && this.#valueOf(root);
+    } catch (error) {
+      throw error instanceof RangeError ? this.#errorAtOffset(0, TOO_DEEP) : error;
+    }
   }
 
   /** An error at that value, or at the nearest one around it if it is absent. */
   errorAt(path: JsonPath, message: string): UserError {
-    const root = this.#tree()!;
-    const node = findNodeAtLocation(root, [...path]);
-    if (node === undefined) return this.errorAt(path.slice(0, -1), message);
-    const start = node.parent?.type === "property" ? node.parent : node;
-    return this.#errorAtOffset(start.offset, message);
+    let node = this.#tree();
+    for (const step of path) {
+      const child = node && findNodeAtLocation(node, [step]);
+      if (child === undefined) break;
+      node = child;
+    }
+    const start = node?.parent?.type === "property" ? node.parent : node;
+    return this.#errorAtOffset(start?.offset ?? 0, message);
   }
 
   #tree(): Node | undefined {
@@ -86,11 +98,13 @@ export class JsoncFile {
     try {
       root = parseTree(this.text, errors, { allowTrailingComma: true, allowEmptyContent: true });
     } catch {
-      throw this.#errorAtOffset(0, "arrays and objects nest too deeply");
+      throw this.#errorAtOffset(0, TOO_DEEP);
     }
     if (errors.length === 0) return root;
-    const code = printParseErrorCode(errors[0].error);
-    throw this.#errorAtOffset(errors[0].offset, SYNTAX_ERRORS[code] ?? code);
+    const [{ error, offset, length }] = errors;
+    const code = printParseErrorCode(error);
+    const slip = code === "InvalidSymbol" && describeSlip(this.text.slice(offset, offset + length));
+    throw this.#errorAtOffset(offset, slip || (SYNTAX_ERRORS[code] ?? code));
   }
 
   #valueOf(node: Node): Json {
@@ -115,6 +129,16 @@ export class JsoncFile {
     const lines = this.text.slice(0, offset).split(/\r\n|\r|\n/);
     return new UserError(`${this.path}:${lines.length}:${lines.at(-1)!.length + 1}: ${message}`);
   }
+}
+
+/** What people bring from other languages and from web pages. */
+function describeSlip(symbol: string): string | undefined {
+  if (symbol.startsWith("#")) return "comments start with //, not with #";
+  if (/^(true|false|null)$/i.test(symbol)) return `write ${symbol.toLowerCase()} in lower case`;
+  const invisible = /[\p{Z}\p{C}]/u.exec(symbol)?.[0].codePointAt(0);
+  if (invisible === undefined) return undefined;
+  const name = `U+${invisible.toString(16).toUpperCase().padStart(4, "0")}`;
+  return `invisible character ${name}; remove it or use a plain space`;
 }
 
 const LONG_INTEGER = /[1-9]\d{15,}(?=\s*[,\]}])/g;
