@@ -1,5 +1,5 @@
 /** The calling side of JSON-RPC 1.0 on a Unix socket. @module */
-import { messageOf, UserError } from "../base/errors.ts";
+import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { encodeUtf8 } from "../base/text.ts";
 import { Framer } from "../json/framer.ts";
 import { isObject, type Json, type JsonObject, stringifyJson } from "../json/json.ts";
@@ -29,20 +29,23 @@ interface PendingCall {
 
 const READ_BYTES = 64 * 1024;
 const REPLY_LIMITS = { messageBytes: 256 * 1024 * 1024, nesting: 1000 };
+const CONNECT_RETRY_MS = 20;
+const CONNECT_RETRIES = 1500;
 
-export async function openSocket(path: string): Promise<Deno.Conn> {
+export async function openSocket(path: string, retries = CONNECT_RETRIES): Promise<Deno.Conn> {
   try {
     return await Deno.connect({ transport: "unix", path });
   } catch (cause) {
+    // A busy server's backlog is full. A blocking connect, as C clients make, would wait too.
+    if (retries > 0 && messageOf(cause).includes("(os error 11)")) {
+      await new Promise((resolve) => setTimeout(resolve, CONNECT_RETRY_MS));
+      return openSocket(path, retries - 1);
+    }
     const absent = cause instanceof Deno.errors.NotFound ||
       cause instanceof Deno.errors.ConnectionRefused;
     const reason = `${reasonOf(cause)}${absent ? "; is the server running?" : ""}`;
     throw new ConnectionError(`cannot connect to ${path}: ${reason}`, 1, { cause });
   }
-}
-
-function reasonOf(error: unknown): string {
-  return messageOf(error).replace(/ \(os error.*/s, "");
 }
 
 export class Connection {

@@ -1,0 +1,40 @@
+import assert from "node:assert/strict";
+import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { OvsdbClient } from "../../src/client/client.ts";
+import { needs, OPENSYNC_SCHEMA, ROOT, testWith } from "../support/needs.ts";
+import { startOracle, tempFolder } from "../support/processes.ts";
+
+/** The tables as the real server spells them, so that equal types compare equal. */
+async function canonicalTables(schemaPath) {
+  using folder = tempFolder();
+  await using server = await startOracle(folder.path, schemaPath);
+  using client = await OvsdbClient.connect(server.socket);
+  return (await client.getSchema("Open_vSwitch")).tables;
+}
+
+Deno.test("the built-in schema can persist WAN settings, rules and tags", () => {
+  const persistent = Object.keys(BUILTIN_SCHEMA.tables)
+    .filter((name) => BUILTIN_SCHEMA.tables[name].columns.os_persist?.type === "boolean");
+  assert.deepEqual(persistent, ["WAN_Config", "Openflow_Config", "Openflow_Tag"]);
+});
+
+testWith(
+  [needs.shared(), needs.program("ovsdb-server")],
+  "the built-in tables agree with OpenSync's",
+  async () => {
+    const ours = await canonicalTables(`${ROOT}/schemas/builtin.schema.json`);
+    const theirs = await canonicalTables(OPENSYNC_SCHEMA);
+    for (const name of Object.keys(theirs).filter((name) => name.startsWith("Openflow_"))) {
+      assert(name in ours, name);
+    }
+    delete ours.Openflow_Config.columns.os_persist;
+    delete ours.Openflow_Tag.columns.os_persist;
+    delete theirs.Manager.maxRows; // The agent can have several controllers.
+    // The rest of this table belongs to ovs-vswitchd.
+    const { columns } = theirs.Open_vSwitch;
+    theirs.Open_vSwitch.columns = Object.fromEntries(
+      Object.keys(ours.Open_vSwitch.columns).map((name) => [name, columns[name]]),
+    );
+    for (const [name, table] of Object.entries(ours)) assert.deepEqual(table, theirs[name], name);
+  },
+);
