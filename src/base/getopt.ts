@@ -6,6 +6,8 @@ import { didYouMean } from "./text.ts";
 export interface OptionSpec {
   readonly short?: string;
   readonly takesValue?: boolean;
+  /** A value counts only where it is attached: `-voff` or `--verbose=off`. */
+  readonly mayTakeValue?: boolean;
 }
 
 export interface CommandLine<Name> {
@@ -38,8 +40,9 @@ export async function getopt<Name extends string>(
     tokens: true,
   });
   const refuse = (message: string) => new UserError(message, usageExitCode);
+  let finishedIndex = -1;
   const options = tokens.flatMap((token) => {
-    if (token.kind !== "option") return [];
+    if (token.kind !== "option" || token.index === finishedIndex) return [];
     const { rawName, value } = token;
     const [name, ...others] = rawName.startsWith("--")
       ? meanings(token.name)
@@ -50,6 +53,11 @@ export async function getopt<Name extends string>(
     }
     if (others.length > 0) {
       throw refuse(`${rawName} could be --${[name, ...others].join(" or --")}`);
+    }
+    if (specs[name].mayTakeValue) {
+      finishedIndex = token.index;
+      const arg = args[token.index], attached = arg.slice(arg.indexOf(rawName[1]) + 1);
+      return [{ name, value: rawName.startsWith("--") ? value ?? "" : attached }];
     }
     if ((value !== undefined) !== Boolean(specs[name].takesValue)) {
       throw refuse(`${rawName} ${value === undefined ? "needs a" : "takes no"} value`);
