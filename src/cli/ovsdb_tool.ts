@@ -1,0 +1,195 @@
+/** `ovsagent ovsdb-tool`: database files, with the arguments and output of Open vSwitch's tool. @module */
+import { kindOfFile } from "../agent/file_kind.ts";
+import { readSchemaFile } from "../agent/schema_file.ts";
+import { UserError } from "../base/errors.ts";
+import { getopt } from "../base/getopt.ts";
+import { print } from "../base/output.ts";
+import { didYouMean, printable } from "../base/text.ts";
+import { VERSION } from "../base/version.ts";
+import { JsoncFile } from "../json/jsonc.ts";
+import { type Schema, schemaToJson } from "../ovsdb/schema.ts";
+import * as files from "../ovsdb_tool/files.ts";
+import { showLog } from "../ovsdb_tool/show_log.ts";
+import { sortedJson } from "../ovsdb_tool/sorted_json.ts";
+import type { Invocation } from "./command.ts";
+
+interface Subcommand {
+  /** Operands in brackets are optional. */
+  readonly usage: string;
+  readonly summary: string;
+  /** Gives a line to print, or the answer to a test, or nothing. */
+  run(operands: string[], more: number): string | boolean | void;
+}
+
+function command(usage: string, summary: string, run: Subcommand["run"]): Subcommand {
+  return { usage, summary, run };
+}
+
+const COMMANDS = new Map<string, Subcommand>(Object.entries({
+  "create": command(
+    "[DB [SCHEMA]]",
+    "make an empty database",
+    ([db, schema]) => files.create(orDefault(db), schemaFile(schema)),
+  ),
+  "compact": command(
+    "[DB [DST]]",
+    "reduce the log to one snapshot",
+    ([db, to]) => rewrite(db, undefined, to),
+  ),
+  "convert": command(
+    "[DB [SCHEMA [DST]]]",
+    "move the rows to another schema",
+    ([db, schema, to]) => rewrite(db, schemaFile(schema), to),
+  ),
+  "needs-conversion": command(
+    "[DB [SCHEMA]]",
+    "print yes if the schemas differ, else no",
+    needsConversion,
+  ),
+  ...propertyCommands("db", "[DB]", (db) => files.schemaOfDatabase(orDefault(db))),
+  ...propertyCommands("schema", "[SCHEMA]", schemaFile),
+  "db-is-standalone": command("DB", "exit 0 if so, else 2", ([db]) => !isClustered(db)),
+  "db-is-clustered": command("DB", "exit 0 if so, else 2", ([db]) => isClustered(db)),
+  "compare-versions": command(
+    "A OP B",
+    "exit 0 if so, else 2; OP is < <= == != >= or >",
+    compareVersions,
+  ),
+  "query": command(
+    "[DB] TRANSACTION",
+    "run it, and discard its changes",
+    (operands) => runTransaction(files.query, operands),
+  ),
+  "transact": command(
+    "[DB] TRANSACTION",
+    "run it",
+    (operands) => runTransaction(files.transact, operands),
+  ),
+  "show-log": command(
+    "[DB]",
+    "list the records; -m adds rows, -mm columns",
+    ([db], more) => showLog(orDefault(db), more),
+  ),
+}));
+
+const CLUSTER_COMMANDS = /^(\w+-cluster|cluster-to-standalone|db-(cid|sid|local-address))$/;
+
+const OPTIONS = {
+  "more": { short: "m" },
+  "verbose": { short: "v", mayTakeValue: true },
+  "help": { short: "h" },
+  "version": { short: "V" },
+  "rbac-role": { takesValue: true },
+  "cid": { takesValue: true },
+  "election-timer": { takesValue: true },
+};
+
+function commandList(): string {
+  return [...COMMANDS]
+    .map(([name, { usage, summary }]) => `  ${`${name} ${usage}`.padEnd(32)}${summary}\n`).join("");
+}
+
+function help(): string {
+  return `Usage: ovsdb-tool [-m]... COMMAND [ARG...]
+
+Commands:
+${commandList()}
+DB defaults to conf.db in $OVS_DBDIR or /etc/openvswitch, and SCHEMA to vswitch.ovsschema in
+$OVS_PKGDATADIR or /usr/share/openvswitch. Without DST, the file is replaced in one step.
+Clustered databases are not supported.
+
+Examples:
+  ovsdb-tool create conf.db opensync.ovsschema
+  ovsdb-tool transact conf.db '["Open_vSwitch",{"op":"insert","table":"AWLAN_Node","row":{}}]'
+  ovsdb-tool -mm show-log /var/run/ovsagent/conf.db
+`;
+}
+
+export async function run({ args }: Invocation): Promise<number> {
+  const { options, operands: [name, ...operands] } = await getopt(args, OPTIONS, 1);
+  const count = (wanted: string) => options.filter(({ name }) => name === wanted).length;
+  if (count("help") > 0 || name === "help") print(help());
+  else if (count("version") > 0) print(`ovsdb-tool (ovsagent) ${VERSION}\n`);
+  else if (name === "list-commands") print(commandList());
+  else {
+    const subcommand = findCommand(name, operands.length);
+    const unsupported = ["rbac-role", "cid", "election-timer"].find(count);
+    if (unsupported) throw new UserError(`--${unsupported} is not supported`);
+    const outcome = subcommand.run(operands, count("more"));
+    if (outcome === false) return 2;
+    if (typeof outcome === "string") print(`${printable(outcome)}\n`);
+  }
+  return 0;
+}
+
+function findCommand(name: string | undefined, operandCount: number): Subcommand {
+  if (name === undefined) throw new UserError("missing command name; see --help");
+  if (CLUSTER_COMMANDS.test(name)) {
+    throw new UserError(
+      `${name}: clustered databases are not supported; use Open vSwitch's ovsdb-tool`,
+    );
+  }
+  const found = COMMANDS.get(name);
+  if (found === undefined) {
+    throw new UserError(
+      `unknown command "${name}"${didYouMean(name, COMMANDS.keys()) || "; see --help"}`,
+    );
+  }
+  const words = found.usage.split(" ");
+  const least = words.filter((word) => !word.startsWith("[")).length;
+  if (operandCount >= least && operandCount <= words.length) return found;
+  throw new UserError(`wrong number of arguments; usage: ${name} ${found.usage}`);
+}
+
+function orDefault(db: string | undefined): string {
+  const settings = Deno.env.get("OVS_SYSCONFDIR") || "/etc";
+  return db ?? `${Deno.env.get("OVS_DBDIR") || `${settings}/openvswitch`}/conf.db`;
+}
+
+function schemaFile(path: string | undefined): Schema {
+  const folder = Deno.env.get("OVS_PKGDATADIR") || "/usr/share/openvswitch";
+  return readSchemaFile(path ?? `${folder}/vswitch.ovsschema`);
+}
+
+function propertyCommands(
+  prefix: string,
+  usage: string,
+  read: (path: string | undefined) => Schema,
+) {
+  return Object.fromEntries((["name", "version", "cksum"] as const).map((property) => [
+    `${prefix}-${property}`,
+    command(usage, `print the schema's ${property}`, ([path]) => read(path)[property] ?? ""),
+  ]));
+}
+
+function rewrite(db: string | undefined, schema: Schema | undefined, to: string | undefined): void {
+  if (to === undefined) files.rewrite(orDefault(db), schema);
+  else files.rewriteTo(orDefault(db), schema, to);
+}
+
+function needsConversion([db, schema]: string[]): string {
+  const [old, wanted] = [files.schemaOfDatabase(orDefault(db)), schemaFile(schema)];
+  return sortedJson(schemaToJson(old)) === sortedJson(schemaToJson(wanted)) ? "no" : "yes";
+}
+
+function isClustered(db: string): boolean {
+  const kind = kindOfFile(db);
+  if (kind === "other") throw new UserError(`${db}: not an OVSDB database file`);
+  return kind === "clustered";
+}
+
+function compareVersions([a, operator, b]: string[]): boolean {
+  const [left, right] = [a, b].map((version) => {
+    if (/^\d+\.\d+\.\d+$/.test(version)) return version.split(".").map(Number);
+    throw new UserError(`"${version}" is not a version such as 1.2.3`);
+  });
+  if (!/^([<>]=?|[=!]=)$/.test(operator)) throw new UserError(`"${operator}" is not a comparison`);
+  const difference = left.map((part, i) => part - right[i]).find(Boolean) ?? 0;
+  if (operator === "!=") return difference !== 0;
+  return operator.includes(difference < 0 ? "<" : difference > 0 ? ">" : "=");
+}
+
+function runTransaction(runOn: typeof files.query, operands: string[]): string {
+  const request = new JsoncFile("TRANSACTION", operands.at(-1)!).parse();
+  return sortedJson(runOn(orDefault(operands.at(-2)), request));
+}

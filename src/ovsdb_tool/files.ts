@@ -1,0 +1,92 @@
+/** What ovsdb-tool does to database files. @module */
+import { UserError } from "../base/errors.ts";
+import { type Logger, silentLogger } from "../base/logger.ts";
+import { printError } from "../base/output.ts";
+import { printable } from "../base/text.ts";
+import type { Json } from "../json/json.ts";
+import { Database } from "../ovsdb/database.ts";
+import { DatabaseFile } from "../ovsdb/database_file.ts";
+import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
+import { describeFault, readSchemaRecord, replayFile, withLogReader } from "../ovsdb/log_replay.ts";
+import type { Schema } from "../ovsdb/schema.ts";
+
+const warn = (message: string) => printError(`ovsdb-tool: warning: ${printable(message)}\n`);
+const logger: Logger = { ...silentLogger, error: warn, warn };
+
+export function schemaOfDatabase(path: string): Schema {
+  return withLogReader(path, readSchemaRecord);
+}
+
+export function create(path: string, schema: Schema): void {
+  DatabaseFile.create(path, new Database(schema), { logger }).close();
+}
+
+/** Replaces the log with one snapshot, under `schema` if that is given. */
+export function rewrite(path: string, schema: Schema | undefined): void {
+  withOpenFile(path, (file) => file.convert(underSchema(path, file.database, schema)));
+}
+
+/** Like `rewrite`, but leaves `path` alone. So it may be in use, or damaged. */
+export function rewriteTo(path: string, schema: Schema | undefined, destination: string): void {
+  const target = followLinks(destination);
+  if (target === followLinks(path)) return rewrite(path, schema);
+  const { database, fault } = replayFile(path, logger);
+  if (fault) warn(describeFault(path, fault));
+  // The copy holds the same passwords, so it is no more readable than the original.
+  const options = { logger, replace: true, mode: Deno.statSync(path).mode! | 0o200 };
+  DatabaseFile.create(target, underSchema(path, database, schema), options).close();
+}
+
+/** Runs the transaction in memory only. */
+export function query(path: string, request: Json): Json {
+  const { database, fault } = replayUndamaged(path);
+  if (fault) warn(describeFault(path, fault));
+  return execute(database, request);
+}
+
+export function transact(path: string, request: Json): Json {
+  return withOpenFile(path, ({ database }) => execute(database, request));
+}
+
+function execute(database: Database, request: Json): Json {
+  if (Array.isArray(request) && request[0] === database.name) {
+    return database.transact(request.slice(1)) as Json;
+  }
+  return syntaxError(`expected an array that starts with "${database.name}"`).toJSON();
+}
+
+function underSchema(path: string, database: Database, schema: Schema | undefined): Database {
+  try {
+    return schema === undefined ? database : database.convertedTo(schema);
+  } catch (cause) {
+    if (!(cause instanceof OvsdbError)) throw cause;
+    throw new UserError(`${path} does not fit the new schema: ${cause.details}`, 1, { cause });
+  }
+}
+
+function withOpenFile<T>(path: string, use: (file: DatabaseFile) => T): T {
+  replayUndamaged(path); // A server must go on after damage, but here a person can decide.
+  const { file } = DatabaseFile.open(path, logger);
+  try {
+    return use(file);
+  } finally {
+    file.close();
+  }
+}
+
+function replayUndamaged(path: string) {
+  const replayed = replayFile(path), { fault } = replayed;
+  if (fault === undefined || fault.torn) return replayed;
+  throw new UserError(
+    `${path}: damaged at byte ${fault.offset}: ${fault.reason}; ` +
+      "`compact DB NEW` copies the records before that to a new file",
+  );
+}
+
+function followLinks(path: string): string {
+  try {
+    return Deno.realPathSync(path);
+  } catch {
+    return path; // It does not exist yet.
+  }
+}
