@@ -135,7 +135,8 @@ testWith([needs.program("ovsdb-tool")], "a database file that cannot seed says w
   assert.match(seed(path, text.replaceAll("\n", "\r\n")).error, /copy it as binary/);
   assert.match(seed(path, `\ufeff${text}`).error, /copy it as binary/);
   assert.match(seed(path, text.replace("JSON", "CLUSTER")).error, /clustered/);
-  const torn = seed(path, text.slice(0, -5));
+  assert.deepEqual(seed(path, `${text}\n \n`).rows, { ...ROWS, WAN_Config: 2 });
+  const torn = seed(path, text.slice(0, -1));
   assert.deepEqual(torn.rows, ROWS);
   assert.match(torn.warnings.join(), /the last record.* is incomplete/);
 });

@@ -38,6 +38,7 @@ Deno.test("JSONC errors give line, column and cause", () => {
     "[1] /* ": "f:1:5: this comment is never closed",
     '{\n# note\n"a": 1}': "f:2:1: comments start with //, not with #",
     '{\u00a0"a": 1}': "f:1:2: invisible character U+00A0; remove it or use a plain space",
+    "[NaN]": "f:1:2: JSON has no number NaN",
     '{"a": True}': "f:1:7: write true in lower case",
     ["[".repeat(100_000)]: "f:1:1: arrays and objects nest too deeply",
   };

@@ -21,6 +21,7 @@ export function brokenVariants(text) {
     "Latin-1": [Buffer.from(`\n// caf\xe9\n${text}`, "latin1"), /:2:7: not UTF-8 text/],
     "curly quotes": [text.replace(/"(\w+)"/, "“$1”"), /:\d+:\d+: .*straight double quotes/],
     "single quotes": [text.replace(/"(\w+)"/, "'$1'"), /:\d+:\d+: .*straight double quotes/],
+    "Markdown fence": ["```json\n" + text + "\n```", /:1:1: remove the Markdown fence/],
     "cut short": [text.trimEnd().slice(0, -1), /:\d+:\d+: expected "[\]}]"/],
     "pasted twice": [text + text, /:\d+:\d+: expected the end of the file/],
   };
