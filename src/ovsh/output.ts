@@ -1,6 +1,6 @@
 /** Prints selected rows in the format that was asked for. @module */
 import { messageOf, UserError } from "../base/errors.ts";
-import { print } from "../base/output.ts";
+import { print, writeAll } from "../base/output.ts";
 import { printable } from "../base/text.ts";
 import type { Json, JsonObject } from "../json/json.ts";
 import type { Style } from "./request.ts";
@@ -60,10 +60,10 @@ function spawnPrintf(args: string[]): void {
   let result: Deno.CommandOutput;
   try {
     const env = { PATH: Deno.env.get("PATH") ?? "/bin:/usr/bin" };
-    result = new Deno.Command("printf", { args, env, stdout: "inherit" }).outputSync();
+    result = new Deno.Command("printf", { args, env }).outputSync();
   } catch (cause) {
     throw new UserError(`-o cannot run printf: ${messageOf(cause)}`, 1, { cause });
   }
-  if (result.signal === "SIGPIPE") throw new Deno.errors.BrokenPipe();
+  writeAll(Deno.stdout, result.stdout);
   if (!result.success) throw new UserError(new TextDecoder().decode(result.stderr).trimEnd());
 }

@@ -17,7 +17,7 @@ export function friendlyText(value: Json, { unwrapUuids, shortenUuids }: Style):
   const show = (uuid: string) => shortenUuids ? `${uuid.slice(0, 4)}~${uuid.slice(-4)}` : uuid;
   if (typeof value === "string" && UUID.test(value)) return show(value);
   if (isUuid(value)) return show(value[1]);
-  const elements = elementsOf(value);
+  const elements = Array.isArray(value) && value[0] === "set" ? elementsOf(value) : [];
   if (elements.length === 0 || !elements.every(isUuid)) return rawText(value);
   return `[${elements.map(([, uuid]) => show(uuid)).join(",")}]`;
 }
