@@ -1,10 +1,11 @@
 /**
- * Where everything lies in the shared buffer. All positions are indexes of 32-bit words.
+ * Where everything lies in the shared memory. All positions are indexes of 32-bit words.
  *
  *     header | buckets: lock, length, node | pool: nodes | longest length ever, per bucket
  *     node:    next, key, value
  *
  * A bucket's lock and length sit beside its first node, so most searches miss the cache once.
+ * kernel.wat knows the offsets within a bucket and a node too.
  * @module
  */
 
@@ -55,8 +56,12 @@ export const KEY = 1;
 /** The all-ones link that ends a chain or the free list. */
 export const END = -1;
 
+/** WebAssembly's unit of memory. */
+const PAGE_WORDS = 16384;
+/** The kernel reads whole 8-byte chunks, which can end this far past the last node. */
+const OVERREAD_WORDS = 3;
 const MAX_FIELD_WORDS = 1024;
-/** 2 GiB, so that every index is a small integer to the JavaScript engine. */
+/** 2 GiB, so that no byte address is negative as a 32-bit integer. */
 const MAX_TOTAL_WORDS = 2 ** 29;
 
 export function checkInteger(name: string, value: number, least: number, most: number): void {
@@ -75,7 +80,7 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
   const bucketWords = HEAD + nodeWords;
   const poolStart = HEADER_WORDS + buckets * bucketWords;
   const longestStart = poolStart + poolNodes * nodeWords;
-  const totalWords = longestStart + buckets;
+  const totalWords = longestStart + buckets + OVERREAD_WORDS;
   if (totalWords > MAX_TOTAL_WORDS) {
     throw new RangeError(
       `EHASH of ${buckets} buckets and ${poolNodes} pool nodes needs ${totalWords * 4} bytes; ` +
@@ -86,6 +91,12 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
   return { ...geometry, nodeWords, bucketWords, poolStart, longestStart, totalWords };
 }
 
+/** Zeroed shared memory of a fixed size. Pages that are never touched cost nothing. */
+export function allocate(layout: Layout): WebAssembly.Memory {
+  const pages = Math.ceil(layout.totalWords / PAGE_WORDS);
+  return new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+}
+
 export function writeGeometry(words: Int32Array, geometry: Geometry): void {
   words[HEADER.keyWords] = geometry.keyWords;
   words[HEADER.valueWords] = geometry.valueWords;
@@ -94,13 +105,13 @@ export function writeGeometry(words: Int32Array, geometry: Geometry): void {
 }
 
 /** The layout of a table that its creator has finished. */
-export function readLayout(buffer: SharedArrayBuffer): Layout {
-  if (!(buffer instanceof SharedArrayBuffer)) {
-    throw new TypeError("EHASH attaches to a SharedArrayBuffer: pass the table's `buffer`");
+export function readLayout(memory: WebAssembly.Memory): Layout {
+  if (!(memory instanceof WebAssembly.Memory && memory.buffer instanceof SharedArrayBuffer)) {
+    throw new TypeError("EHASH attaches to a shared WebAssembly.Memory: pass the table's `memory`");
   }
-  const words = new Int32Array(buffer, 0, Math.floor(buffer.byteLength / 4));
-  if (words.length < HEADER_WORDS || Atomics.load(words, HEADER.ready) !== READY) {
-    throw new TypeError("the buffer holds no ready EHASH table of this version");
+  const words = new Int32Array(memory.buffer);
+  if (words.length === 0 || Atomics.load(words, HEADER.ready) !== READY) {
+    throw new TypeError("the memory holds no ready EHASH table of this version");
   }
   const layout = planLayout({
     keyWords: words[HEADER.keyWords],
@@ -108,10 +119,10 @@ export function readLayout(buffer: SharedArrayBuffer): Layout {
     buckets: words[HEADER.buckets],
     poolNodes: words[HEADER.poolNodes],
   });
-  if (layout.totalWords * 4 !== buffer.byteLength) {
+  if (layout.totalWords > words.length) {
     throw new TypeError(
       `the EHASH header describes ${layout.totalWords * 4} bytes, ` +
-        `but the buffer has ${buffer.byteLength}`,
+        `but the memory has ${words.byteLength}`,
     );
   }
   return layout;

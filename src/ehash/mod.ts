@@ -1,5 +1,5 @@
 /**
- * EHASH: a hash table of fixed-size keys and values in one SharedArrayBuffer, for use by several
+ * EHASH: a hash table of fixed-size keys and values in one shared memory, for use by several
  * threads at once. The manual is docs/ehash.md.
  *
  * ```ts
@@ -7,13 +7,13 @@
  * const key = Int32Array.of(10, 20), value = new Int32Array(1);
  * table.push(key, 0, Int32Array.of(7), 0);
  *
- * const shared = Ehash.attach(table.buffer); // In a Worker that was sent the buffer.
+ * const shared = Ehash.attach(table.memory); // In a Worker that was sent the memory.
  * if (shared.search(key, 0, value, 0) === Outcome.Found) console.log(value[0]);
  * ```
  * @module
  */
-export type { HashFunction, KeyEquals } from "./hash.ts";
 export type { Geometry } from "./layout.ts";
+export type { AttachOptions, CreateOptions, HashFunction, KeyEquals } from "./options.ts";
 export { EhashBusyError, Outcome } from "./outcome.ts";
 export type { Statistics } from "./statistics.ts";
-export { type AttachOptions, type CreateOptions, Ehash, type SweepPredicate } from "./table.ts";
+export { Ehash, type SweepPredicate } from "./table.ts";

@@ -22,11 +22,11 @@ export const Outcome = Object.freeze(
 
 export type Outcome = typeof Outcome[keyof typeof Outcome];
 
-/** Thrown by iteration, which has no outcome in which to say `Busy`. */
+/** Thrown by `entries` and `sweep`, which have no outcome in which to say `Busy`. */
 export class EhashBusyError extends Error {
   override readonly name = "EhashBusyError";
 
   constructor(bucket: number, waitMs: number) {
-    super(`EHASH bucket ${bucket} stayed locked for ${waitMs} ms`);
+    super(`EHASH waited ${waitMs} ms for a lock at bucket ${bucket}; its holder may have died`);
   }
 }

@@ -23,7 +23,7 @@ export function readStatistics(words: Int32Array, layout: Layout): Statistics {
     poolNodes,
     poolUsed: Atomics.load(words, HEADER.poolUsed),
     poolPeak: Atomics.load(words, HEADER.poolPeak),
-    bytes: words.byteLength,
+    bytes: layout.totalWords * 4,
     chainLengths: histogram(words, HEADER_WORDS + LENGTH, layout.bucketWords, buckets),
     longestChainLengths: histogram(words, layout.longestStart, 1, buckets),
   };

@@ -1,6 +1,8 @@
-/** One thread's handle on a shared table. All that changes lives in the buffer, none of it here. */
-import { expandSeed, type HashFunction, hashWords, type KeyEquals } from "./hash.ts";
+/** One thread's handle on a shared table. The table's state lives in its memory, none of it here. */
+import { copyWords, linkNode, nodeInTurn, POOL_BUSY, unlinkNode } from "./chain.ts";
+import { expandSeed, Kernel } from "./kernel.ts";
 import {
+  allocate,
   checkInteger,
   END,
   type Geometry,
@@ -16,155 +18,163 @@ import {
   writeGeometry,
 } from "./layout.ts";
 import { lockRead, lockWrite, unlockRead, unlockWrite } from "./locks.ts";
+import {
+  type AttachOptions,
+  checkOptions,
+  type CreateOptions,
+  DEFAULT_LOCK_WAIT_MS,
+  type HashFunction,
+  type KeyEquals,
+} from "./options.ts";
 import { EhashBusyError, Outcome } from "./outcome.ts";
-import { lockPool, returnNode, takeNode, threadFreeList, unlockPool } from "./pool.ts";
+import { threadFreeList } from "./pool.ts";
 import { readStatistics, type Statistics } from "./statistics.ts";
-
-/** What each thread chooses for itself. Functions cannot be shared, so each passes the same. */
-export interface AttachOptions {
-  /** The longest wait for one lock before the outcome is `Busy`. Default 100. */
-  readonly lockWaitMs?: number;
-  readonly hash?: HashFunction;
-  readonly equals?: KeyEquals;
-}
-
-export interface CreateOptions extends AttachOptions {
-  /** The size of a key, in 32-bit words. */
-  readonly keyWords: number;
-  /** The size of a value, in 32-bit words. 0 makes a set. */
-  readonly valueWords: number;
-  /** Rounded up to a power of two. */
-  readonly buckets: number;
-  /** Nodes for keys whose bucket is taken. Default: `buckets`, so that many keys always fit. */
-  readonly poolNodes?: number;
-  /** Default: random. */
-  readonly seed?: number;
-}
 
 /** Sees an entry in place, under its bucket's lock. It must not write there or use the table. */
 export type SweepPredicate = (words: Int32Array, keyOffset: number, valueOffset: number) => boolean;
 
-const DEFAULT_LOCK_WAIT_MS = 100;
-
-/** A hash table of fixed-size keys and values that any number of threads use at once. */
+/**
+ * A hash table of fixed-size keys and values that any number of threads use at once. Keys and
+ * values are passed as an array and the index of their first word. Each operation on a key is
+ * atomic, and none allocates.
+ */
 export class Ehash {
-  readonly buffer: SharedArrayBuffer;
+  /** The whole table. Send it to a Worker, which calls `Ehash.attach`. */
+  readonly memory: WebAssembly.Memory;
   readonly geometry: Geometry;
   readonly #words: Int32Array;
   readonly #layout: Layout;
-  readonly #secrets: Int32Array;
+  readonly #kernel: Kernel;
   readonly #waitMs: number;
   readonly #hash?: HashFunction;
   readonly #equals?: KeyEquals;
-  #turn = 0;
+  #evictions = 0;
 
+  /** Allocates an empty table, which never grows. Throws RangeError for an impossible size. */
   static create(options: CreateOptions): Ehash {
     const layout = planLayout({ ...options, poolNodes: options.poolNodes ?? options.buckets });
-    const buffer = new SharedArrayBuffer(layout.totalWords * 4);
-    const words = new Int32Array(buffer);
+    const memory = allocate(layout);
+    const words = new Int32Array(memory.buffer);
     writeGeometry(words, layout);
     threadFreeList(words, layout);
     words[HEADER.seed] = options.seed ?? crypto.getRandomValues(new Int32Array(1))[0];
-    const table = new Ehash(buffer, layout, options);
+    const table = new Ehash(memory, layout, options);
+    words[HEADER.hashCheck] = table.#hashCheck();
+    words[HEADER.customEquals] = options.equals ? 1 : 0;
     Atomics.store(words, HEADER.ready, READY);
     return table;
   }
 
-  static attach(buffer: SharedArrayBuffer, options: AttachOptions = {}): Ehash {
-    return new Ehash(buffer, readLayout(buffer), options);
+  /** Throws TypeError if the memory is no table, or if `hash` or `equals` is not the creator's. */
+  static attach(memory: WebAssembly.Memory, options: AttachOptions = {}): Ehash {
+    const table = new Ehash(memory, readLayout(memory), options);
+    if (table.#words[HEADER.hashCheck] !== table.#hashCheck()) {
+      throw new TypeError("this EHASH table was created with another `hash`");
+    }
+    if (table.#words[HEADER.customEquals] !== (options.equals ? 1 : 0)) {
+      throw new TypeError("this EHASH table was created with another `equals`");
+    }
+    return table;
   }
 
-  private constructor(buffer: SharedArrayBuffer, layout: Layout, options: AttachOptions) {
+  private constructor(memory: WebAssembly.Memory, layout: Layout, options: AttachOptions) {
+    checkOptions(options);
     const { keyWords, valueWords, buckets, poolNodes } = layout;
-    this.buffer = buffer;
+    this.memory = memory;
     this.geometry = { keyWords, valueWords, buckets, poolNodes };
-    this.#words = new Int32Array(buffer);
+    this.#words = new Int32Array(memory.buffer);
     this.#layout = layout;
-    this.#secrets = expandSeed(this.#words[HEADER.seed], keyWords);
+    this.#kernel = new Kernel(memory, layout, this.#words[HEADER.seed]);
     this.#waitMs = options.lockWaitMs ?? DEFAULT_LOCK_WAIT_MS;
     this.#hash = options.hash;
     this.#equals = options.equals;
   }
 
+  /** The number of entries. */
   get size(): number {
     return Atomics.load(this.#words, HEADER.count);
   }
 
-  /** Copies the key's value to `value`: `Found`, `Missing` or `Busy`. */
+  /** `Found`, with the key's value copied to `value`; or `Missing` or `Busy`, with it untouched. */
   search(key: Int32Array, keyOffset: number, value: Int32Array, valueOffset: number): Outcome {
-    const words = this.#words, { keyWords, valueWords } = this.#layout;
-    const bucket = this.#bucketOf(key, keyOffset);
-    if (words[bucket + LENGTH] === 0) return Outcome.Missing;
-    if (!lockRead(words, bucket, this.#waitMs)) return Outcome.Busy;
-    try {
-      const node = this.#find(bucket, key, keyOffset);
-      if (node === END) return Outcome.Missing;
-      copy(words, node + KEY + keyWords, value, valueOffset, valueWords);
-      return Outcome.Found;
-    } finally {
-      unlockRead(words, bucket);
+    checkRoom("value", value, valueOffset, this.#layout.valueWords);
+    checkRoom("key", key, keyOffset, this.#layout.keyWords);
+    if (this.#hash === undefined) {
+      const outcome = this.#kernel.search(key, keyOffset, value, valueOffset);
+      if (outcome !== Outcome.Busy) return outcome;
     }
+    return this.#searchAndWait(key, keyOffset, value, valueOffset, this.#waitMs);
   }
 
-  /** Searches `count` packed keys, and gives the number found. */
+  /**
+   * Searches the first `count` keys, packed one after another, and gives the number found. Key N
+   * gets `outcomes[N]` and the Nth value. After one `Busy`, the batch waits for no other lock.
+   */
   searchBatch(keys: Int32Array, values: Int32Array, outcomes: Uint8Array, count: number): number {
     const { keyWords, valueWords } = this.#layout;
-    let found = 0;
+    checkInteger("batch count", count, 0, outcomes.length);
+    checkRoom("batch of keys", keys, 0, count * keyWords);
+    checkRoom("batch of values", values, 0, count * valueWords);
+    if (this.#hash === undefined) this.#kernel.searchBatch(keys, values, outcomes, count);
+    else outcomes.fill(Outcome.Busy, 0, count);
+    let found = 0, waitMs = this.#waitMs;
     for (let index = 0; index < count; index++) {
-      outcomes[index] = this.search(keys, index * keyWords, values, index * valueWords);
+      if (outcomes[index] === Outcome.Busy) {
+        const keyAt = index * keyWords, valueAt = index * valueWords;
+        outcomes[index] = this.#searchAndWait(keys, keyAt, values, valueAt, waitMs);
+        if (outcomes[index] === Outcome.Busy) waitMs = 0;
+      }
       if (outcomes[index] === Outcome.Found) found++;
     }
     return found;
   }
 
-  /** `Inserted`, `Replaced`, `Full` or `Busy`. */
+  /** Inserts or overwrites: `Inserted`, `Replaced`, `Full` or `Busy`. */
   push(key: Int32Array, keyOffset: number, value: Int32Array, valueOffset: number): Outcome {
     return this.#push(key, keyOffset, value, valueOffset, false);
   }
 
-  /** Like `push`, but `Evicted` where that is `Full`. */
+  /** For caches: where `push` is `Full`, the key takes the place of another and it is `Evicted`. */
   pushOrEvict(key: Int32Array, keyOffset: number, value: Int32Array, valueOffset: number): Outcome {
     return this.#push(key, keyOffset, value, valueOffset, true);
   }
 
-  /** `Pulled`, `Missing` or `Busy`. */
+  /** Deletes: `Pulled`, `Missing` or `Busy`. */
   pull(key: Int32Array, keyOffset: number): Outcome {
+    checkRoom("key", key, keyOffset, this.#layout.keyWords);
     const words = this.#words, bucket = this.#bucketOf(key, keyOffset);
     if (!lockWrite(words, bucket, this.#waitMs)) return Outcome.Busy;
     try {
       const node = this.#find(bucket, key, keyOffset);
       if (node === END) return Outcome.Missing;
-      return this.#remove(bucket, node) ? Outcome.Pulled : Outcome.Busy;
+      const pulled = unlinkNode(words, this.#layout, bucket, node, this.#waitMs);
+      return pulled ? Outcome.Pulled : Outcome.Busy;
     } finally {
       unlockWrite(words, bucket);
     }
   }
 
-  /** Pulls what `shouldPull` picks from `count` buckets. Gives the next cursor, 0 at the end. */
+  /**
+   * Pulls what `shouldPull` picks from `count` buckets, starting at `cursor`. Gives the next
+   * cursor, which is 0 after the last bucket. Throws EhashBusyError if a lock is not had in time.
+   */
   sweep(cursor: number, count: number, shouldPull: SweepPredicate): number {
-    const words = this.#words, { buckets, bucketWords, keyWords } = this.#layout;
+    const words = this.#words, { buckets, bucketWords } = this.#layout;
     checkInteger("sweep cursor", cursor, 0, buckets - 1);
+    checkInteger("sweep count", count, 1, Number.MAX_SAFE_INTEGER);
     const end = Math.min(cursor + count, buckets);
-    while (cursor < end) {
-      const bucket = HEADER_WORDS + cursor++ * bucketWords;
+    for (let index = cursor; index < end; index++) {
+      const bucket = HEADER_WORDS + index * bucketWords;
       if (words[bucket + LENGTH] === 0) continue;
-      if (!lockWrite(words, bucket, this.#waitMs)) break;
-      try {
-        let node = bucket + HEAD;
-        for (let left = words[bucket + LENGTH]; left > 0; left--) {
-          const next = words[node];
-          const pulled = shouldPull(words, node + KEY, node + KEY + keyWords) &&
-            this.#remove(bucket, node);
-          if (!pulled || node !== bucket + HEAD) node = next;
-        }
-      } finally {
-        unlockWrite(words, bucket);
-      }
+      if (!this.#sweepBucket(bucket, shouldPull)) throw new EhashBusyError(index, this.#waitMs);
     }
-    return cursor % buckets;
+    return end % buckets;
   }
 
-  /** Copies of every entry, a bucket at a time. */
+  /**
+   * Copies of the entries, taken a bucket at a time, with no lock held between steps. An entry that
+   * is there throughout comes exactly once. Throws EhashBusyError if a lock is not had in time.
+   */
   *entries(): Generator<[key: Int32Array, value: Int32Array]> {
     const words = this.#words, { buckets, bucketWords, keyWords, nodeWords } = this.#layout;
     for (let index = 0; index < buckets; index++) {
@@ -181,24 +191,53 @@ export class Ehash {
     }
   }
 
+  /** Takes no lock, so the figures agree with one another only while nobody writes. */
   statistics(): Statistics {
     return readStatistics(this.#words, this.#layout);
   }
 
-  #bucketOf(key: Int32Array, offset: number): number {
-    const { keyWords, buckets, bucketWords } = this.#layout;
-    const hash = this.#hash
-      ? this.#hash(key, offset, this.#words[HEADER.seed])
-      : hashWords(key, offset, keyWords, this.#secrets);
-    return HEADER_WORDS + (hash & (buckets - 1)) * bucketWords;
+  #hashOf(key: Int32Array, offset: number): number {
+    if (this.#hash === undefined) return this.#kernel.hash(key, offset);
+    return this.#hash(key, offset, this.#words[HEADER.seed]) | 0;
   }
 
+  #hashCheck(): number {
+    return this.#hashOf(expandSeed(1, this.#layout.keyWords), 0);
+  }
+
+  #bucketOf(key: Int32Array, offset: number): number {
+    const { buckets, bucketWords } = this.#layout;
+    return HEADER_WORDS + (this.#hashOf(key, offset) & (buckets - 1)) * bucketWords;
+  }
+
+  /** What the kernel cannot do: wait for a writer, or call the caller's functions. */
+  #searchAndWait(
+    key: Int32Array,
+    keyOffset: number,
+    value: Int32Array,
+    valueOffset: number,
+    waitMs: number,
+  ): Outcome {
+    const words = this.#words, { keyWords, valueWords } = this.#layout;
+    const bucket = this.#bucketOf(key, keyOffset);
+    if (!lockRead(words, bucket, waitMs)) return Outcome.Busy;
+    try {
+      const node = this.#find(bucket, key, keyOffset);
+      if (node === END) return Outcome.Missing;
+      copyWords(words, node + KEY + keyWords, value, valueOffset, valueWords);
+      return Outcome.Found;
+    } finally {
+      unlockRead(words, bucket);
+    }
+  }
+
+  /** With the bucket locked. Gives the key's node, or END. */
   #find(bucket: number, key: Int32Array, offset: number): number {
-    const words = this.#words, { keyWords } = this.#layout;
+    const words = this.#words, { keyWords } = this.#layout, equals = this.#equals;
     if (words[bucket + LENGTH] === 0) return END;
     for (let node = bucket + HEAD; node !== END; node = words[node]) {
-      if (this.#equals) {
-        if (this.#equals(key, offset, words, node + KEY)) return node;
+      if (equals !== undefined) {
+        if (equals(key, offset, words, node + KEY)) return node;
         continue;
       }
       let index = 0;
@@ -209,66 +248,59 @@ export class Ehash {
   }
 
   #push(key: Int32Array, keyAt: number, value: Int32Array, valueAt: number, evict: boolean) {
-    const words = this.#words, layout = this.#layout, bucket = this.#bucketOf(key, keyAt);
+    const words = this.#words, layout = this.#layout, { keyWords, valueWords } = layout;
+    checkRoom("key", key, keyAt, keyWords);
+    checkRoom("value", value, valueAt, valueWords);
+    const bucket = this.#bucketOf(key, keyAt);
     if (!lockWrite(words, bucket, this.#waitMs)) return Outcome.Busy;
     try {
       let outcome: Outcome = Outcome.Replaced;
       let node = this.#find(bucket, key, keyAt);
       if (node === END) {
-        const length = words[bucket + LENGTH], head = bucket + HEAD;
-        if (length === 0) words[node = head] = END;
-        else {
-          if (!lockPool(words, this.#waitMs)) return Outcome.Busy;
-          node = takeNode(words);
-          unlockPool(words);
-          if (node !== END) {
-            words[node] = words[head];
-            words[head] = node;
-          }
-        }
+        node = linkNode(words, layout, bucket, this.#waitMs);
+        if (node === POOL_BUSY) return Outcome.Busy;
+        if (node === END && !evict) return Outcome.Full;
+        outcome = node === END ? Outcome.Evicted : Outcome.Inserted;
         if (node === END) {
-          if (!evict) return Outcome.Full;
-          node = head;
-          this.#turn = (this.#turn + 1) & 0xffffff;
-          for (let skip = this.#turn % length; skip > 0; skip--) node = words[node];
-          outcome = Outcome.Evicted;
-        } else {
-          words[bucket + LENGTH] = length + 1;
-          const longest = layout.longestStart + (bucket - HEADER_WORDS) / layout.bucketWords;
-          if (words[longest] <= length) words[longest] = length + 1;
-          Atomics.add(words, HEADER.count, 1);
-          outcome = Outcome.Inserted;
+          this.#evictions = (this.#evictions + 1) & 0xffffff;
+          node = nodeInTurn(words, bucket, this.#evictions);
         }
-        copy(key, keyAt, words, node + KEY, layout.keyWords);
+        copyWords(key, keyAt, words, node + KEY, keyWords);
       }
-      copy(value, valueAt, words, node + KEY + layout.keyWords, layout.valueWords);
+      copyWords(value, valueAt, words, node + KEY + keyWords, valueWords);
       return outcome;
     } finally {
       unlockWrite(words, bucket);
     }
   }
 
-  #remove(bucket: number, node: number): boolean {
-    const words = this.#words, head = bucket + HEAD;
-    if (words[head] !== END) {
-      if (!lockPool(words, this.#waitMs)) return false;
-      if (node === head) {
-        node = words[head];
-        copy(words, node, words, head, this.#layout.nodeWords);
-      } else {
-        let previous = head;
-        while (words[previous] !== node) previous = words[previous];
-        words[previous] = words[node];
+  /** False if a lock was not had in time. */
+  #sweepBucket(bucket: number, shouldPull: SweepPredicate): boolean {
+    const words = this.#words, layout = this.#layout, head = bucket + HEAD;
+    if (!lockWrite(words, bucket, this.#waitMs)) return false;
+    try {
+      for (let node = head, left = words[bucket + LENGTH]; left > 0; left--) {
+        const next = words[node];
+        const pull = shouldPull(words, node + KEY, node + KEY + layout.keyWords);
+        if (pull && !unlinkNode(words, layout, bucket, node, this.#waitMs)) return false;
+        if (!pull || node !== head) node = next; // A pulled head now holds its successor.
       }
-      returnNode(words, node);
-      unlockPool(words);
+      return true;
+    } finally {
+      unlockWrite(words, bucket);
     }
-    words[bucket + LENGTH]--;
-    Atomics.sub(words, HEADER.count, 1);
-    return true;
   }
 }
 
-function copy(from: Int32Array, fromAt: number, to: Int32Array, toAt: number, count: number): void {
-  for (let index = 0; index < count; index++) to[toAt + index] = from[fromAt + index];
+/** Typed arrays read `undefined` and drop writes out of range, which would corrupt in silence. */
+function checkRoom(name: string, array: Int32Array, offset: number, count: number): void {
+  if (offset >>> 0 !== offset || !(offset + count <= array.length)) {
+    throw noRoom(name, array, offset, count);
+  }
+}
+
+function noRoom(name: string, array: Int32Array, offset: number, count: number): RangeError {
+  return new RangeError(
+    `an EHASH ${name} needs ${count} words from index ${offset}, in an array of ${array.length}`,
+  );
 }

@@ -1,0 +1,75 @@
+/** Changes to one bucket's chain and its statistics. The caller holds the bucket's write lock. */
+import { END, HEAD, HEADER, HEADER_WORDS, type Layout, LENGTH } from "./layout.ts";
+import { lockPool, returnNode, takeNode, unlockPool } from "./pool.ts";
+
+/** In place of a node: the pool stayed locked. */
+export const POOL_BUSY = -2;
+
+/** Gives a new node of the chain for the caller to fill, END if there is no room, or POOL_BUSY. */
+export function linkNode(
+  words: Int32Array,
+  layout: Layout,
+  bucket: number,
+  waitMs: number,
+): number {
+  const head = bucket + HEAD, length = words[bucket + LENGTH];
+  let node = head;
+  if (length === 0) words[head] = END;
+  else {
+    // A full cache is pushed to all the time, and its writers need not queue to learn that.
+    if (words[HEADER.freeHead] === END) return END;
+    if (!lockPool(words, waitMs)) return POOL_BUSY;
+    node = takeNode(words);
+    unlockPool(words);
+    if (node === END) return END;
+    words[node] = words[head];
+    words[head] = node;
+  }
+  words[bucket + LENGTH] = length + 1;
+  const longest = layout.longestStart + (bucket - HEADER_WORDS) / layout.bucketWords;
+  if (words[longest] <= length) words[longest] = length + 1;
+  Atomics.add(words, HEADER.count, 1);
+  return node;
+}
+
+/** A head is replaced by its successor. False, with nothing changed, if the pool stayed locked. */
+export function unlinkNode(
+  words: Int32Array,
+  layout: Layout,
+  bucket: number,
+  node: number,
+  waitMs: number,
+): boolean {
+  const head = bucket + HEAD;
+  if (words[head] !== END) {
+    let previous = head;
+    const freed = node === head ? words[head] : node;
+    while (words[previous] !== freed) previous = words[previous];
+    if (!lockPool(words, waitMs)) return false;
+    if (node === head) copyWords(words, freed, words, head, layout.nodeWords);
+    else words[previous] = words[freed];
+    returnNode(words, freed);
+    unlockPool(words);
+  }
+  words[bucket + LENGTH]--;
+  Atomics.sub(words, HEADER.count, 1);
+  return true;
+}
+
+/** The node that `turn` comes to when counting round a chain that is not empty. */
+export function nodeInTurn(words: Int32Array, bucket: number, turn: number): number {
+  let node = bucket + HEAD;
+  for (let skip = turn % words[bucket + LENGTH]; skip > 0; skip--) node = words[node];
+  return node;
+}
+
+/** Unlike `set` with `subarray`, this allocates nothing. */
+export function copyWords(
+  from: Int32Array,
+  fromOffset: number,
+  to: Int32Array,
+  toOffset: number,
+  count: number,
+): void {
+  for (let index = 0; index < count; index++) to[toOffset + index] = from[fromOffset + index];
+}
