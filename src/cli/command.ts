@@ -37,3 +37,9 @@ export async function parseOptions<const T extends ParseArgsOptionsConfig>(
     throw new UserError(message, USAGE_EXIT_CODE, { cause });
   }
 }
+
+/** For a command that takes only options. */
+export function refuseArguments(positionals: string[]): void {
+  if (positionals.length === 0) return;
+  throw new UserError(`unexpected argument "${positionals[0]}"; see --help`, USAGE_EXIT_CODE);
+}

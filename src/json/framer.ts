@@ -4,6 +4,7 @@
  * is refused before it is parsed.
  * @module
  */
+import { type Bytes, freeBytes } from "../base/bytes.ts";
 import { type Json, parseJson } from "./json.ts";
 
 export interface FramerLimits {
@@ -14,7 +15,11 @@ export interface FramerLimits {
 }
 
 /** The stream is not JSON, or is past a limit. Nothing after it can be trusted. */
-export class FramingError extends Error {}
+export class FramingError extends Error {
+  constructor(message: string, readonly pastLimit = false) {
+    super(message);
+  }
+}
 
 const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE = 0x7d;
@@ -24,7 +29,7 @@ const decoder = new TextDecoder("utf-8", { fatal: true });
 export class Framer {
   #bytes: Uint8Array = NOTHING;
   /** Whether `#bytes` is still the caller's chunk. */
-  #borrowed = false;
+  #borrowed = true;
   #start = 0;
   #scanned = 0;
   #end = 0;
@@ -47,15 +52,14 @@ export class Framer {
    */
   push(chunk: Uint8Array): void {
     if (this.pendingBytes === 0) {
-      this.#bytes = chunk;
-      this.#borrowed = true;
+      this.#use(chunk, true);
       this.#start = this.#scanned = 0;
       this.#end = chunk.length;
       return;
     }
     if (this.#borrowed || this.#end + chunk.length > this.#bytes.length) {
       const needed = this.pendingBytes + chunk.length;
-      this.#moveTo(Math.max(needed, Math.min(2 * needed, this.limits.messageBytes)));
+      this.#moveTo(2 * needed);
     }
     this.#bytes.set(chunk, this.#end);
     this.#end += chunk.length;
@@ -63,8 +67,14 @@ export class Framer {
 
   /** Copies what is still unread out of the caller's chunk. */
   keep(): void {
-    if (this.pendingBytes === 0) this.#bytes = NOTHING;
+    if (this.pendingBytes === 0) this.#use(NOTHING, true);
     else if (this.#borrowed) this.#moveTo(this.pendingBytes);
+  }
+
+  /** Drops what is unread. */
+  discard(): void {
+    this.#start = this.#scanned = this.#end = 0;
+    this.keep();
   }
 
   /** The next whole message, or undefined until more bytes come. Throws a FramingError. */
@@ -73,10 +83,16 @@ export class Framer {
     const size = Math.min(this.#scanned, this.#end) - this.#start;
     const { messageBytes, messageValues = Infinity } = this.limits;
     if (size > messageBytes) {
-      throw new FramingError(`message is larger than ${messageBytes} bytes (limits.messageBytes)`);
+      throw new FramingError(
+        `message is larger than ${messageBytes} bytes (limits.messageBytes)`,
+        true,
+      );
     }
     if (this.#values > messageValues) {
-      throw new FramingError(`message has over ${messageValues} values (limits.messageValues)`);
+      throw new FramingError(
+        `message has over ${messageValues} values (limits.messageValues)`,
+        true,
+      );
     }
     if (!complete) {
       this.keep();
@@ -96,11 +112,16 @@ export class Framer {
     }
   }
 
+  #use(bytes: Uint8Array, borrowed: boolean): void {
+    if (!this.#borrowed) freeBytes(this.#bytes as Bytes);
+    this.#bytes = bytes;
+    this.#borrowed = borrowed;
+  }
+
   #moveTo(capacity: number): void {
     const bytes = new Uint8Array(capacity);
     bytes.set(this.#bytes.subarray(this.#start, this.#end));
-    this.#bytes = bytes;
-    this.#borrowed = false;
+    this.#use(bytes, false);
     this.#scanned -= this.#start;
     this.#end -= this.#start;
     this.#start = 0;
@@ -119,7 +140,10 @@ export class Framer {
       } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
         values++;
         if (++depth > this.limits.nesting) {
-          throw new FramingError(`message nests deeper than ${depth - 1} levels (limits.nesting)`);
+          throw new FramingError(
+            `message nests deeper than ${depth - 1} levels (limits.nesting)`,
+            true,
+          );
         }
       } else if (depth === 0) {
         if (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09) {

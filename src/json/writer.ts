@@ -38,6 +38,14 @@ export class JsonWriter {
     return this.#bytes.subarray(start, this.length);
   }
 
+  /** Hands over what was written, without a copy, and starts again. */
+  take(): Bytes {
+    const taken = this.view();
+    this.#bytes = new Uint8Array(FIRST_CAPACITY);
+    this.reset();
+    return taken;
+  }
+
   toString(): string {
     return decoder.decode(this.view());
   }

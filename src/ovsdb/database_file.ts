@@ -4,7 +4,8 @@
  * @module
  */
 import { reasonOf, UserError } from "../base/errors.ts";
-import { tryLockFile } from "../base/lock_file.ts";
+import { tryLockFile } from "../base/file_lock.ts";
+import { exists } from "../base/files.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import { writeAll } from "../base/output.ts";
 import { JsonWriter } from "../json/writer.ts";
@@ -27,23 +28,17 @@ export interface CreateOptions {
   readonly mode?: number;
 }
 
+export class FileInUse extends UserError {}
+
 /** Locks `path` as Open vSwitch does, so that neither uses a file that the other has open. */
 function lock(path: string): () => void {
-  const unlock = tryLockFile(path.replace(/[^/]*$/, (name) => `.${name}.~lock~`));
-  if (unlock === undefined) throw new UserError(`${path} is in use by another program`);
+  const unlock = tryLockFile(path.replace(/[^/]*$/, (name) => `.${name}.~lock~`), "create");
+  if (unlock === undefined) throw new FileInUse(`${path} is in use by another program`);
   return unlock;
 }
 
 function ioError(what: string, cause: unknown): OvsdbError {
   return new OvsdbError("I/O error", `${what}: ${reasonOf(cause)}`, { cause });
-}
-
-function exists(path: string): boolean {
-  try {
-    return Boolean(Deno.lstatSync(path));
-  } catch {
-    return false;
-  }
 }
 
 export class DatabaseFile implements CommitLog {
@@ -251,7 +246,7 @@ export class DatabaseFile implements CommitLog {
 }
 
 /** Copies a damaged file aside, beside any earlier such copies, and gives the copy's path. */
-export function keepCopy(path: string): string {
+function keepCopy(path: string): string {
   const bytes = Deno.readFileSync(path);
   for (let n = 1;; n++) {
     const copy = `${path}.damaged${n === 1 ? "" : `.${n}`}`;

@@ -14,13 +14,13 @@ import type { Table } from "./table.ts";
 /** The client's side of a monitor. */
 export interface Subscriber {
   /** It has not taken what it was sent. It calls `catchUp` when it has. */
-  readonly stalled: boolean;
+  isStalled(): boolean;
   /** `updates` is valid only during the call. */
   send(updates: Uint8Array): void;
   /** An update cannot be sent because of its size, so the client can no longer be kept in step. */
   overflowed(): void;
-  /** The monitor's `heldBytes` has grown. */
-  heldMore(): void;
+  /** The monitor's `heldBytes` has changed by this much. */
+  heldMore(bytes: number): void;
 }
 
 interface View {
@@ -93,7 +93,7 @@ export class Monitors {
   #tell(view: View, changes: readonly RowChange[]): void {
     let updates: Updates | undefined;
     for (const monitor of view.monitors) {
-      if (monitor.isBehind || monitor.subscriber.stalled) monitor.merge(changes);
+      if (monitor.isBehind || monitor.subscriber.isStalled()) monitor.merge(changes);
       else {
         updates ??= render(this.#out, view.format, this.maxUpdateBytes, (writer) => {
           for (const { table, before, after } of changes) {
@@ -159,6 +159,7 @@ export class Monitor {
   }
 
   merge(changes: readonly RowChange[]): void {
+    const heldBefore = this.#unsentBytes;
     for (const { table, uuid, before, after } of changes) {
       const request = this.view.requests.get(table);
       if (request === undefined) continue;
@@ -174,7 +175,7 @@ export class Monitor {
         this.#unsentBytes -= MERGED_ROW_BYTES;
       }
     }
-    this.subscriber.heldMore();
+    this.subscriber.heldMore(this.#unsentBytes - heldBefore);
   }
 
   /** Sends the merged changes as one update. */

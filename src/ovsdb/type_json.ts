@@ -1,6 +1,6 @@
 /** Column types to and from their JSON form (RFC 7047, 3.2). @module */
 import { didYouMean } from "../base/text.ts";
-import { isObject, type Json, type JsonObject } from "../json/json.ts";
+import { INT64_MAX, INT64_MIN, isObject, type Json, type JsonObject } from "../json/json.ts";
 import { atomsOf, datumOf } from "./datum.ts";
 import { datumToJson, parseDatum } from "./datum_json.ts";
 import { quoted, syntaxError } from "./error.ts";
@@ -26,6 +26,12 @@ const PLAIN_TYPES = new Map(
   Object.keys(CONSTRAINTS).map((kind) => [kind, unconstrained(kind as AtomKind)]),
 );
 const MAX_COUNT = 2 ** 32 - 1;
+/** A bound at the end of its range is no bound. */
+const FULL_RANGES = {
+  integer: [INT64_MIN, INT64_MAX],
+  real: [-Number.MAX_VALUE, Number.MAX_VALUE],
+  string: [0, MAX_COUNT],
+};
 
 function plainType(kind: string): BaseType {
   const base = PLAIN_TYPES.get(kind);
@@ -65,7 +71,12 @@ function parseBaseType(json: Json | undefined): BaseType {
   if (min !== undefined && max !== undefined && min > max) {
     throw syntaxError(`"${minName}" exceeds "${maxName}"`);
   }
-  return { ...plain, min: kind === "string" && min === 0 ? undefined : min, max };
+  const [lowest, highest] = FULL_RANGES[kind];
+  return {
+    ...plain,
+    min: min === lowest ? undefined : min,
+    max: max === highest ? undefined : max,
+  };
 }
 
 export function parseColumnType(json: Json | undefined): ColumnType {

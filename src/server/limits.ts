@@ -7,6 +7,8 @@ export interface Limits {
   readonly messageValues: number;
   /** Arrays and objects inside one another. */
   readonly nesting: number;
+  /** The work of one request: about one step for each row or element that it looks at. */
+  readonly requestSteps: number;
   /** Open connections. */
   readonly connections: number;
   readonly monitorsPerClient: number;
@@ -26,6 +28,7 @@ export const DEFAULT_LIMITS: Limits = {
   messageBytes: 4 * MIB,
   messageValues: 250_000,
   nesting: 64,
+  requestSteps: 5_000_000,
   connections: 512,
   monitorsPerClient: 256,
   waitsPerClient: 64,

@@ -1,0 +1,54 @@
+/** What `ovsagent status` shows. @module */
+import { printable } from "../base/text.ts";
+import type { Json } from "../json/json.ts";
+import type { ServerCounts } from "../server/server.ts";
+import { renderRemotesStatus } from "../server/remotes/status_text.ts";
+
+export interface AgentStatus {
+  readonly healthy: boolean;
+  readonly version: string;
+  readonly pid: number;
+  readonly uptimeSeconds: number;
+  readonly socket: string;
+  readonly clients: ServerCounts;
+  readonly database: {
+    readonly name: string;
+    readonly schemaVersion: string | undefined;
+    readonly rows: number;
+    /** Empty tables are left out. */
+    readonly rowsByTable: Record<string, number>;
+    /** The rows' estimated memory, and `limits.databaseBytes`. */
+    readonly bytes: number;
+    readonly maxBytes: number;
+    readonly logBytes: number;
+  };
+  readonly persistence?: Json;
+  /** Absent without a bridge. */
+  readonly flows?: Json;
+  readonly remotes?: Json;
+}
+
+function kibibytes(bytes: number): string {
+  return `${Math.ceil(bytes / 1024)} KiB`;
+}
+
+export function renderStatus(status: AgentStatus): string {
+  const { clients, database } = status;
+  const sections: Record<string, string[]> = {
+    agent: [`running ${status.version}, pid ${status.pid}, up ${status.uptimeSeconds} s`],
+    socket: [status.socket],
+    clients: [
+      `${clients.sessions} connected, ${clients.monitors} monitors, ` +
+      `${clients.waits} waits, ${clients.locks} locks`,
+    ],
+    database: [
+      `${database.name} ${database.schemaVersion ?? ""}`.trim() + `: ${database.rows} rows, ` +
+      `${kibibytes(database.bytes)} of ${kibibytes(database.maxBytes)}, ` +
+      `log ${kibibytes(database.logBytes)}`,
+    ],
+    remotes: renderRemotesStatus(status.remotes!),
+  };
+  return Object.entries(sections).flatMap(([name, lines]) =>
+    lines.map((line, i) => `${(i === 0 ? name : "").padEnd(12)} ${printable(line)}\n`)
+  ).join("");
+}

@@ -1,0 +1,49 @@
+/**
+ * Locks that never wait. Each belongs to its own descriptor, so it also excludes a second user within
+ * this process, and is not lost when another descriptor of the file is closed.
+ * @module
+ */
+import { UserError } from "./errors.ts";
+import { describeErrno, errno, openLibc } from "./libc.ts";
+import { encodeUtf8 } from "./text.ts";
+
+export type Unlock = () => void;
+
+const libc = openLibc({
+  open: { parameters: ["buffer", "i32", "u32"], result: "i32" },
+  fcntl: { parameters: ["i32", "i32", "buffer"], result: "i32" },
+  flock: { parameters: ["i32", "i32"], result: "i32" },
+  close: { parameters: ["i32"], result: "i32" },
+});
+const O_RDONLY = 0, O_RDWR = 2, O_CREAT = 0o100, O_CLOEXEC = 0o2000000;
+const F_OFD_SETLK = 37, F_RDLCK = 0, F_WRLCK = 1, STRUCT_FLOCK_BYTES = 32;
+const LOCK_EX = 2, LOCK_NB = 4;
+const ENOENT = 2, EAGAIN = 11;
+
+function tryLock(path: string, flags: number, lock: (fd: number) => number): Unlock | undefined {
+  const fd = libc.open(encodeUtf8(`${path}\0`), flags | O_CLOEXEC, 0o600);
+  if (fd >= 0 && lock(fd) === 0) return () => void libc.close(fd);
+  const code = errno();
+  if (fd >= 0) libc.close(fd);
+  if (code === EAGAIN || (code === ENOENT && !(flags & O_CREAT))) return undefined;
+  throw new UserError(`cannot lock ${path}: ${describeErrno(code)}`);
+}
+
+/**
+ * A whole-file `fcntl` lock, the kind that OpenSync and Open vSwitch take. Gives undefined if the
+ * file is taken, or is absent and not to be created.
+ */
+export function tryLockFile(
+  path: string,
+  how: "shared" | "exclusive" | "create",
+): Unlock | undefined {
+  const wholeFile = new Uint8Array(STRUCT_FLOCK_BYTES);
+  wholeFile[0] = how === "shared" ? F_RDLCK : F_WRLCK;
+  const flags = { shared: O_RDONLY, exclusive: O_RDWR, create: O_RDWR | O_CREAT }[how];
+  return tryLock(path, flags, (fd) => libc.fcntl(fd, F_OFD_SETLK, wholeFile));
+}
+
+/** Writes nothing, so it also suits a folder on flash. */
+export function tryLockFolder(path: string): Unlock | undefined {
+  return tryLock(path, O_RDONLY, (fd) => libc.flock(fd, LOCK_EX | LOCK_NB));
+}

@@ -1,0 +1,152 @@
+/** What the sessions of one server share: databases, locks, the memory budget, and work to finish. @module */
+import type { Logger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
+import type { Database } from "../ovsdb/database.ts";
+import { OvsdbError, quoted, syntaxError } from "../ovsdb/error.ts";
+import type { Monitors } from "../ovsdb/monitors.ts";
+import { didYouMean } from "../base/text.ts";
+import type { Limits } from "./limits.ts";
+import type { LockQueues } from "./locks.ts";
+import { overLimit } from "./peer.ts";
+
+/** A transaction that is to be tried again. */
+export interface Retry {
+  run(): void;
+}
+
+export interface ServedDatabase {
+  readonly database: Database;
+  readonly monitors: Monitors;
+  /** The blocked transactions, by the names of the tables that they use. */
+  readonly blocked: Map<string, Set<Retry>>;
+}
+
+export interface Member {
+  /** The memory that it makes the server hold, and how much of that the hub has counted. */
+  readonly heldBytes: number;
+  countedBytes: number;
+  /** Whether it is on the hub's list to be flushed. */
+  flushPlanned: boolean;
+  flush(): void;
+  drop(error: OvsdbError): void;
+}
+
+/** How long one client, or the retries together, may run before others get their turn. */
+export const TURN_MS = 4;
+
+export class Hub<M extends Member = Member> {
+  readonly id = crypto.randomUUID();
+  readonly served = new Map<string, ServedDatabase>();
+  readonly members = new Set<M>();
+  readonly lockQueues: LockQueues = new Map();
+  #toFlush: Member[] = [];
+  readonly #woken = new Set<Retry>();
+  #bufferedBytes = 0;
+  #inTurn = false;
+  #settlePlanned = false;
+
+  constructor(
+    readonly limits: Limits,
+    readonly logger: Logger,
+    /** Whether the server itself keeps `os_persist` rows on flash. */
+    readonly persists: boolean,
+    private readonly onActivity?: () => void,
+  ) {}
+
+  find(name: Json | undefined): ServedDatabase {
+    if (typeof name !== "string") {
+      throw syntaxError("the first parameter must be a database's name");
+    }
+    const served = this.served.get(name);
+    if (served !== undefined) return served;
+    const details = `no database named ${quoted(name)}${didYouMean(name, this.served.keys())}`;
+    throw new OvsdbError("unknown database", details);
+  }
+
+  planFlush(member: Member): void {
+    if (member.flushPlanned) return;
+    member.flushPlanned = true;
+    this.#toFlush.push(member);
+    this.#planSettle();
+  }
+
+  wake(retry: Retry): void {
+    this.#woken.add(retry);
+    this.#planSettle();
+  }
+
+  forget(retry: Retry): void {
+    this.#woken.delete(retry);
+  }
+
+  /** Gives the time at which the turn should end. */
+  beginTurn(): number {
+    this.#inTurn = true;
+    return performance.now() + TURN_MS;
+  }
+
+  /** Runs after each request, so that a `wait` sees every state of the database. */
+  runWoken(deadline: number): void {
+    if (this.#woken.size === 0) return;
+    for (const retry of this.#woken) {
+      this.#woken.delete(retry);
+      retry.run();
+      if (performance.now() > deadline) return;
+    }
+  }
+
+  endTurn(): void {
+    // Flushing can drop a session, which can pass on its locks, which lengthens the list.
+    for (const member of this.#toFlush) {
+      member.flushPlanned = false;
+      member.flush();
+    }
+    this.#toFlush = [];
+    this.#inTurn = false;
+    this.onActivity?.();
+    if (this.#woken.size > 0 && !this.#settlePlanned) {
+      this.#settlePlanned = true;
+      setTimeout(this.#settle, 0);
+    }
+  }
+
+  /** Counts what `member` holds now. Past the budget, those that hold the most are dropped. */
+  account(member: Member): void {
+    this.#recount(member);
+    while (this.#bufferedBytes > this.limits.bufferBytes) {
+      let largest = member;
+      for (const other of this.members) {
+        this.#recount(other);
+        if (other.countedBytes > largest.countedBytes) largest = other;
+      }
+      if (this.#bufferedBytes <= this.limits.bufferBytes) return;
+      largest.drop(
+        overLimit(this.limits, "bufferBytes", "bytes held for all clients, most for this"),
+      );
+    }
+  }
+
+  leave(member: M): void {
+    this.members.delete(member);
+    this.#recount(member);
+  }
+
+  #recount(member: Member): void {
+    const bytes = Math.ceil(member.heldBytes);
+    this.#bufferedBytes += bytes - member.countedBytes;
+    member.countedBytes = bytes;
+  }
+
+  /** For what happens outside a client's turn, such as a timer or the agent's own commit. */
+  #planSettle(): void {
+    if (this.#inTurn || this.#settlePlanned) return;
+    this.#settlePlanned = true;
+    queueMicrotask(this.#settle);
+  }
+
+  readonly #settle = (): void => {
+    this.#settlePlanned = false;
+    this.runWoken(this.beginTurn());
+    this.endTurn();
+  };
+}

@@ -1,0 +1,81 @@
+/** Named locks, shared by every database of a server (RFC 7047, 4.1.8). @module */
+import { syntaxError } from "../ovsdb/error.ts";
+import type { Limits } from "./limits.ts";
+import { overLimit, type Peer } from "./peer.ts";
+
+interface Claim {
+  readonly peer: Peer;
+  readonly stole: boolean;
+}
+
+/** By lock name, the owner and then those that wait. */
+export type LockQueues = Map<string, Claim[]>;
+
+export interface LockStatus {
+  readonly held: string[];
+  readonly waiting: string[];
+  /** Stolen from a client that had itself stolen it, and so does not get it back. */
+  readonly lost: string[];
+}
+
+const CLAIM_BYTES = 200;
+
+/** One session's claims. */
+export class Locks {
+  heldBytes = 0;
+  readonly #claims = new Map<string, Claim>();
+
+  constructor(
+    private readonly peer: Peer,
+    private readonly queues: LockQueues,
+    private readonly limits: Limits,
+  ) {}
+
+  owns(name: string): boolean {
+    return this.queues.get(name)?.[0].peer === this.peer;
+  }
+
+  /** Gives whether the lock is now held. */
+  claim(name: string, steal: boolean): boolean {
+    if (this.#claims.has(name)) {
+      throw syntaxError('must issue "unlock" before a new "lock" or "steal"');
+    }
+    if (this.#claims.size >= this.limits.locksPerClient) {
+      throw overLimit(this.limits, "locksPerClient", "locks");
+    }
+    const claim = { peer: this.peer, stole: steal }, queue = this.queues.get(name) ?? [];
+    this.#claims.set(name, claim);
+    this.heldBytes += CLAIM_BYTES + name.length;
+    this.queues.set(name, queue);
+    if (!steal) return queue.push(claim) === 1;
+    const victim = queue[0];
+    queue.splice(0, victim?.stole ? 1 : 0, claim);
+    victim?.peer.notify("stolen", [name]);
+    return true;
+  }
+
+  release(name: string): void {
+    const claim = this.#claims.get(name);
+    if (claim === undefined) throw syntaxError('"unlock" without "lock" or "steal"');
+    this.#claims.delete(name);
+    this.heldBytes -= CLAIM_BYTES + name.length;
+    const queue = this.queues.get(name) ?? [], place = queue.indexOf(claim);
+    if (place < 0) return;
+    queue.splice(place, 1);
+    if (queue.length === 0) this.queues.delete(name);
+    else if (place === 0) queue[0].peer.notify("locked", [name]);
+  }
+
+  releaseAll(): void {
+    for (const name of this.#claims.keys()) this.release(name);
+  }
+
+  status(): LockStatus {
+    const status: LockStatus = { held: [], waiting: [], lost: [] };
+    for (const [name, claim] of this.#claims) {
+      const place = this.queues.get(name)?.indexOf(claim) ?? -1;
+      status[place === 0 ? "held" : place > 0 ? "waiting" : "lost"].push(name);
+    }
+    return status;
+  }
+}

@@ -1,0 +1,85 @@
+/** The JSON-RPC methods: those of RFC 7047, Open vSwitch's extensions, and `ovsagent_info`. @module */
+import { VERSION } from "../base/version.ts";
+import type { Json } from "../json/json.ts";
+import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
+import { isIdentifier } from "../ovsdb/members.ts";
+import { schemaText } from "../ovsdb/schema.ts";
+import type { Hub } from "./hub.ts";
+import type { Locks } from "./locks.ts";
+import { type Peer, PlainRpcError } from "./peer.ts";
+import type { Subscriptions, UpdateMethod } from "./subscriptions.ts";
+import type { Transactions } from "./transactions.ts";
+
+export interface Client extends Peer {
+  readonly hub: Hub;
+  readonly locks: Locks;
+  readonly transactions: Transactions;
+  readonly subscriptions: Subscriptions;
+  /** It copes with databases that come, go or change schema, and need not be disconnected. */
+  changeAware: boolean;
+}
+
+/** Gives the result, or undefined if it answers by itself, now or later. */
+type Method = (client: Client, params: Json[], id: Json) => Json | undefined;
+
+function lockName(client: Client, params: Json[]): string {
+  if (client.readOnly) {
+    throw new PlainRpcError("lock and unlock methods not allowed, DB server is read only.");
+  }
+  if (params.length === 1 && isIdentifier(params[0])) return params[0];
+  throw syntaxError("expected one parameter, a lock's name, which is an identifier");
+}
+
+function monitor(updateMethod: UpdateMethod): Method {
+  return (client, params, id) => void client.subscriptions.start(id, params, updateMethod);
+}
+
+export const METHODS: ReadonlyMap<string, Method> = new Map(Object.entries<Method>({
+  transact(client, params, id) {
+    client.transactions.start(id, client.hub.find(params[0]), params.slice(1));
+    return undefined;
+  },
+  echo: (_, params) => params,
+  list_dbs: ({ hub }) => [...hub.served.keys()],
+  get_server_id: ({ hub }) => hub.id,
+  ovsagent_info: ({ hub }) => ({ version: VERSION, persists: hub.persists }),
+  get_schema(client, params, id) {
+    const { database } = client.hub.find(params[0]), out = client.beginResult(id);
+    out.append(schemaText(database.schema));
+    client.sendResult(out);
+    return undefined;
+  },
+  convert(client, params) {
+    const { database } = client.hub.find(params[0]);
+    if (client.readOnly || database.name.startsWith("_")) {
+      throw new OvsdbError("not allowed", "conversion is not allowed when read-only");
+    }
+    if (params.length !== 2) throw syntaxError("expected two parameters: a name and a schema");
+    database.convert(params[1]);
+    return {};
+  },
+  set_db_change_aware(client, params) {
+    if (params.length !== 1 || typeof params[0] !== "boolean") {
+      throw syntaxError("expected one parameter, true or false");
+    }
+    client.changeAware = params[0];
+    return {};
+  },
+  monitor: monitor("update"),
+  monitor_cond: monitor("update2"),
+  monitor_cond_since: monitor("update3"),
+  monitor_cond_change(client, params) {
+    client.subscriptions.changeConditions(params);
+    return {};
+  },
+  monitor_cancel(client, params) {
+    client.subscriptions.cancel(params);
+    return {};
+  },
+  lock: (client, params) => ({ locked: client.locks.claim(lockName(client, params), false) }),
+  steal: (client, params) => ({ locked: client.locks.claim(lockName(client, params), true) }),
+  unlock(client, params) {
+    client.locks.release(lockName(client, params));
+    return {};
+  },
+}));

@@ -1,0 +1,134 @@
+/** An OVSDB server, apart from its sockets: it serves databases on the streams that it is given. @module */
+import { UserError } from "../base/errors.ts";
+import { type Logger, silentLogger } from "../base/logger.ts";
+import type { Database } from "../ovsdb/database.ts";
+import { Monitors } from "../ovsdb/monitors.ts";
+import { Hub, type ServedDatabase } from "./hub.ts";
+import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
+import type { LockStatus } from "./locks.ts";
+import { overLimit } from "./peer.ts";
+import { createServerDatabase, describeDatabase } from "./server_database.ts";
+import { Session } from "./session.ts";
+import type { Stream, StreamHandler } from "./stream.ts";
+
+export interface ServerOptions {
+  readonly limits?: Limits;
+  readonly logger?: Logger;
+  /** Tells `psm` that this server keeps `os_persist` rows on flash by itself. */
+  readonly persists?: boolean;
+  /** Called after each spell of work. */
+  readonly onActivity?: () => void;
+}
+
+export interface Connection extends StreamHandler {
+  readonly locks: { status(): LockStatus };
+}
+
+export interface ServerCounts {
+  readonly sessions: number;
+  readonly monitors: number;
+  readonly waits: number;
+  readonly locks: number;
+  readonly bufferedBytes: number;
+}
+
+export class Server {
+  readonly #hub: Hub<Session>;
+  readonly #databases = new Map<string, Database>();
+  readonly #stopObserving = new Map<string, () => void>();
+  readonly #own = createServerDatabase();
+
+  constructor(options: ServerOptions = {}) {
+    const { limits = DEFAULT_LIMITS, logger = silentLogger, persists = false } = options;
+    this.#hub = new Hub(limits, logger, persists, options.onActivity);
+    this.#serve(this.#own);
+  }
+
+  /** By name, `_Server` included. */
+  get databases(): ReadonlyMap<string, Database> {
+    return this.#databases;
+  }
+
+  /** Also applies `limits.databaseBytes` to it. Clients that are not change-aware are disconnected. */
+  addDatabase(database: Database): void {
+    const { name } = database;
+    if (name.startsWith("_")) throw new UserError(`database name ${name} is reserved`);
+    if (this.#databases.has(name)) throw new UserError(`database ${name} is served already`);
+    database.maxBytes = this.#hub.limits.databaseBytes;
+    this.#announce(this.#serve(database));
+  }
+
+  removeDatabase(name: string): void {
+    if (name.startsWith("_")) throw new UserError(`cannot remove reserved database ${name}`);
+    const served = this.#hub.find(name);
+    this.#stopObserving.get(name)!();
+    for (const map of [this.#stopObserving, this.#databases, this.#hub.served]) map.delete(name);
+    this.#announce(served);
+    describeDatabase(this.#own, name);
+  }
+
+  accept(stream: Stream, { readOnly = false }: { readOnly?: boolean } = {}): Connection {
+    const hub = this.#hub, session = new Session(stream, hub, readOnly);
+    if (hub.members.size < hub.limits.connections) hub.members.add(session);
+    else queueMicrotask(() => session.drop(overLimit(hub.limits, "connections", "connections")));
+    return hub.members.has(session) ? session : refused(session);
+  }
+
+  /** Ends every session at once. */
+  disconnectAll(): void {
+    for (const session of this.#hub.members) {
+      session.flush();
+      session.close();
+    }
+  }
+
+  counts(): ServerCounts {
+    const sessions = [...this.#hub.members];
+    const sum = (count: (session: Session) => number) => sessions.reduce((n, s) => n + count(s), 0);
+    return {
+      sessions: sessions.length,
+      monitors: sum((session) => session.subscriptions.count),
+      waits: sum((session) => session.transactions.count),
+      locks: this.#hub.lockQueues.size,
+      bufferedBytes: Math.ceil(sum((session) => session.heldBytes)),
+    };
+  }
+
+  #serve(database: Database): ServedDatabase {
+    const hub = this.#hub, { name } = database;
+    const monitors = new Monitors(hub.limits.outputBytes);
+    const served: ServedDatabase = { database, monitors, blocked: new Map() };
+    const stop = database.observe({
+      committed(changeSet) {
+        monitors.publish(changeSet);
+        if (served.blocked.size === 0) return;
+        for (const table of new Set(changeSet.changes.map((change) => change.table))) {
+          for (const retry of served.blocked.get(table.name) ?? []) hub.wake(retry);
+        }
+      },
+      converted: () => {
+        this.#announce(served);
+        describeDatabase(this.#own, name, database);
+      },
+    });
+    this.#stopObserving.set(name, stop);
+    this.#databases.set(name, database);
+    hub.served.set(name, served);
+    describeDatabase(this.#own, name, database);
+    return served;
+  }
+
+  /** A database came, went or changed its schema. Only by reconnecting do older clients notice. */
+  #announce(served: ServedDatabase): void {
+    for (const session of this.#hub.members) {
+      if (!session.changeAware) session.closeWhenSent();
+      session.subscriptions.cancelAllOn(served);
+      session.transactions.cancelAllOn(served);
+    }
+  }
+}
+
+/** Ignores what the peer sends in the moment before it is told why it is refused. */
+function refused({ locks }: Session): Connection {
+  return { locks, onData() {}, onDrain() {}, onEnd() {}, onClose() {} };
+}

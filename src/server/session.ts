@@ -1,0 +1,267 @@
+/**
+ * One client's connection. It takes requests in order, for a turn at a time, and takes none while the
+ * client is not reading its replies: so a slow or greedy client costs only itself.
+ * @module
+ */
+import { messageOf } from "../base/errors.ts";
+import { Framer, FramingError } from "../json/framer.ts";
+import { isObject, type Json } from "../json/json.ts";
+import { JsonWriter, OutputLimitError } from "../json/writer.ts";
+import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
+import { outputTooLarge } from "../ovsdb/execute.ts";
+import type { Hub, Member } from "./hub.ts";
+import { Locks } from "./locks.ts";
+import { type Client, METHODS } from "./methods.ts";
+import { LARGE_BYTES, Outbox, type SharedText } from "./outbox.ts";
+import { PlainRpcError } from "./peer.ts";
+import type { Stream, StreamHandler } from "./stream.ts";
+import { Subscriptions } from "./subscriptions.ts";
+import { Transactions } from "./transactions.ts";
+
+/** A result is written here first, because the updates that it causes must be sent before it. */
+const result = new JsonWriter();
+const sharedUpdates = new WeakMap<Uint8Array, SharedText>();
+
+export class Session implements StreamHandler, Client, Member {
+  readonly locks: Locks;
+  readonly transactions: Transactions;
+  readonly subscriptions: Subscriptions;
+  changeAware = false;
+  countedBytes = 0;
+  flushPlanned = false;
+  readonly #framer: Framer;
+  readonly #outbox: Outbox;
+  /** Ended: the peer sends no more. Closing: only what is in the outbox is left to do. */
+  #state: "open" | "ended" | "closing" | "closed" = "open";
+  #nextTurn: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(readonly stream: Stream, readonly hub: Hub, readonly readOnly: boolean) {
+    this.#framer = new Framer(hub.limits);
+    this.#outbox = new Outbox(stream);
+    this.locks = new Locks(this, hub.lockQueues, hub.limits);
+    this.transactions = new Transactions(this, hub, this.locks);
+    this.subscriptions = new Subscriptions(this, hub);
+  }
+
+  get backlogged(): boolean {
+    return this.#outbox.backlogged;
+  }
+
+  get heldBytes(): number {
+    if (this.#state === "closed") return 0;
+    return this.#framer.pendingBytes + this.#outbox.heldBytes + this.locks.heldBytes +
+      this.transactions.heldBytes + this.subscriptions.heldBytes;
+  }
+
+  onData(chunk: Uint8Array): void {
+    if (this.#state !== "open") return;
+    this.#framer.push(chunk);
+    this.#takeTurn();
+  }
+
+  onDrain(): void {
+    this.#outbox.flush();
+    this.#takeTurn();
+  }
+
+  onEnd(): void {
+    if (this.#state === "open") this.#state = "ended";
+    this.#takeTurn();
+  }
+
+  onClose(): void {
+    this.close();
+  }
+
+  resume(): void {
+    if (this.#state === "closed") return;
+    this.#nextTurn ??= setTimeout(() => {
+      this.#nextTurn = undefined;
+      this.#takeTurn();
+    }, 0);
+  }
+
+  beginResult(id: Json): JsonWriter {
+    result.reset();
+    result.ascii('{"id":');
+    result.json(id);
+    result.ascii(',"result":');
+    return result;
+  }
+
+  sendResult(out: JsonWriter): void {
+    out.limitTo(Infinity);
+    out.ascii(',"error":null}');
+    if (!this.#prepareToSend()) return;
+    if (out.length < LARGE_BYTES) this.#outbox.writer.append(out.view());
+    else this.#outbox.addShared({ bytes: out.take(), holders: 0 });
+    this.#sent();
+  }
+
+  sendError(id: Json, error: Json): void {
+    this.#sendMessage({ id, result: null, error });
+  }
+
+  notify(method: string, params: Json[]): void {
+    this.#sendMessage({ id: null, method, params });
+  }
+
+  sendUpdate(opening: Uint8Array, updates: Uint8Array): void {
+    if (this.#state === "closed") return;
+    const outbox = this.#outbox;
+    outbox.writer.append(opening);
+    if (updates.length < LARGE_BYTES) outbox.writer.append(updates);
+    else {
+      // It has no holder left, and is gone, if the monitors before this one took it all at once.
+      let text = sharedUpdates.get(updates);
+      if (!text?.holders) sharedUpdates.set(updates, text = { bytes: updates.slice(), holders: 0 });
+      outbox.addShared(text);
+    }
+    outbox.writer.ascii("]}");
+    this.#sent();
+  }
+
+  account(): void {
+    this.hub.account(this);
+  }
+
+  flush(): void {
+    if (this.#state === "closed") return;
+    this.#flushOutbox();
+    if (this.#state === "closing" && !this.backlogged) this.close();
+    else this.account();
+  }
+
+  drop(error: OvsdbError): void {
+    if (this.#state === "closed") return;
+    this.hub.logger.warn(`${this.stream.name}: connection dropped: ${error.message}`);
+    this.#outbox.flush();
+    if (!this.backlogged) {
+      this.#outbox.writer.json({ id: null, result: null, error: error.toJSON() });
+      this.#outbox.flush();
+    }
+    this.close();
+  }
+
+  /** Takes no more requests, and closes once the replies so far have gone. */
+  closeWhenSent(): void {
+    if (this.#state === "closed") return;
+    this.#state = "closing";
+    this.#release();
+    this.hub.planFlush(this);
+  }
+
+  close(): void {
+    if (this.#state === "closed") return;
+    this.#state = "closed";
+    clearTimeout(this.#nextTurn);
+    this.#framer.discard();
+    this.#outbox.discard();
+    this.hub.leave(this);
+    this.#release();
+    this.stream.close();
+  }
+
+  #release(): void {
+    this.transactions.close();
+    this.subscriptions.close();
+    this.locks.releaseAll();
+  }
+
+  #takeTurn(): void {
+    if (this.#state === "closed") return;
+    const { hub } = this, deadline = hub.beginTurn();
+    if (!this.backlogged) {
+      this.subscriptions.catchUp();
+      this.transactions.resume();
+    }
+    let wantsInput = false;
+    while (!wantsInput && this.#mayTakeRequest()) {
+      wantsInput = !this.#takeRequest();
+      hub.runWoken(deadline);
+      if (this.#framer.pendingBytes === 0) wantsInput = true;
+      else if (!wantsInput && performance.now() > deadline) this.resume();
+    }
+    this.#framer.keep();
+    if (wantsInput && this.#state === "ended" && !this.transactions.holdsUpRequests) {
+      this.closeWhenSent();
+    }
+    hub.planFlush(this);
+    hub.endTurn();
+    this.stream.setPaused(!wantsInput);
+  }
+
+  #mayTakeRequest(): boolean {
+    if (this.#state === "closing" || this.#state === "closed") return false;
+    return this.#nextTurn === undefined && !this.backlogged && !this.transactions.holdsUpRequests;
+  }
+
+  /** Gives false if no whole message has come. */
+  #takeRequest(): boolean {
+    let id: Json = null;
+    try {
+      const message = this.#framer.next();
+      if (message === undefined) return false;
+      if (!isObject(message)) throw syntaxError("a JSON-RPC message must be an object");
+      id = message.id ?? null;
+      if (message.method === undefined && ("result" in message || "error" in message)) return true;
+      this.#dispatch(id, message.method, message.params);
+    } catch (error) {
+      if (error instanceof FramingError) {
+        this.drop(
+          new OvsdbError(error.pastLimit ? "resources exhausted" : "syntax error", error.message),
+        );
+      } else this.sendError(id, this.#errorToJson(error));
+    }
+    return true;
+  }
+
+  #dispatch(id: Json, name: Json | undefined, params: Json | undefined): void {
+    if (typeof name !== "string") {
+      throw syntaxError('a request needs a "method", which is a string');
+    }
+    if (name === "get_server_id") params ??= []; // ovsdb-server(7) has it take null.
+    if (!Array.isArray(params)) throw syntaxError('a request needs "params", which is an array');
+    if (id === null) {
+      if (name === "cancel" && params.length === 1) this.transactions.cancel(params[0]);
+      return;
+    }
+    const method = METHODS.get(name);
+    if (method === undefined) throw new PlainRpcError("unknown method");
+    const value = method(this, params, id);
+    if (value !== undefined) this.#sendMessage({ id, result: value, error: null });
+  }
+
+  #errorToJson(error: unknown): Json {
+    result.reset();
+    if (error instanceof OvsdbError) return error.toJSON();
+    if (error instanceof PlainRpcError) return error.message;
+    if (error instanceof OutputLimitError) return outputTooLarge(this.hub.limits).toJSON();
+    this.hub.logger.error(`${this.stream.name}: a request failed: ${messageOf(error)}`);
+    return new OvsdbError("internal error", messageOf(error)).toJSON();
+  }
+
+  #sendMessage(message: Json): void {
+    if (!this.#prepareToSend()) return;
+    this.#outbox.writer.json(message);
+    this.#sent();
+  }
+
+  /** A client that is told anything has first been told of every earlier change. */
+  #prepareToSend(): boolean {
+    this.subscriptions.catchUp();
+    return this.#state !== "closed";
+  }
+
+  #flushOutbox(): void {
+    const wasBacklogged = this.backlogged;
+    this.#outbox.flush();
+    if (wasBacklogged && !this.backlogged) this.resume(); // It all went, so no `onDrain` will come.
+  }
+
+  #sent(): void {
+    if (this.#outbox.gatheredBytes >= LARGE_BYTES) this.#flushOutbox();
+    if (this.backlogged) this.account();
+    this.hub.planFlush(this);
+  }
+}

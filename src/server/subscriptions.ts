@@ -1,0 +1,155 @@
+/** One session's monitors: `monitor`, `monitor_cond`, `monitor_cond_since`, and changes to them. @module */
+import { encodeUtf8 } from "../base/text.ts";
+import { type Json, parseJson, stringifyJson } from "../json/json.ts";
+import { parseUuid } from "../ovsdb/datum_json.ts";
+import { syntaxError } from "../ovsdb/error.ts";
+import { outputTooLarge } from "../ovsdb/execute.ts";
+import {
+  parseMonitorRequests,
+  type TableRequest,
+  withChangedConditions,
+} from "../ovsdb/monitor_request.ts";
+import { UpdateWriter } from "../ovsdb/monitor_update.ts";
+import type { Monitor, Subscriber } from "../ovsdb/monitors.ts";
+import { ZERO_UUID } from "../ovsdb/types.ts";
+import type { Hub, ServedDatabase } from "./hub.ts";
+import { overLimit, type Peer, PlainRpcError } from "./peer.ts";
+
+/** The notification that a monitor's changes come in. */
+export type UpdateMethod = "update" | "update2" | "update3";
+
+interface Subscription {
+  readonly served: ServedDatabase;
+  readonly method: UpdateMethod;
+  readonly monitor: Monitor;
+}
+
+export class Subscriptions {
+  heldBytes = 0;
+  /** By the monitor's id, as JSON text. */
+  readonly #byKey = new Map<string, Subscription>();
+  #anyBehind = false;
+
+  constructor(private readonly peer: Peer, private readonly hub: Hub) {}
+
+  get count(): number {
+    return this.#byKey.size;
+  }
+
+  start(id: Json, params: Json[], method: UpdateMethod): void {
+    const { limits } = this.hub, served = this.hub.find(params[0]);
+    if (params.length !== (method === "update3" ? 4 : 3)) {
+      throw syntaxError(`expected ${method === "update3" ? 4 : 3} parameters`);
+    }
+    const key = stringifyJson(params[1]);
+    if (this.#byKey.has(key)) throw syntaxError("duplicate monitor ID");
+    if (this.count >= limits.monitorsPerClient) {
+      throw overLimit(limits, "monitorsPerClient", "monitors");
+    }
+    const requests = parseMonitorRequests(served.database.tables, params[2], method !== "update");
+    if (method === "update3") parseUuid(params[3]);
+    this.#checkWork(requests);
+    const out = this.peer.beginResult(id);
+    out.limitTo(limits.outputBytes);
+    // Like a standalone ovsdb-server, this keeps no history, so the last id is never found.
+    if (method === "update3") out.ascii(`[false,"${ZERO_UUID}",`);
+    const writer = new UpdateWriter(out, method === "update" ? 1 : 2);
+    for (const request of requests) writer.initial(request);
+    if (!writer.finish()) out.ascii("{}");
+    if (method === "update3") out.ascii("]");
+    this.#add(key, served, method, requests);
+    this.peer.sendResult(out);
+  }
+
+  changeConditions(params: Json[]): void {
+    if (params.length !== 3) throw syntaxError("expected 3 parameters");
+    const oldKey = stringifyJson(params[0]), newKey = stringifyJson(params[1]);
+    const old = this.#byKey.get(oldKey);
+    if (old === undefined) throw syntaxError("unknown monitor session");
+    if (old.method === "update") throw syntaxError('a "monitor" has no conditions to change');
+    if (newKey !== oldKey && this.#byKey.has(newKey)) throw syntaxError("duplicate monitor ID");
+    const previous = old.monitor.requests;
+    const requests = withChangedConditions(old.served.database.tables, previous, params[2]);
+    this.#checkWork(requests);
+    this.catchUp();
+    if (!this.#byKey.has(oldKey)) return; // Catching up was too much, and ended the session.
+    this.#remove(oldKey);
+    this.#add(newKey, old.served, old.method, requests).sendConditionChange(previous);
+  }
+
+  cancel(params: Json[]): void {
+    if (params.length !== 1) throw new PlainRpcError("invalid parameters");
+    const key = stringifyJson(params[0]);
+    if (!this.#byKey.has(key)) throw new PlainRpcError("unknown monitor");
+    this.#remove(key);
+  }
+
+  cancelAllOn(served: ServedDatabase): void {
+    const keys = [...this.#byKey].filter(([, other]) => other.served === served).map(([key]) =>
+      key
+    );
+    for (const key of keys) this.#remove(key);
+    for (const key of keys) this.peer.notify("monitor_canceled", [parseJson(key)]);
+  }
+
+  /** Sends the changes that were merged while the client was not reading. */
+  catchUp(): void {
+    if (!this.#anyBehind) return;
+    this.#anyBehind = false;
+    for (const { monitor } of this.#byKey.values()) monitor.catchUp();
+    this.#weigh();
+  }
+
+  close(): void {
+    for (const { served, monitor } of this.#byKey.values()) served.monitors.remove(monitor);
+    this.#byKey.clear();
+    this.heldBytes = 0;
+  }
+
+  #checkWork(requests: readonly TableRequest[]): void {
+    const { limits } = this.hub;
+    let steps = 0;
+    for (const { table, filter } of requests) steps += table.rows.size * filter.stepsPerRow;
+    if (steps > limits.requestSteps) {
+      throw overLimit(limits, "requestSteps", "steps in one request");
+    }
+  }
+
+  #add(
+    key: string,
+    served: ServedDatabase,
+    method: UpdateMethod,
+    requests: TableRequest[],
+  ): Monitor {
+    const { peer, hub } = this, lastId = method === "update3" ? `"${ZERO_UUID}",` : "";
+    const opening = encodeUtf8(`{"id":null,"method":"${method}","params":[${key},${lastId}`);
+    const subscriber: Subscriber = {
+      isStalled: () => peer.backlogged,
+      send: (updates) => peer.sendUpdate(opening, updates),
+      overflowed: () => peer.drop(outputTooLarge(hub.limits)),
+      heldMore: (bytes) => {
+        this.#anyBehind = true;
+        this.heldBytes += bytes;
+        peer.account();
+      },
+    };
+    const monitor = served.monitors.add(requests, method === "update" ? 1 : 2, subscriber);
+    this.#byKey.set(key, { served, method, monitor });
+    this.#weigh();
+    return monitor;
+  }
+
+  #remove(key: string): void {
+    const { served, monitor } = this.#byKey.get(key)!;
+    served.monitors.remove(monitor);
+    this.#byKey.delete(key);
+    this.#weigh();
+  }
+
+  #weigh(): void {
+    this.heldBytes = 0;
+    for (const [key, { monitor }] of this.#byKey) {
+      this.heldBytes += 3 * key.length + monitor.heldBytes;
+    }
+  }
+}

@@ -1,0 +1,165 @@
+/** One session's transactions, and those among them that wait or that found flash busy. @module */
+import { messageOf } from "../base/errors.ts";
+import { isObject, type Json, parseJson, stringifyJson } from "../json/json.ts";
+import { Busy, OvsdbError, syntaxError } from "../ovsdb/error.ts";
+import { execute } from "../ovsdb/execute.ts";
+import type { Blocked } from "../ovsdb/operations.ts";
+import type { Hub, Retry, ServedDatabase } from "./hub.ts";
+import type { Locks } from "./locks.ts";
+import { overLimit, type Peer } from "./peer.ts";
+
+interface Pending extends Retry {
+  /** The request's id, as JSON text. */
+  readonly key: string;
+  readonly served: ServedDatabase;
+  /** As text, which takes a fraction of the memory of what it parses to. */
+  readonly operations: string;
+  readonly tables: ReadonlySet<string>;
+  readonly startedAt: number;
+  busySince: number | undefined;
+  timer: ReturnType<typeof setTimeout> | undefined;
+}
+
+const BUSY_RETRY_MS = 10;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+const PENDING_BYTES = 800, TABLE_BYTES = 100;
+
+function weigh({ key, operations, tables }: Pending): number {
+  return PENDING_BYTES + 2 * (key.length + operations.length) + TABLE_BYTES * tables.size;
+}
+
+export class Transactions {
+  heldBytes = 0;
+  readonly #pending = new Map<string, Pending>();
+  /** Those that woke while the client was not reading. */
+  readonly #postponed = new Set<Pending>();
+  #busyCount = 0;
+  readonly #ownsLock = (name: string): boolean => this.locks.owns(name);
+
+  constructor(
+    private readonly peer: Peer,
+    private readonly hub: Hub,
+    private readonly locks: Locks,
+  ) {}
+
+  get count(): number {
+    return this.#pending.size;
+  }
+
+  /** A transaction that met a busy stage must not be overtaken by the client's later ones. */
+  get holdsUpRequests(): boolean {
+    return this.#busyCount > 0;
+  }
+
+  start(id: Json, served: ServedDatabase, operations: Json[]): void {
+    if (this.#pending.size > 0 && this.#pending.has(stringifyJson(id))) {
+      throw syntaxError("duplicate request ID");
+    }
+    const obstacle = this.#attempt(id, served, operations, 0, 0);
+    if (obstacle === undefined) return;
+    if (!(obstacle instanceof Busy) && this.#pending.size >= this.hub.limits.waitsPerClient) {
+      throw overLimit(this.hub.limits, "waitsPerClient", "waiting transactions");
+    }
+    const named = operations.map((operation) => isObject(operation) ? operation.table : undefined);
+    const pending: Pending = {
+      key: stringifyJson(id),
+      served,
+      operations: stringifyJson(operations),
+      tables: new Set(
+        named.filter((name) => served.database.tables.has(name as string)) as string[],
+      ),
+      startedAt: performance.now(),
+      busySince: undefined,
+      timer: undefined,
+      run: () => this.#retry(pending),
+    };
+    this.#pending.set(pending.key, pending);
+    this.heldBytes += weigh(pending);
+    for (const table of pending.tables) {
+      served.blocked.set(table, (served.blocked.get(table) ?? new Set()).add(pending));
+    }
+    this.#planRetry(pending, obstacle);
+  }
+
+  cancel(id: Json): void {
+    const pending = this.#pending.get(stringifyJson(id));
+    if (pending === undefined) return;
+    this.#finish(pending);
+    this.peer.sendError(id, "canceled");
+  }
+
+  cancelAllOn(served: ServedDatabase): void {
+    for (const pending of this.#pending.values()) {
+      if (pending.served === served) this.cancel(parseJson(pending.key));
+    }
+  }
+
+  /** The client is reading again. */
+  resume(): void {
+    for (const pending of this.#postponed) this.hub.wake(pending);
+    this.#postponed.clear();
+  }
+
+  close(): void {
+    for (const pending of this.#pending.values()) this.#finish(pending);
+  }
+
+  #attempt(
+    id: Json,
+    { database }: ServedDatabase,
+    operations: Json[],
+    waitedMs: number,
+    busyMs: number,
+  ): Blocked | Busy | undefined {
+    const readOnly = this.peer.readOnly || database.name.startsWith("_");
+    const caller = { readOnly, waitedMs, busyMs, ownsLock: this.#ownsLock };
+    const out = this.peer.beginResult(id);
+    const obstacle = execute(database, operations, caller, this.hub.limits, out);
+    if (obstacle === undefined) this.peer.sendResult(out);
+    return obstacle;
+  }
+
+  #retry(pending: Pending): void {
+    if (this.peer.backlogged) return void this.#postponed.add(pending);
+    const id = parseJson(pending.key), now = performance.now();
+    let obstacle: Blocked | Busy | undefined;
+    try {
+      const operations = parseJson(pending.operations) as Json[];
+      const waitedMs = now - pending.startedAt, busyMs = now - (pending.busySince ?? now);
+      obstacle = this.#attempt(id, pending.served, operations, waitedMs, busyMs);
+    } catch (error) {
+      this.hub.logger.error(`a waiting transaction failed: ${messageOf(error)}`);
+      this.peer.sendError(id, new OvsdbError("internal error", messageOf(error)).toJSON());
+    }
+    if (this.#pending.get(pending.key) !== pending) return; // The session was dropped meanwhile.
+    if (obstacle === undefined) this.#finish(pending);
+    else this.#planRetry(pending, obstacle);
+  }
+
+  #planRetry(pending: Pending, obstacle: Blocked | Busy): void {
+    const now = performance.now(), busy = obstacle instanceof Busy;
+    this.#setBusy(pending, busy ? pending.busySince ?? now : undefined);
+    const delayMs = busy ? BUSY_RETRY_MS : Math.ceil(pending.startedAt + obstacle.timeoutMs - now);
+    clearTimeout(pending.timer);
+    if (delayMs === Infinity) return;
+    const boundedMs = Math.max(0, Math.min(delayMs, MAX_TIMER_MS));
+    pending.timer = setTimeout(() => this.hub.wake(pending), boundedMs);
+  }
+
+  #setBusy(pending: Pending, since: number | undefined): void {
+    const change = Number(since !== undefined) - Number(pending.busySince !== undefined);
+    pending.busySince = since;
+    this.#busyCount += change;
+    if (change < 0) this.peer.resume();
+  }
+
+  #finish(pending: Pending): void {
+    this.#setBusy(pending, undefined);
+    clearTimeout(pending.timer);
+    this.#pending.delete(pending.key);
+    this.#postponed.delete(pending);
+    this.hub.forget(pending);
+    this.heldBytes -= weigh(pending);
+    for (const table of pending.tables) pending.served.blocked.get(table)!.delete(pending);
+  }
+}

@@ -1,0 +1,34 @@
+/** The system calls behind the Unix listener. Numbers are those of Linux on x86-64 and aarch64. @module */
+import { openLibc } from "../../base/libc.ts";
+
+export const libc = openLibc({
+  socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
+  bind: { parameters: ["i32", "buffer", "u32"], result: "i32" },
+  connect: { parameters: ["i32", "buffer", "u32"], result: "i32" },
+  listen: { parameters: ["i32", "i32"], result: "i32" },
+  accept4: { parameters: ["i32", "pointer", "pointer", "i32"], result: "i32" },
+  recv: { parameters: ["i32", "buffer", "u32", "i32"], result: "i32" },
+  send: { parameters: ["i32", "buffer", "u32", "i32"], result: "i32" },
+  close: { parameters: ["i32"], result: "i32" },
+  getdtablesize: { parameters: [], result: "i32" },
+  eventfd: { parameters: ["u32", "i32"], result: "i32" },
+  epoll_create1: { parameters: ["i32"], result: "i32" },
+  epoll_ctl: { parameters: ["i32", "i32", "i32", "buffer"], result: "i32" },
+  epoll_wait: { parameters: ["i32", "buffer", "i32", "i32"], result: "i32" },
+  epollWaitAside: {
+    name: "epoll_wait",
+    parameters: ["i32", "buffer", "i32", "i32"],
+    result: "i32",
+    nonblocking: true,
+  },
+});
+
+export const AF_UNIX = 1, SOCK_STREAM = 1;
+export const NONBLOCK = 0o4000, CLOEXEC = 0o2000000;
+export const MSG_NOSIGNAL = 0x4000;
+export const EINTR = 4, EAGAIN = 11, ECONNABORTED = 103, ECONNREFUSED = 111;
+export const EPOLLIN = 1, EPOLLOUT = 4;
+export const EPOLL_CTL_ADD = 1, EPOLL_CTL_DEL = 2, EPOLL_CTL_MOD = 3;
+
+/** `struct epoll_event` in 32-bit words, and the place of its data. It is packed only on x86-64. */
+export const [EVENT_WORDS, EVENT_DATA] = Deno.build.arch === "x86_64" ? [3, 1] : [4, 2];
