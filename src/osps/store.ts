@@ -4,7 +4,7 @@
  * reads the file anew only when somebody else has changed it.
  * @module
  */
-import { messageOf, UserError } from "../base/errors.ts";
+import { reasonOf, UserError } from "../base/errors.ts";
 import { encodeUtf8 } from "../base/text.ts";
 import { type Disk, StoreBusy } from "./disk.ts";
 import { type Damage, keyId, RESERVED_PREFIX } from "./psfs.ts";
@@ -202,10 +202,6 @@ export class Store {
       throw new StoreError(`cannot ${verb} ${this.path}: ${reasonOf(cause)}`, 1, { cause });
     }
   }
-}
-
-function reasonOf(error: unknown): string {
-  return messageOf(error).replace(/ \(os error.*/s, "");
 }
 
 /** A warning about what the last reading skipped, if it skipped anything. */

@@ -1,0 +1,73 @@
+/** From a row of the database to what is stored for it. @module */
+import { type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import { atomsOf, strideOf } from "../ovsdb/datum.ts";
+import { datumToJson } from "../ovsdb/datum_json.ts";
+import { type Row, rowToJson } from "../ovsdb/row.ts";
+import type { Column } from "../ovsdb/schema.ts";
+import { type BaseType, type Datum, ZERO_UUID } from "../ovsdb/types.ts";
+import { datumText, jsonText, roundedReal } from "./canonical.ts";
+import type { KeptColumns } from "./entry.ts";
+import { isPersistent, isReference, type TableInfo } from "./schema.ts";
+import { type EncodedRow, encodeRow } from "./shelf.ts";
+import type { View } from "./view.ts";
+
+export interface Encoding {
+  readonly view: View;
+  readonly id: string | undefined;
+  readonly kept: KeptColumns | undefined;
+  /** What stored rows call the persistent row with this uuid. */
+  idOf(uuid: string): string;
+}
+
+export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedRow {
+  const { id, kept } = encoding;
+  const main = new Map<string, string>(), columns: JsonObject = {}, names: JsonObject = {};
+  for (const column of table.durable) {
+    const { name, type } = column, datum = row.values[column.index];
+    if (atomsOf(datum).length === 0 || kept?.shown.has(name)) continue;
+    if (isReference(column)) columns[name] = encodeReferences(column, datum, encoding, names);
+    else if (datum === "" || (type.key.kind === "uuid" && type.value === undefined)) {
+      const isDefault = type.min > 0 && (datum === "" || datum === ZERO_UUID);
+      if (!isDefault) columns[name] = datumToJson(type, datum);
+    } else {
+      main.set(name, datumText(type, datum));
+      if (losesDigits(column, datum)) columns[name] = datumToJson(type, datum);
+    }
+  }
+  for (const name of kept?.shown.keys() ?? []) {
+    const { from } = kept!;
+    if (Object.hasOwn(from.row, name)) main.set(name, jsonText(from.row[name]!));
+    if (!Object.hasOwn(from.columns ?? {}, name)) continue;
+    const text = stringifyJson(columns[name] = from.columns![name]!);
+    for (const uuid in from.names) if (text.includes(uuid)) names[uuid] ??= from.names[uuid];
+  }
+  return encodeRow(table.name, main, { id, columns, names });
+}
+
+function losesDigits({ type }: Column, datum: Datum): boolean {
+  return atomsOf(datum).some((atom, i) =>
+    (i % strideOf(type) === 0 ? type.key : type.value!).kind === "real" &&
+    roundedReal(atom as number) !== atom
+  );
+}
+
+/** Adds to `names` the volatile rows that the column refers to, where they have a name. */
+function encodeReferences(
+  { type }: Column,
+  datum: Datum,
+  { view, idOf }: Encoding,
+  names: JsonObject,
+): Json {
+  const label = ({ refTable }: BaseType, uuid: string) => {
+    const table = view.catalog.get(refTable!)!, target = view.rows(table.name).get(uuid);
+    if (target === undefined) return uuid;
+    if (isPersistent(table, target)) return idOf(uuid);
+    if (table.namings.length > 0) names[uuid] = rowToJson(target, table.namings[0]);
+    return uuid;
+  };
+  const atoms = atomsOf(datum).map((atom, i) => {
+    const base = i % strideOf(type) === 0 ? type.key : type.value!;
+    return base.refTable === undefined ? atom : label(base, atom as string);
+  });
+  return datumToJson(type, atoms);
+}

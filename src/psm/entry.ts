@@ -1,0 +1,72 @@
+/** What PSM remembers of a row that is both in the database and on flash. @module */
+import { equalDatums } from "../ovsdb/datum.ts";
+import type { Row } from "../ovsdb/row.ts";
+import type { Datum } from "../ovsdb/types.ts";
+import { listColumns, type Placement } from "./placement.ts";
+import type { TableInfo } from "./schema.ts";
+import type { RowContent, Slot } from "./shelf.ts";
+import { targetsOf } from "./view.ts";
+
+export interface Entry extends Slot {
+  readonly table: string;
+  readonly id: string | undefined;
+  readonly kept: KeptColumns | undefined;
+  /** The uuids that it refers to. */
+  readonly targets: readonly string[];
+}
+
+/** Stored columns that the database does not show in full, and that outlive changes to others. */
+export interface KeptColumns {
+  readonly from: RowContent;
+  /** By name: what the database shows instead, if it has the column. Changing that ends the keeping. */
+  readonly shown: ReadonlyMap<string, Datum | undefined>;
+}
+
+const NO_TARGETS: readonly string[] = [];
+
+export function entryFor(
+  { key, copy }: Slot,
+  table: TableInfo,
+  row: Row,
+  id: string | undefined,
+  kept: KeptColumns | undefined,
+): Entry {
+  const targets = table.references.length === 0
+    ? NO_TARGETS
+    : targetsOf(table, row.values).map(({ uuid }) => uuid);
+  return { key, copy, table: table.name, id, kept, targets };
+}
+
+/** What a restore left out of `row`. */
+export function keptBy(placement: Placement, row: Row): KeptColumns | undefined {
+  const { stored, table, absent, refused, waiting, binding } = placement;
+  if (absent.length + refused.length + waiting.length === 0) return undefined;
+  const shown = new Map<string, Datum | undefined>();
+  for (const name of [...refused, ...waiting]) {
+    const column = table.schema.columnsByName.get(name);
+    const flashDecides = binding === undefined || binding.lacking.includes(name);
+    if (column !== undefined && flashDecides) shown.set(name, row.values[column.index]);
+  }
+  for (const name of absent) shown.set(name, undefined);
+  return shown.size === 0 ? undefined : { from: stored, shown };
+}
+
+/** Drops the columns that a client has set since. */
+export function stillKept(
+  table: TableInfo,
+  row: Row,
+  kept: KeptColumns | undefined,
+): KeptColumns | undefined {
+  const shown = [...kept?.shown ?? []].filter(([name, datum]) =>
+    datum === undefined ||
+    equalDatums(datum, row.values[table.schema.columnsByName.get(name)!.index])
+  );
+  return shown.length === 0 ? undefined : { from: kept!.from, shown: new Map(shown) };
+}
+
+export function describeKept({ shown }: KeptColumns): string {
+  const columns = listColumns([...shown.keys()]);
+  return [...shown.values()].every((datum) => datum === undefined)
+    ? `the schema does not keep its ${columns}`
+    : `its ${columns} cannot be restored in full`;
+}

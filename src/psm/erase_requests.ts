@@ -1,0 +1,80 @@
+/** OpenSync's requests to erase settings, made in `Node_Config` and answered in `Node_State`. @module */
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
+import { eraseStore, storeAt, whenUnlocked } from "../osps/stores.ts";
+import type { Keeper } from "./keeper.ts";
+
+export const REQUEST_TABLE = "Node_Config";
+export const ANSWER_TABLE = "Node_State";
+export const ANSWER = { module: "PSM", key: "erase_op_status" };
+
+type Eraser = (keeper: Keeper, stateDir: string) => Promise<unknown>;
+
+const ERASERS = new Map<string, Eraser>([
+  ["erase_wan_ps", (keeper) => eraseTable(keeper, "WAN_Config")],
+  ["erase_lte_ps", (keeper) => eraseTable(keeper, "Lte_Config")],
+  ["erase_gw_offline_ps", async (keeper, stateDir) => {
+    await keeper.transact([deletion(REQUEST_TABLE, { module: "PM", key: "gw_offline_mon" })]);
+    await erasePlainStore(stateDir, "pm_gw_offline_store");
+  }],
+  [
+    "erase_topology_snapshot_ps",
+    (_, stateDir) => erasePlainStore(stateDir, "pm_last_parent_store"),
+  ],
+]);
+
+/** The request that a `Node_Config` row makes, if it makes one. */
+export function requestIn(column: (name: string) => unknown): string | undefined {
+  const key = column("key");
+  const isRequest = column("module") === ANSWER.module && column("value") === "true";
+  return isRequest && typeof key === "string" && key.startsWith("erase_") ? key : undefined;
+}
+
+/** Never rejects: the answer and the log tell of a failure. */
+export async function answerRequest(
+  request: string,
+  keeper: Keeper,
+  stateDir: string,
+  logger: Logger,
+): Promise<void> {
+  const chosen = [...ERASERS].filter(([name]) => name === request || request === "erase_all_ps");
+  let succeeded = chosen.length > 0;
+  if (!succeeded) logger.warn(`${REQUEST_TABLE} holds an erase request of an unknown kind`);
+  for (const [name, erase] of chosen) {
+    try {
+      await erase(keeper, stateDir);
+      logger.info(`carried out ${name}`);
+    } catch (error) {
+      succeeded = false;
+      logger.error(`${name} failed: ${messageOf(error)}`);
+    }
+  }
+  try {
+    const row = { ...ANSWER, value: String(succeeded) };
+    const insertion = { op: "insert", table: ANSWER_TABLE, row };
+    await keeper.transact([deletion(ANSWER_TABLE, ANSWER), insertion]);
+  } catch (error) {
+    logger.error(`cannot answer an erase request in ${ANSWER_TABLE}: ${messageOf(error)}`);
+  }
+}
+
+export function whereEqual(columns: Record<string, string>): Json[] {
+  return Object.entries(columns).map(([name, value]) => [name, "==", value]);
+}
+
+function deletion(table: string, columns: Record<string, string>): Json {
+  return { op: "delete", table, where: whereEqual(columns) };
+}
+
+/** Held rows go too. */
+function eraseTable(keeper: Keeper, name: string): Promise<void> {
+  return keeper.revise({
+    edit: (rows) => ({ remove: rows.filter(({ table }) => table === name), add: [] }),
+    clears: (table) => table === name,
+  });
+}
+
+function erasePlainStore(stateDir: string, name: string): Promise<boolean> {
+  return whenUnlocked(() => eraseStore(storeAt(stateDir, name)));
+}

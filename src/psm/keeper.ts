@@ -1,0 +1,34 @@
+/** What the agent's own database and another server's have in common, for PSM. @module */
+import type { Logger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
+import type { Ledger, Revision } from "./ledger.ts";
+import { listColumns } from "./placement.ts";
+import type { Plan } from "./plan.ts";
+import { countRows, describeProblems, summarize } from "./status.ts";
+import type { View } from "./view.ts";
+
+export interface Keeper {
+  readonly view: View;
+  readonly ledger: Ledger;
+  /** Changes the stored rows, and then the database to match. */
+  revise(revision: Revision): Promise<void>;
+  /** Throws if the database refuses. */
+  transact(operations: Json[]): void | Promise<unknown>;
+}
+
+/** Logs the outcome of a restore, with a line for each kind of trouble. */
+export function reportRestore(plan: Plan, ledger: Ledger, logger: Logger): void {
+  const restored = plan.steps.filter(({ placement }) => plan.placements.has(placement!));
+  if (restored.length > 0) logger.info(`restored ${countRows(restored.length)}`);
+  for (const line of describeProblems(summarize(ledger.problems()))) {
+    logger.warn(`${line}; see "ovsagent psm list"`);
+  }
+  const dropped = [...plan.placements].filter(({ dropped, binding }) => !binding && dropped.length)
+    .map(({ table, dropped }) => `${listColumns(dropped)} of table ${table.name}`);
+  for (const [place, { length }] of Map.groupBy(dropped, (place) => place)) {
+    logger.warn(
+      `dropped references in ${place}, in ${countRows(length)}: their targets were not ` +
+        "persistent, and no index or identity finds them",
+    );
+  }
+}

@@ -1,0 +1,292 @@
+/**
+ * Which stored row each persistent row is, and the writes that keep flash in step with the
+ * database. It serves the agent's own commits and the client of another server alike.
+ * @module
+ */
+import type { Logger } from "../base/logger.ts";
+import { describeDamage, type Store } from "../osps/store.ts";
+import { equalDatums } from "../ovsdb/datum.ts";
+import type { Row } from "../ovsdb/row.ts";
+import type { Column } from "../ovsdb/schema.ts";
+import { encode } from "./encode.ts";
+import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
+import { NOT_HELD } from "./linking.ts";
+import { type Binding, type HeldRow } from "./placement.ts";
+import { type Plan, planRestore } from "./plan.ts";
+import { isPersistent } from "./schema.ts";
+import { encodeContent, type EncodedRow, Shelf, type Slot, slotName } from "./shelf.ts";
+import type { StoredRow } from "./shelf.ts";
+import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
+
+/** A change to the stored rows, which the database is then to follow. */
+export interface Revision {
+  readonly erasesStore?: boolean;
+  edit(rows: readonly StoredRow[]): { remove: readonly Slot[]; add: readonly EncodedRow[] };
+  /** Whether the persistent rows of a table that are no longer stored leave the database. */
+  clears?(table: string): boolean;
+}
+
+/** Something on flash that the database does not show. */
+export interface Problem {
+  readonly slot: Slot;
+  readonly table: string;
+  readonly reason: string;
+  /** Set if the row is restored, and only these columns are not. */
+  readonly columns?: readonly string[];
+}
+
+/** By uuid, the table of each row that must be written or removed. */
+type Dirty = Map<string, string>;
+
+export class Ledger {
+  /** Rows that flash does not have as they are. They go out with the next write. */
+  unsaved: Dirty = new Map();
+  readonly #view: View;
+  #entries = new Map<string, Entry>();
+  /** By main record key. */
+  #held = new Map<string, HeldRow[]>();
+  /** By the uuid of any row, the persistent rows that refer to it. */
+  #referrers = new Map<string, Set<string>>();
+  #shelf?: Shelf;
+  #generation?: number;
+
+  constructor(readonly store: Store, view: View, private readonly logger: Logger) {
+    this.#view = view;
+  }
+
+  /** How many rows of the database are stored. */
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  /** Reads the stored rows. The caller then plans their restore, and adopts the plan. */
+  load(): StoredRow[] {
+    return this.store.read(() => this.#readRows());
+  }
+
+  /** Like `load`, after changing the stored rows in one batch. Also gives the bindings that hold. */
+  revise(revision: Revision): { rows: StoredRow[]; bindings: Map<string, Binding> } {
+    return this.store.batch(() => {
+      const bindings = this.bindings();
+      this.#generation = this.#shelf = undefined;
+      if (revision.erasesStore) this.store.erase();
+      const shelf = new Shelf(this.store), { remove, add } = revision.edit(shelf.rows());
+      for (const slot of remove) {
+        shelf.remove(slot);
+        bindings.delete(slotName(slot));
+      }
+      for (const row of add) shelf.add(row);
+      this.store.sync({ scrub: remove.length > 0 });
+      return { rows: this.#readRows(), bindings };
+    });
+  }
+
+  /** Takes over the outcome of a plan whose steps `view` shows. */
+  adopt(plan: Plan, view: View = this.#view): void {
+    this.#entries = new Map();
+    this.#referrers = new Map();
+    this.unsaved = plan.unsaved;
+    const held = plan.held.slice();
+    for (const placement of plan.placements) {
+      const { stored, table, uuid } = placement, row = view.rows(table.name).get(uuid);
+      if (row === undefined) held.push({ stored, reason: NOT_HELD });
+      else this.#enter(uuid, entryFor(stored, table, row, stored.id, keptBy(placement, row)));
+    }
+    for (const { stored: { key, copy, table, id }, uuid } of plan.gone) {
+      this.#enter(uuid, { key, copy, table, id, kept: undefined, targets: [] });
+      this.unsaved.set(uuid, table);
+    }
+    this.#held = Map.groupBy(held, ({ stored }) => stored.key);
+  }
+
+  /** By slot name. */
+  bindings(): Map<string, Binding> {
+    const bindings = new Map<string, Binding>();
+    for (const [uuid, entry] of this.#entries) {
+      bindings.set(slotName(entry), { uuid, lacking: [...entry.kept?.shown.keys() ?? []] });
+    }
+    for (const { stored, binding } of [...this.#held.values()].flat()) {
+      if (binding !== undefined) bindings.set(slotName(stored), binding);
+    }
+    return bindings;
+  }
+
+  problems(): Problem[] {
+    const problems: Problem[] = [...this.#held.values()].flat()
+      .map(({ stored, reason }) => ({ slot: stored, table: stored.table, reason }));
+    for (const entry of this.#entries.values()) {
+      if (entry.kept === undefined) continue;
+      const columns = [...entry.kept.shown.keys()];
+      problems.push({ slot: entry, table: entry.table, reason: describeKept(entry.kept), columns });
+    }
+    return problems;
+  }
+
+  /** Whether flash must hear of `changes`. Quick when it need not. */
+  concerns(changes: readonly Change[]): boolean {
+    for (const change of changes) if (this.#concerns(change)) return true;
+    return false;
+  }
+
+  /**
+   * Puts `changes`, which the view shows, and all that is unsaved on flash in one batch. If it
+   * throws, flash is as it was, and `changes` are forgotten. The slots named in `discarded` lose
+   * whatever the database does not show.
+   */
+  write(changes: readonly Change[], discarded: ReadonlySet<string> = new Set()): void {
+    this.store.batch(() => {
+      if (this.store.generation !== this.#generation) this.#rematch(changes);
+      const dirty = new Map(this.unsaved);
+      this.#collect(changes, dirty);
+      const shelf = this.#shelf ?? new Shelf(this.store);
+      this.#shelf = undefined;
+      this.#writeRows(dirty, shelf, discarded);
+      this.#shelf = shelf;
+    });
+  }
+
+  /** Remembers changes that are final though their write failed. */
+  postpone(changes: readonly Change[]): void {
+    this.#collect(changes, this.unsaved);
+  }
+
+  /** Reads the stored rows, and catches up with what other programs did to them. */
+  refresh(): StoredRow[] {
+    return this.store.read(() =>
+      this.store.generation === this.#generation ? new Shelf(this.store).rows() : this.#rematch([])
+    );
+  }
+
+  #readRows(): StoredRow[] {
+    const damage = describeDamage(this.store);
+    if (damage !== undefined) this.logger.warn(damage);
+    this.#generation = this.store.generation;
+    this.#shelf = new Shelf(this.store);
+    return this.#shelf.rows();
+  }
+
+  /** Rows that have left flash behind our back become unsaved, and new ones are left alone. */
+  #rematch(changes: readonly Change[]): StoredRow[] {
+    this.logger.info(`${this.store.path} was changed by another program`);
+    const rows = this.#readRows();
+    const earlier = viewBefore(this.#view, changes.filter(({ before }) => before !== undefined));
+    const options = { bindings: this.bindings(), followDeletes: true, matchOnly: true };
+    this.adopt(planRestore(rows, earlier, options), earlier);
+    return rows;
+  }
+
+  #concerns({ table: { name }, uuid, before, after }: Change): boolean {
+    const table = this.#view.catalog.get(name);
+    if (table === undefined) return false;
+    const was = isPersistent(table, before), is = isPersistent(table, after);
+    if (was !== is) return true;
+    if (is) return differ(before!, after!, table.durable);
+    return before !== undefined && after !== undefined && table.namings.length > 0 &&
+      this.#referrers.has(uuid) && differ(before, after, table.namings[0]);
+  }
+
+  #collect(changes: readonly Change[], dirty: Dirty): void {
+    for (const change of changes) {
+      if (this.#concerns(change)) dirty.set(change.uuid, change.table.name);
+    }
+  }
+
+  /** Adds the rows whose records depend on dirty ones. Returns the uuids that need an id. */
+  #spread(dirty: Dirty): Set<string> {
+    const { catalog } = this.#view, needingId = new Set<string>();
+    for (const [uuid, name] of dirty) {
+      const row = this.#persistentRow(name, uuid);
+      if (row === undefined || !this.#entries.has(uuid)) {
+        for (const referrer of this.#referrers.get(uuid) ?? []) {
+          dirty.set(referrer, this.#entries.get(referrer)!.table);
+        }
+      }
+      for (const target of row === undefined ? [] : targetsOf(catalog.get(name)!, row.values)) {
+        needingId.add(uuid);
+        if (this.#persistentRow(target.table, target.uuid) === undefined) continue;
+        needingId.add(target.uuid);
+        if (this.#entries.get(target.uuid)?.id === undefined) dirty.set(target.uuid, target.table);
+      }
+    }
+    return needingId;
+  }
+
+  #writeRows(dirty: Dirty, shelf: Shelf, discarded: ReadonlySet<string>): void {
+    const released = new Set<HeldRow>();
+    if (discarded.size > 0) {
+      for (const [uuid, entry] of this.#entries) {
+        if (discarded.has(slotName(entry))) dirty.set(uuid, entry.table);
+      }
+      for (const held of [...this.#held.values()].flat()) {
+        if (!discarded.has(slotName(held.stored))) continue;
+        shelf.remove(held.stored);
+        released.add(held);
+      }
+    }
+    const view = this.#view, needingId = this.#spread(dirty);
+    const idOf = (uuid: string) => this.#entries.get(uuid)?.id ?? uuid;
+    const written = new Map<string, Entry>();
+    let scrub = discarded.size > 0;
+    for (const uuid of dirty.keys()) {
+      const entry = this.#entries.get(uuid);
+      if (entry !== undefined) shelf.remove(entry);
+    }
+    for (const [uuid, name] of dirty) {
+      const table = view.catalog.get(name)!, entry = this.#entries.get(uuid);
+      const row = this.#persistentRow(name, uuid);
+      scrub ||= row === undefined && entry !== undefined;
+      if (row === undefined) continue;
+      const id = entry?.id ?? (needingId.has(uuid) ? uuid : undefined);
+      const keeps = entry?.kept !== undefined && !discarded.has(slotName(entry));
+      const kept = keeps ? stillKept(table, row, entry.kept) : undefined;
+      const encoded = encode(table, row, { view, id, kept, idOf });
+      const twin = entry === undefined ? this.#heldTwin(encoded, released) : undefined;
+      if (twin !== undefined) released.add(twin);
+      written.set(uuid, entryFor(twin?.stored ?? shelf.add(encoded, entry), table, row, id, kept));
+    }
+    this.store.sync({ scrub });
+
+    for (const uuid of dirty.keys()) this.#leave(uuid);
+    for (const [uuid, entry] of written) this.#enter(uuid, entry);
+    for (const { stored: { key } } of released) {
+      this.#held.set(key, this.#held.get(key)!.filter((held) => !released.has(held)));
+    }
+    this.unsaved = new Map();
+    const { pruneFailure } = this.store.usage;
+    if (scrub && pruneFailure !== undefined) {
+      this.logger.warn(`deleted rows stay readable in ${this.store.path} for now: ${pruneFailure}`);
+    }
+  }
+
+  /** A client that inserts the same row at every boot must not add a held copy each time. */
+  #heldTwin(encoded: EncodedRow, taken: ReadonlySet<HeldRow>): HeldRow | undefined {
+    return this.#held.get(encoded.key)?.find((held) =>
+      !taken.has(held) && held.stored.fault === undefined &&
+      encodeContent(held.stored).supplement === encoded.supplement
+    );
+  }
+
+  #persistentRow(table: string, uuid: string): Row | undefined {
+    const row = this.#view.rows(table).get(uuid);
+    return isPersistent(this.#view.catalog.get(table)!, row) ? row : undefined;
+  }
+
+  #enter(uuid: string, entry: Entry): void {
+    this.#entries.set(uuid, entry);
+    for (const target of entry.targets) {
+      this.#referrers.set(target, (this.#referrers.get(target) ?? new Set()).add(uuid));
+    }
+  }
+
+  #leave(uuid: string): void {
+    for (const target of this.#entries.get(uuid)?.targets ?? []) {
+      const referrers = this.#referrers.get(target);
+      if (referrers?.delete(uuid) && referrers.size === 0) this.#referrers.delete(target);
+    }
+    this.#entries.delete(uuid);
+  }
+}
+
+function differ(before: Row, after: Row, columns: readonly Column[]): boolean {
+  return columns.some(({ index }) => !equalDatums(before.values[index], after.values[index]));
+}

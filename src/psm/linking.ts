@@ -1,0 +1,133 @@
+/** Turns the references of stored rows into references to rows of the database. @module */
+import { isObject, type Json } from "../json/json.ts";
+import { atomsOf, strideOf } from "../ovsdb/datum.ts";
+import { sortedMap, sortedSet } from "../ovsdb/datum_json.ts";
+import { assign, parseAssignments } from "../ovsdb/row.ts";
+import type { Column } from "../ovsdb/schema.ts";
+import type { Atom, BaseType } from "../ovsdb/types.ts";
+import { fits } from "./decode.ts";
+import { type Placement, valuesKey } from "./placement.ts";
+import type { StoredRow } from "./shelf.ts";
+import { targetsOf, type View } from "./view.ts";
+
+/**
+ * Fills in `resolved`, `dropped` and `waiting`, and removes from `placements` those that cannot
+ * stand: a required reference is missing, or nothing holds a row of a non-root table. Returns their
+ * reasons. The rows in `leaving` are about to be deleted.
+ */
+export function link(
+  placements: Set<Placement>,
+  stored: readonly StoredRow[],
+  view: View,
+  leaving: ReadonlySet<string>,
+): Map<Placement, string> {
+  const linker = new Linker(placements, stored, view, leaving);
+  const refused = new Map<Placement, string>();
+  const refuse = (placement: Placement, reason: string) => {
+    refused.set(placement, reason);
+    placements.delete(placement);
+  };
+  const linked = [...placements].filter(({ table }) =>
+    table.references.length > 0 || !table.schema.isRoot
+  );
+  // Each refusal can take away the target, or the holder, of another row.
+  for (let count = -1; count !== refused.size;) {
+    count = refused.size;
+    const strongTargets = new Set<string>();
+    for (const placement of linked) {
+      if (refused.has(placement)) continue;
+      const unmet = linker.resolve(placement);
+      if (unmet !== undefined && placement.binding === undefined) {
+        refuse(placement, `column ${unmet.name} needs a row that is not there`);
+        continue;
+      }
+      for (const { uuid, weak } of targetsOf(placement.table, placement.resolved)) {
+        if (!weak && uuid !== placement.uuid) strongTargets.add(uuid);
+      }
+    }
+    for (const placement of linked) {
+      const { table, current, uuid } = placement;
+      if (table.schema.isRoot || current || strongTargets.has(uuid) || refused.has(placement)) {
+        continue;
+      }
+      refuse(placement, NOT_HELD);
+    }
+  }
+  return refused;
+}
+
+export const NOT_HELD = "its table is not a root table, and no persistent row holds it";
+
+class Linker {
+  readonly #byId = new Map<string, Placement>();
+  readonly #storedIds = new Set<string | undefined>();
+  /** By table and naming columns, the uuid of the row with each name. */
+  readonly #byName = new Map<string, Map<string, string>>();
+
+  constructor(
+    private readonly placements: ReadonlySet<Placement>,
+    stored: readonly StoredRow[],
+    private readonly view: View,
+    private readonly leaving: ReadonlySet<string>,
+  ) {
+    for (const { id } of stored) this.#storedIds.add(id);
+    for (const placement of placements) {
+      if (placement.stored.id !== undefined) this.#byId.set(placement.stored.id, placement);
+    }
+  }
+
+  /** Returns a column that is left with too few elements, if there is one. */
+  resolve(placement: Placement): Column | undefined {
+    let unmet: Column | undefined;
+    placement.resolved = placement.values.slice();
+    placement.dropped = [];
+    placement.waiting = [];
+    for (const column of placement.table.references) {
+      const { type, name, index } = column, atoms = atomsOf(placement.values[index]);
+      const elements = new Map<Atom, Atom>();
+      const lost: Atom[] = [];
+      const follow = (base: BaseType, atom: Atom) => {
+        const found = base.refTable ? this.#find(base.refTable, atom as string, placement) : atom;
+        if (found === undefined) lost.push(atom);
+        return found;
+      };
+      for (let i = 0; i < atoms.length; i += strideOf(type)) {
+        const key = follow(type.key, atoms[i]);
+        const value = type.value === undefined ? key : follow(type.value, atoms[i + 1]);
+        if (key !== undefined && value !== undefined) elements.set(key, value);
+      }
+      if (lost.some((id) => this.#storedIds.has(id as string))) placement.waiting.push(name);
+      else if (lost.length > 0) placement.dropped.push(name);
+      if (elements.size < type.min) unmet = column;
+      placement.resolved[index] = type.value
+        ? sortedMap([...elements])
+        : sortedSet([...elements.keys()]);
+    }
+    return unmet;
+  }
+
+  #find(table: string, id: string, referrer: Placement): string | undefined {
+    const target = this.#byId.get(id);
+    if (target?.table.name === table && this.placements.has(target)) return target.uuid;
+    const uuid = this.view.rows(table).has(id)
+      ? id
+      : this.#findNamed(table, referrer.stored.names?.[id]);
+    return uuid === undefined || this.leaving.has(uuid) ? undefined : uuid;
+  }
+
+  #findNamed(table: string, name: Json | undefined): string | undefined {
+    const { schema } = this.view.catalog.get(table)!;
+    if (!isObject(name) || !fits(() => parseAssignments(schema, name))) return undefined;
+    const assignments = parseAssignments(schema, name).filter(({ column }) => column.index >= 0);
+    const columns = assignments.map(({ column }) => column);
+    if (columns.length === 0 && this.view.rows(table).size > 1) return undefined;
+    const indexName = [table, ...columns.map((column) => column.name)].join();
+    let index = this.#byName.get(indexName);
+    if (index === undefined) {
+      const rows = [...this.view.rows(table).values()];
+      index = new Map(rows.map((row) => [valuesKey(row.values, columns), row.uuid]));
+      this.#byName.set(indexName, index);
+    }
+    return index.get(valuesKey(assign(schema.defaults, assignments), columns));
+  }
+}

@@ -1,0 +1,157 @@
+/** PSM for a database in this process, as a stage of its commits. @module */
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
+import { StoreBusy } from "../osps/disk.ts";
+import { type Store, StoreError } from "../osps/store.ts";
+import { whenUnlocked } from "../osps/stores.ts";
+import type { ChangeSet } from "../ovsdb/change_set.ts";
+import type { CommitStage, Database } from "../ovsdb/database.ts";
+import { Busy, OvsdbError } from "../ovsdb/error.ts";
+import { type Keeper, reportRestore } from "./keeper.ts";
+import { Ledger, type Revision } from "./ledger.ts";
+import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
+import { catalogOf, type PersistConfig } from "./schema.ts";
+import type { StoredRow } from "./shelf.ts";
+import { type Change, type View, viewBefore } from "./view.ts";
+
+export class LocalKeeper implements Keeper, CommitStage {
+  readonly view: { -readonly [Member in keyof View]: View[Member] };
+  readonly ledger: Ledger;
+  failedWrites = 0;
+  /** Why the last write failed, unless one has worked since. */
+  lastError?: string;
+  #isRestoring = false;
+  #rowsAtConvert: StoredRow[] = [];
+
+  constructor(
+    private readonly database: Database,
+    store: Store,
+    private readonly persist: PersistConfig,
+    private readonly logger: Logger,
+  ) {
+    this.view = {
+      catalog: catalogOf(database.schema, persist),
+      rows: (table) => database.table(table)!.rows,
+    };
+    this.ledger = new Ledger(store, this.view, logger);
+  }
+
+  /** After a boot. Writes nothing to flash. */
+  restore(): void {
+    this.#restore(this.ledger.load(), {});
+  }
+
+  /**
+   * After a restart that kept the database. Its log is written before flash is, so its last
+   * transaction may be missing there, and is then finished. In all else flash has the last word,
+   * except over the rows in `neverStored`.
+   */
+  resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
+    const { ledger, view } = this, rows = ledger.load();
+    const isDamaged = ledger.store.usage.damage.length > 0;
+    const options = { deletesStray: (_: string, uuid: string) => !neverStored.has(uuid) };
+    if (lastChanges.some(({ table }) => view.catalog.has(table.name))) {
+      this.#afterTheFact(() => ledger.store.settle());
+      const earlier = viewBefore(view, lastChanges), plan = planRestore(rows, earlier, options);
+      if (plan.steps.length === 0) {
+        ledger.adopt(plan, earlier);
+        reportRestore(plan, ledger, this.logger);
+        if (!ledger.concerns(lastChanges)) return;
+        ledger.postpone(lastChanges);
+        return this.#afterTheFact(() => ledger.write([]));
+      }
+    }
+    this.#restore(rows, isDamaged ? {} : options);
+  }
+
+  commit({ changes }: ChangeSet): void {
+    if (this.#isRestoring || !this.ledger.concerns(changes)) return;
+    this.#asStage(() => this.ledger.write(changes));
+  }
+
+  /** Reads the store while a failure can still refuse the conversion. */
+  convert(): void {
+    this.#asStage(() => this.#rowsAtConvert = this.ledger.refresh());
+  }
+
+  converted(): void {
+    this.view.catalog = catalogOf(this.database.schema, this.persist);
+    this.database.defer(() => {
+      const bindings = this.ledger.bindings();
+      this.#restore(this.#rowsAtConvert.splice(0), { bindings, followDeletes: true });
+      this.#saveUnsaved();
+    });
+  }
+
+  revise(revision: Revision): Promise<void> {
+    return whenUnlocked(() => {
+      const { rows, bindings } = this.ledger.revise(revision);
+      this.#restore(rows, { bindings, followDeletes: true, deletesStray: revision.clears });
+      this.#saveUnsaved();
+    });
+  }
+
+  transact(operations: Json[]): void {
+    const failure = this.database.transact(operations).find((result) => result?.error);
+    if (failure) throw new Error(`${failure.error}: ${failure.details}`);
+  }
+
+  #restore(rows: readonly StoredRow[], options: PlanOptions): void {
+    const plan = planRestore(rows, this.view, options);
+    if (this.#take(plan.steps) !== undefined) {
+      for (const group of independentGroups(plan.steps)) {
+        const cause = this.#take(group);
+        if (cause !== undefined) this.#take(giveUp(plan, group, cause));
+      }
+    }
+    this.ledger.adopt(plan);
+    reportRestore(plan, this.ledger, this.logger);
+  }
+
+  /** Returns why the database refused, if it did. */
+  #take(steps: readonly Step[]): string | undefined {
+    this.#isRestoring = true;
+    try {
+      this.database.write((transaction) => {
+        for (const { table: { name }, uuid, before, values } of steps) {
+          const table = transaction.table(name);
+          if (values === undefined) transaction.delete(table, before!);
+          else if (before === undefined) transaction.insert(table, values, uuid);
+          else transaction.update(table, before, values);
+        }
+      });
+    } catch (error) {
+      if (error instanceof OvsdbError) return error.details;
+      throw error;
+    } finally {
+      this.#isRestoring = false;
+    }
+  }
+
+  #saveUnsaved(): void {
+    if (this.ledger.unsaved.size > 0) this.#afterTheFact(() => this.ledger.write([]));
+  }
+
+  /** The database has changed already, so a failure is only reported. The next write makes up for it. */
+  #afterTheFact(write: () => void): void {
+    try {
+      this.#asStage(write);
+    } catch (error) {
+      if (!(error instanceof OvsdbError)) throw error;
+    }
+  }
+
+  #asStage(action: () => void): void {
+    try {
+      action();
+      this.lastError = undefined;
+    } catch (cause) {
+      if (cause instanceof StoreBusy) throw new Busy(cause.message, { cause });
+      if (!(cause instanceof StoreError)) throw cause;
+      this.failedWrites++;
+      this.logger.error(this.lastError = messageOf(cause));
+      throw new OvsdbError("I/O error", cause.message, { cause });
+    }
+  }
+}

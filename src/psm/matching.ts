@@ -1,0 +1,95 @@
+/** Finds the rows of the database that stored rows already are, or replace. @module */
+import type { Row } from "../ovsdb/row.ts";
+import type { Column } from "../ovsdb/schema.ts";
+import { listColumns, type Placement, valuesKey } from "./placement.ts";
+import { isPersistent, isReference, type TableInfo } from "./schema.ts";
+
+/** Works on one table. Each row of the database goes to one placement at most. */
+export class Matcher {
+  /** The rows that no placement has, by uuid. */
+  readonly free: Map<string, Row>;
+
+  constructor(
+    private readonly table: TableInfo,
+    private readonly rows: ReadonlyMap<string, Row>,
+    private readonly placements: readonly Placement[],
+  ) {
+    this.free = new Map(rows);
+    for (const { current } of placements) if (current) this.free.delete(current.uuid);
+  }
+
+  /** Persistent rows with the same id or, references aside, the same contents. */
+  matchRestored(): void {
+    const isCandidate = (row: Row | undefined) => isPersistent(this.table, row);
+    for (const placement of this.placements) {
+      const row = this.free.get(placement.stored.id ?? "");
+      if (placement.current === undefined && isCandidate(row)) this.#claim(placement, row);
+    }
+    this.#matchBy(this.table.plain, isCandidate);
+  }
+
+  /** Any rows with the same identity or index. */
+  matchSeeded(): void {
+    for (const columns of this.table.namings) this.#matchBy(columns, () => true);
+  }
+
+  /** Gives the others a uuid: their id where possible, so that it lasts from boot to boot. */
+  assignUuids(): void {
+    const taken = new Set<string>();
+    for (const placement of this.placements) {
+      if (placement.current !== undefined) continue;
+      const { id } = placement.stored;
+      const isFree = id !== undefined && !this.rows.has(id) && !taken.has(id);
+      if (isFree) taken.add(id);
+      placement.uuid = isFree ? id : crypto.randomUUID();
+    }
+  }
+
+  /** The placements that an index or maxRows leaves no room for, while the `free` rows stay. */
+  findSurplus(): Map<Placement, string> {
+    const { indexes, maxRows } = this.table.schema;
+    const staying = [...this.free.values()];
+    for (const { binding, current } of this.placements) if (binding) staying.push(current!);
+    const taken = indexes.filter((columns) => !columns.some(isReference)).map((columns) => ({
+      columns,
+      keys: new Set(staying.map((row) => valuesKey(row.values, columns))),
+    }));
+    const surplus = new Map<Placement, string>();
+    let count = staying.length;
+    const unbound = this.placements.filter((placement) => placement.binding === undefined);
+    for (const placement of unbound.sort((a, b) => Number(!a.current) - Number(!b.current))) {
+      const keyFor = (columns: readonly Column[]) => valuesKey(placement.values, columns);
+      const clash = taken.find(({ columns, keys }) => keys.has(keyFor(columns)));
+      if (clash !== undefined) {
+        const names = listColumns(clash.columns.map((column) => column.name));
+        surplus.set(placement, `another row has the same values in the index on ${names}`);
+      } else if (count >= maxRows) {
+        surplus.set(placement, `the table is full, with its ${maxRows} rows`);
+      } else {
+        count++;
+        for (const { columns, keys } of taken) keys.add(keyFor(columns));
+      }
+    }
+    return surplus;
+  }
+
+  #matchBy(columns: readonly Column[], isCandidate: (row: Row) => boolean): void {
+    const unmatched = this.placements.filter((placement) => placement.current === undefined);
+    if (unmatched.length === 0) return;
+    const candidates = Map.groupBy(
+      [...this.free.values()].filter(isCandidate),
+      (row) => valuesKey(row.values, columns),
+    );
+    if (candidates.size === 0) return;
+    for (const placement of unmatched) {
+      this.#claim(placement, candidates.get(valuesKey(placement.values, columns))?.pop());
+    }
+  }
+
+  #claim(placement: Placement, row: Row | undefined): void {
+    if (row === undefined) return;
+    placement.current = row;
+    placement.uuid = row.uuid;
+    this.free.delete(row.uuid);
+  }
+}

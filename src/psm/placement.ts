@@ -1,0 +1,46 @@
+/** What a restore decides for each stored row. Reasons are logged, so they quote no values. @module */
+import { datumKey } from "../ovsdb/datum.ts";
+import type { Row } from "../ovsdb/row.ts";
+import type { Column } from "../ovsdb/schema.ts";
+import type { Datum } from "../ovsdb/types.ts";
+import type { DecodedRow } from "./decode.ts";
+import type { StoredRow } from "./shelf.ts";
+
+/** Where a stored row was last seen in a database that has lived on since. */
+export interface Binding {
+  readonly uuid: string;
+  /** The stored columns that the database did not show in full. */
+  readonly lacking: readonly string[];
+}
+
+/** A stored row that has a place in the database, or is about to get one. */
+export interface Placement extends DecodedRow {
+  readonly stored: StoredRow;
+  uuid: string;
+  /** The row that it is, or replaces. Undefined if it is to be inserted. */
+  current?: Row;
+  /** Set if `current` was known to be this row. The database then has the last word. */
+  binding?: Binding;
+  /** `values`, with the references that could be restored. */
+  resolved: Datum[];
+  /** Columns that lost a reference for good, and those whose target is only held back. */
+  dropped: string[];
+  waiting: string[];
+}
+
+/** A stored row that stays on flash and out of the database. */
+export interface HeldRow {
+  readonly stored: StoredRow;
+  readonly reason: string;
+  /** Set if it lives on as a volatile row, because its table is no longer persistent. */
+  readonly binding?: Binding;
+}
+
+/** Text that is equal for values that agree in `columns`. */
+export function valuesKey(values: readonly Datum[], columns: readonly Column[]): string {
+  return columns.map((column) => datumKey(values[column.index])).join();
+}
+
+export function listColumns(names: readonly string[]): string {
+  return `${names.length === 1 ? "column" : "columns"} ${names.join(", ")}`;
+}

@@ -1,0 +1,125 @@
+/** Which tables hold persistent rows, and how their rows are known from one boot to the next. @module */
+import { UserError } from "../base/errors.ts";
+import { didYouMean } from "../base/text.ts";
+import { isObject, type Json, type JsonObject } from "../json/json.ts";
+import { holdsOneAtMost } from "../ovsdb/types.ts";
+import type { Row } from "../ovsdb/row.ts";
+import type { Column, Schema, TableSchema } from "../ovsdb/schema.ts";
+
+export const FLAG = "os_persist";
+
+/** The configuration's `persist`, by table. */
+export type PersistConfig = ReadonlyMap<string, { readonly identity: readonly string[] }>;
+
+/** OpenSync seeds these tables and gives them no index, though an interface has one row. */
+const DEFAULT_IDENTITIES = new Map([["Wifi_Inet_Config", ["if_name"]], ["Lte_Config", [
+  "if_name",
+]]]);
+
+/** A copy of the schema with `os_persist` in each table of `persist` that it has. */
+export function withPersistColumns(schema: Json, persist: PersistConfig): Json {
+  if (!isObject(schema) || !isObject(schema.tables)) return schema;
+  const tables: JsonObject = { ...schema.tables };
+  for (const name of persist.keys()) {
+    const table = tables[name];
+    if (!isObject(table) || !isObject(table.columns) || FLAG in table.columns) continue;
+    tables[name] = { ...table, columns: { ...table.columns, [FLAG]: { type: "boolean" } } };
+  }
+  return { ...schema, tables };
+}
+
+/** Throws if `persist` does not suit the schema. `errorAt` gets the place in the configuration. */
+export function checkPersistConfig(
+  schema: Schema,
+  persist: PersistConfig,
+  errorAt = (_path: (string | number)[], message: string): Error => new UserError(message),
+): void {
+  for (const [name, { identity }] of persist) {
+    const refuse = (problem: string, ...path: (string | number)[]) =>
+      errorAt(["persist", name, ...path], `persist: ${problem}`);
+    const table = schema.tables.get(name);
+    if (table === undefined) {
+      throw refuse(`the schema has no table "${name}"${didYouMean(name, schema.tables.keys())}`);
+    }
+    if (flagOf(table) === undefined) throw refuse(`${name}.${FLAG} is not a boolean`);
+    identity.forEach((columnName, i) => {
+      const column = table.columnsByName.get(columnName);
+      if (column !== undefined && canName(column)) return;
+      const problem = column === undefined
+        ? `has no column "${columnName}"${didYouMean(columnName, table.columnsByName.keys())}`
+        : `cannot have the identity "${columnName}", which is ephemeral or a reference`;
+      throw refuse(`table ${name} ${problem}`, "identity", i);
+    });
+  }
+}
+
+/** A persistent table, or one that a persistent table refers to. */
+export interface TableInfo {
+  readonly name: string;
+  readonly schema: TableSchema;
+  /** Undefined if its rows cannot be persistent. */
+  readonly flag: Column | undefined;
+  /** The columns that are stored, in byte order of name. */
+  readonly durable: readonly Column[];
+  /** Those of `durable` that hold references, and those that do not. */
+  readonly references: readonly Column[];
+  readonly plain: readonly Column[];
+  /** Sets of columns that name a row. The empty set names the row of a table that has one at most. */
+  readonly namings: readonly (readonly Column[])[];
+}
+
+export type Catalog = ReadonlyMap<string, TableInfo>;
+
+export function catalogOf(schema: Schema, persist: PersistConfig): Catalog {
+  const catalog = new Map<string, TableInfo>();
+  const add = (table: TableSchema) => {
+    if (!catalog.has(table.name)) catalog.set(table.name, describe(table, persist));
+    return catalog.get(table.name)!;
+  };
+  for (const table of schema.tables.values()) {
+    if (flagOf(table) === undefined) continue;
+    for (const { type } of add(table).references) {
+      for (const target of [type.key.refTable, type.value?.refTable]) {
+        if (target !== undefined) add(schema.tables.get(target)!);
+      }
+    }
+  }
+  return catalog;
+}
+
+export function isPersistent(table: TableInfo, row: Row | undefined): boolean {
+  return row !== undefined && table.flag !== undefined && row.values[table.flag.index] === true;
+}
+
+function describe(schema: TableSchema, persist: PersistConfig): TableInfo {
+  const durable = schema.columns.filter((column) => !column.ephemeral || column.name === FLAG)
+    .sort((a, b) => a.name < b.name ? -1 : 1);
+  const configured = persist.get(schema.name)?.identity ?? [];
+  const identity = (configured.length > 0 ? configured : DEFAULT_IDENTITIES.get(schema.name) ?? [])
+    .map((name) => schema.columnsByName.get(name));
+  const namings = [identity, ...schema.indexes].filter((columns): columns is Column[] =>
+    columns.length > 0 && columns.every((column) => column !== undefined && canName(column))
+  );
+  return {
+    name: schema.name,
+    schema,
+    flag: flagOf(schema),
+    durable,
+    references: durable.filter(isReference),
+    plain: durable.filter((column) => !isReference(column)),
+    namings: schema.maxRows === 1 ? [[]] : namings,
+  };
+}
+
+function flagOf(table: TableSchema): Column | undefined {
+  const flag = table.columnsByName.get(FLAG);
+  return flag?.type.key.kind === "boolean" && holdsOneAtMost(flag.type) ? flag : undefined;
+}
+
+export function isReference({ type }: Column): boolean {
+  return type.key.refTable !== undefined || type.value?.refTable !== undefined;
+}
+
+function canName(column: Column): boolean {
+  return !column.ephemeral && !isReference(column);
+}

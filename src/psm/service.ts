@@ -1,0 +1,96 @@
+/** PSM inside the agent: restores, and from then on is part of every commit. @module */
+import { reasonOf, UserError } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import { whenUnlocked } from "../osps/stores.ts";
+import type { ChangeSet } from "../ovsdb/change_set.ts";
+import type { Database } from "../ovsdb/database.ts";
+import type { ControlCommand } from "../server/control_command.ts";
+import { psmCommands } from "./commands.ts";
+import { answerRequest, REQUEST_TABLE, requestIn } from "./erase_requests.ts";
+import { LocalKeeper } from "./local_keeper.ts";
+import type { PersistConfig } from "./schema.ts";
+import { rowStoreAt } from "./shelf.ts";
+import { type PsmStatus, summarize } from "./status.ts";
+
+export interface PsmOptions {
+  readonly database: Database;
+  readonly runDir: string;
+  readonly stateDir: string;
+  readonly persist: PersistConfig;
+  /** The database comes from the log of an earlier run, whose last record is `lastChanges`. */
+  readonly resumed: boolean;
+  readonly lastChanges?: ChangeSet;
+  readonly logger: Logger;
+}
+
+export interface PsmService {
+  readonly commands: ControlCommand[];
+  status(): PsmStatus;
+  stop(): void;
+}
+
+export async function startPsm(options: PsmOptions): Promise<PsmService> {
+  const { database, stateDir, logger } = options;
+  const keeper = new LocalKeeper(database, rowStoreAt(stateDir), options.persist, logger);
+  // Tells a later resume that these rows, such as seeded ones, were not deleted from flash.
+  const unsavedList = `${options.runDir}/psm-unsaved`;
+  await whenUnlocked(() => {
+    if (!options.resumed) keeper.restore();
+    else keeper.resume(options.lastChanges?.changes ?? [], new Set(readList(unsavedList)));
+  });
+  writeList(unsavedList, [...keeper.ledger.unsaved.keys()]);
+
+  const watchRequests = ({ changes }: ChangeSet) => {
+    for (const { table, after } of changes) {
+      if (table.name !== REQUEST_TABLE || after === undefined) continue;
+      const request = requestIn((column) => table.get(after, column));
+      if (request) database.defer(() => answerRequest(request, keeper, stateDir, logger));
+    }
+  };
+  const removers = [
+    database.addStage(keeper),
+    database.observe({ committed: watchRequests, converted: () => keeper.converted() }),
+  ];
+  return {
+    commands: psmCommands(keeper),
+    status: () => statusOf(keeper),
+    stop: () => removers.forEach((remove) => remove()),
+  };
+}
+
+function statusOf({ ledger, failedWrites, lastError }: LocalKeeper): PsmStatus {
+  const { path, usage } = ledger.store;
+  return {
+    store: path,
+    rows: ledger.size,
+    unsavedRows: ledger.unsaved.size,
+    problems: summarize(ledger.problems()),
+    fileBytes: usage.fileBytes,
+    liveBytes: usage.liveBytes,
+    damagedBytes: usage.damage.reduce((sum, { length }) => sum + length, 0),
+    bytesWritten: usage.bytesWritten,
+    syncs: usage.syncs,
+    prunes: usage.prunes,
+    failedWrites,
+    lastError: lastError ?? (usage.pruneFailure ? `cannot prune: ${usage.pruneFailure}` : null),
+  };
+}
+
+function readList(path: string): string[] {
+  try {
+    return Deno.readTextFileSync(path).split("\n");
+  } catch (cause) {
+    if (cause instanceof Deno.errors.NotFound) return [];
+    throw new UserError(`cannot read ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+}
+
+function writeList(path: string, items: readonly string[]): void {
+  if (items.length === 0) return;
+  try {
+    Deno.writeTextFileSync(`${path}.new`, items.join("\n"), { mode: 0o600 });
+    Deno.renameSync(`${path}.new`, path);
+  } catch (cause) {
+    throw new UserError(`cannot write ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+}

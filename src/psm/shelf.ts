@@ -1,0 +1,189 @@
+/**
+ * Rows as records of the store `ovsdb_persist`.
+ *
+ * A row's main record has OpenSync's key and bytes. What OpenSync drops goes in a supplement, under
+ * a key too short for it to look at. Identical rows share a main record and have a supplement each;
+ * a main record without any stands for one row.
+ * @module
+ */
+import { sha256Hex } from "../base/digest.ts";
+import { encodeUtf8 } from "../base/text.ts";
+import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
+import type { Store } from "../osps/store.ts";
+import { storeAt } from "../osps/stores.ts";
+import { jsonText, objectText, stringText } from "./canonical.ts";
+
+export interface Supplement {
+  /** What other stored rows call this one in their references: its uuid when it was first stored. */
+  readonly id?: string;
+  /** Columns that add to those of the main record, or replace them. */
+  readonly columns?: JsonObject;
+  /** By uuid, the columns that name each volatile row that this one refers to. */
+  readonly names?: JsonObject;
+}
+
+export interface Slot {
+  readonly key: string;
+  /** Tells identical rows apart. */
+  readonly copy: number;
+}
+
+export interface RowContent extends Supplement {
+  readonly table: string;
+  /** The columns of the main record. */
+  readonly row: JsonObject;
+}
+
+export interface StoredRow extends Slot, RowContent {
+  /** Set if the record is not a row. `table` and `row` are then empty. */
+  readonly fault?: string;
+}
+
+/** A row that is ready to be stored. */
+export interface EncodedRow {
+  readonly key: string;
+  readonly main: string;
+  readonly supplement: string;
+}
+
+const KEY_LENGTH = 64;
+const KEY_PREFIX_LENGTH = 32;
+const SUPPLEMENT_KEY = /^\+([\da-f]{32})\.(0|[1-9]\d{0,8})$/;
+const NO_SUPPLEMENT = "{}";
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+export function rowStoreAt(stateDir: string): Store {
+  return storeAt(stateDir, "ovsdb_persist", { preserved: true });
+}
+
+export function slotName({ key, copy }: Slot): string {
+  return copy === 0 ? key : `${key}.${copy}`;
+}
+
+export function columnsOf(content: RowContent): JsonObject {
+  return content.columns === undefined ? content.row : { ...content.row, ...content.columns };
+}
+
+/** `row` holds each column's canonical text. */
+export function encodeRow(
+  table: string,
+  row: Iterable<readonly [string, string]>,
+  { id, columns = {}, names = {} }: Supplement,
+): EncodedRow {
+  const text = objectText(row);
+  const unlessEmpty = (json: JsonObject) => Object.keys(json).length > 0 ? json : undefined;
+  return {
+    key: sha256Hex(`${table}\0${text}\0`),
+    main: `{"row":${text},"table":${stringText(table)}}\0`,
+    supplement: stringifyJson({ id, columns: unlessEmpty(columns), names: unlessEmpty(names) }),
+  };
+}
+
+export function encodeContent(content: RowContent): EncodedRow {
+  const row = Object.entries(content.row).map(([name, json]) => [name, jsonText(json!)] as const);
+  return encodeRow(content.table, row, content);
+}
+
+/** Undefined unless `json` has the members of a RowContent. */
+export function contentFrom(json: Json | undefined): RowContent | undefined {
+  if (!isObject(json)) return undefined;
+  const { table, row, id, columns, names } = json;
+  const isValid = typeof table === "string" && isObject(row) &&
+    (id === undefined ||
+      typeof id === "string" && /^[\da-f]{8}(-[\da-f]{4}){4}[\da-f]{8}$/.test(id)) &&
+    (columns === undefined || isObject(columns)) && (names === undefined || isObject(names));
+  return isValid ? { table, row, id, columns, names } : undefined;
+}
+
+/** Reads and edits a store while that is open. It is out of date once a write has failed. */
+export class Shelf {
+  /** The copies that have a supplement, by the start of their main record's key. */
+  readonly #copies = new Map<string, Set<number>>();
+  /** Supplements whose row OpenSync's PSM has removed. */
+  #orphans: string[] = [];
+
+  constructor(private readonly store: Store) {
+    const prefixes = new Set<string>(), supplements: RegExpExecArray[] = [];
+    for (const [key] of store.entries()) {
+      const supplement = key.length === KEY_LENGTH ? undefined : SUPPLEMENT_KEY.exec(key);
+      if (supplement === undefined) prefixes.add(prefixOf(key));
+      else if (supplement !== null) supplements.push(supplement);
+    }
+    for (const [key, prefix, copy] of supplements) {
+      if (!prefixes.has(prefix)) this.#orphans.push(key);
+      else this.#copies.set(prefix, (this.#copies.get(prefix) ?? new Set()).add(Number(copy)));
+    }
+  }
+
+  /** In key order. */
+  rows(): StoredRow[] {
+    const rows: StoredRow[] = [];
+    for (const [key, value] of this.store.entries()) {
+      if (key.length !== KEY_LENGTH) continue;
+      const main = parseRecord(value);
+      for (const copy of this.#copies.get(prefixOf(key)) ?? [0]) {
+        rows.push(this.#join({ key, copy }, main));
+      }
+    }
+    return rows.sort((a, b) => a.key === b.key ? a.copy - b.copy : a.key < b.key ? -1 : 1);
+  }
+
+  /** `previous` is where the row was, so that storing it unchanged writes nothing. */
+  add({ key, main, supplement }: EncodedRow, previous?: Slot): Slot {
+    this.#dropOrphans();
+    const isFirst = this.store.get(key) === undefined;
+    this.store.set(key, encodeUtf8(main));
+    if (isFirst && supplement === NO_SUPPLEMENT) return { key, copy: 0 };
+
+    const copies = this.#copies.get(prefixOf(key)) ?? new Set();
+    this.#copies.set(prefixOf(key), copies);
+    const addCopy = (copy: number, text: string) => {
+      copies.add(copy);
+      this.store.set(supplementKey({ key, copy }), encodeUtf8(text));
+    };
+    if (!isFirst && copies.size === 0) addCopy(0, NO_SUPPLEMENT);
+    let copy = previous?.key === key && !copies.has(previous.copy) ? previous.copy : copies.size;
+    while (copies.has(copy)) copy++;
+    addCopy(copy, supplement);
+    return { key, copy };
+  }
+
+  remove(slot: Slot): void {
+    this.#dropOrphans();
+    const copies = this.#copies.get(prefixOf(slot.key));
+    if (copies?.delete(slot.copy)) this.store.delete(supplementKey(slot));
+    if (copies !== undefined && copies.size > 0) return;
+    this.#copies.delete(prefixOf(slot.key));
+    this.store.delete(slot.key);
+  }
+
+  #join(slot: Slot, main: JsonObject | undefined): StoredRow {
+    const hasSupplement = this.#copies.has(prefixOf(slot.key));
+    const supplement = hasSupplement ? parseRecord(this.store.get(supplementKey(slot))!) : {};
+    const content = supplement &&
+      contentFrom({ ...supplement, table: main?.table, row: main?.row });
+    if (content !== undefined) return { ...slot, ...content };
+    return { ...slot, table: "", row: {}, fault: "the record is not a row in JSON" };
+  }
+
+  #dropOrphans(): void {
+    for (const key of this.#orphans.splice(0)) this.store.delete(key);
+  }
+}
+
+function prefixOf(key: string): string {
+  return key.slice(0, KEY_PREFIX_LENGTH);
+}
+
+function supplementKey({ key, copy }: Slot): string {
+  return `+${prefixOf(key)}.${copy}`;
+}
+
+function parseRecord(value: Uint8Array): JsonObject | undefined {
+  try {
+    const json = parseJson(utf8.decode(value.at(-1) === 0 ? value.subarray(0, -1) : value));
+    return isObject(json) ? json : undefined;
+  } catch {
+    return undefined; // The parser's message would quote the text, which may hold a password.
+  }
+}

@@ -1,0 +1,64 @@
+/** PSM's part of `ovsagent status`. It loads nothing heavy, as the tools import it. @module */
+import { printable } from "../base/text.ts";
+import type { Json } from "../json/json.ts";
+import type { Problem } from "./ledger.ts";
+
+/** Stored rows that the database does not show, or not in full, for one reason. */
+export type ProblemSummary = {
+  table: string;
+  state: "held" | "partial";
+  reason: string;
+  rows: number;
+};
+
+export type PsmStatus = {
+  store: string;
+  /** Rows of the database that are on flash. */
+  rows: number;
+  /** Persistent rows that go to flash with the next write, such as seeded ones. */
+  unsavedRows: number;
+  problems: ProblemSummary[];
+  fileBytes: number;
+  liveBytes: number;
+  damagedBytes: number;
+  /** These four count from the agent's start. */
+  bytesWritten: number;
+  syncs: number;
+  prunes: number;
+  failedWrites: number;
+  /** Why the last write, or a prune that is still owed, failed. */
+  lastError: string | null;
+};
+
+export function countRows(count: number): string {
+  return `${count} ${count === 1 ? "row" : "rows"}`;
+}
+
+export function summarize(problems: readonly Problem[]): ProblemSummary[] {
+  const groups = Map.groupBy(problems, ({ table, reason }) => `${table}\0${reason}`);
+  return Array.from(groups.values(), (group) => {
+    const [{ table, reason, columns }] = group;
+    return { table, state: columns ? "partial" : "held", reason, rows: group.length };
+  });
+}
+
+export function describeProblems(problems: readonly ProblemSummary[]): string[] {
+  return problems.map(({ table, state, reason, rows }) =>
+    `${countRows(rows)}${table && ` of ${table}`} ` +
+    `${state === "held" ? "held on flash" : "restored in part"}: ${reason}`
+  );
+}
+
+/** Lines without their ends. */
+export function renderPsmStatus(json: Json): string[] {
+  const status = json as PsmStatus;
+  return [
+    `${countRows(status.rows)} in ${status.store} (${status.fileBytes} bytes)`,
+    `flash since start: ${status.bytesWritten} bytes written, ${status.syncs} syncs, ` +
+    `${status.prunes} prunes, ${status.failedWrites} failed writes`,
+    ...status.unsavedRows > 0 ? [`${countRows(status.unsavedRows)} not on flash yet`] : [],
+    ...status.damagedBytes > 0 ? [`${status.damagedBytes} damaged bytes skipped`] : [],
+    ...status.lastError === null ? [] : [`last error: ${status.lastError}`],
+    ...describeProblems(status.problems),
+  ].map(printable);
+}
