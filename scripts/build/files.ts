@@ -2,6 +2,7 @@
 import { dirname } from "node:path";
 import { CHECKOUT } from "./task.ts";
 
+export const PACKAGING = `${CHECKOUT}/packaging`;
 export const EXECUTABLE = 0o755;
 export const READABLE = 0o644;
 
@@ -25,7 +26,7 @@ export function placeLink(target: string, path: string): void {
 
 /** The text of packaging/NAME, with each `@KEY@` replaced. */
 export function packagingText(name: string, values: Record<string, string> = {}): string {
-  const text = Deno.readTextFileSync(`${CHECKOUT}/packaging/${name}`);
+  const text = Deno.readTextFileSync(`${PACKAGING}/${name}`);
   return text.replace(/@([A-Z0-9_]+)@/g, (_, key: string) => values[key]);
 }
 

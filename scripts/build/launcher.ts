@@ -1,6 +1,7 @@
 /** The form that needs no compile step: the bundle, a Deno runtime and a launcher. @module */
-import { DEFAULT_HEAP_MB, v8Flags } from "../v8_flags.ts";
+import { v8Flags } from "../v8_flags.ts";
 import { EXECUTABLE, packagingText, placeCopy, placeLink, placeText, READABLE } from "./files.ts";
+import { wantedHeapMb } from "./heap_cap.ts";
 import { shellQuote } from "./task.ts";
 
 const LINK_NAMES = ["psm", "ovsh", "osps", "ovsdb-server", "ovsdb-tool"];
@@ -26,7 +27,7 @@ export function placeLauncherForm(form: LauncherForm): void {
   const launcher = packagingText("launcher.sh", {
     LIBRARY: shellQuote(library),
     CACHE: shellQuote(cacheFolder),
-    HEAP_MB: String(DEFAULT_HEAP_MB),
+    HEAP_MB: wantedHeapMb(),
     V8_FLAGS: v8Flags("$heap_mb"),
   });
   placeText(launcher, `${root}${prefix}/bin/ovsagent`, EXECUTABLE);

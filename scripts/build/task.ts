@@ -1,10 +1,13 @@
 /** What the tasks share: their folders, their errors and the programs that they run. @module */
 import { fileURLToPath } from "node:url";
+import type { ParseArgsOptionsConfig } from "node:util";
 import { messageOf, UserError } from "../../src/base/errors.ts";
-import { printError } from "../../src/base/output.ts";
+import { print, printError } from "../../src/base/output.ts";
 import { printable } from "../../src/base/text.ts";
+import { parseOptions, USAGE_EXIT_CODE } from "../../src/cli/command.ts";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
+export const DEFAULT_OUT = `${CHECKOUT}/dist`;
 
 const DEBIAN_PACKAGES: Record<string, string> = { ssh: "openssh-client", scp: "openssh-client" };
 
@@ -21,11 +24,34 @@ export async function runTask(name: string, body: () => Promise<void> | void): P
   }
 }
 
+/** Reads the task's options, and the one other argument that `operand` describes, if any. */
+export async function taskOptions<const T extends ParseArgsOptionsConfig>(
+  help: string,
+  options: T,
+  operand?: string,
+): ReturnType<typeof parseOptions<T>> {
+  if (Deno.args.includes("--help") || Deno.args.includes("-h")) {
+    print(help);
+    Deno.exit(0);
+  }
+  const parsed = await parseOptions(Deno.args, options);
+  const { positionals } = parsed;
+  if (operand === undefined && positionals.length > 0) {
+    throw new UserError(`unexpected argument "${positionals[0]}"; see --help`, USAGE_EXIT_CODE);
+  }
+  if (operand !== undefined && (positionals.length !== 1 || positionals[0] === "")) {
+    throw new UserError(`name one ${operand}; see --help`, USAGE_EXIT_CODE);
+  }
+  return parsed;
+}
+
 /** A new empty folder, removed when the process ends. */
 export function scratchFolder(): string {
   if (scratch === undefined) {
     const folder = scratch = Deno.makeTempDirSync({ prefix: "ovsagent-build-" });
     addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
+    // Without a listener, Ctrl-C would leave hundreds of megabytes behind.
+    Deno.addSignalListener("SIGINT", () => Deno.exit(130));
   }
   return Deno.makeTempDirSync({ dir: scratch });
 }

@@ -1,0 +1,56 @@
+/** The private glibc that lets Deno run on a musl system. @module */
+import { existsSync } from "node:fs";
+import { UserError } from "../../src/base/errors.ts";
+import { type Cpu, requireBuiltFor } from "./cpu.ts";
+import { EXECUTABLE, placeCopy } from "./files.ts";
+import { missingPackage, runTool, scratchFolder } from "./task.ts";
+
+export const GLIBC_FOLDER = "/usr/lib/ovsagent/glibc";
+
+export interface Glibc {
+  /** The path of each library that `program` needs, and of the loader, by its name. */
+  readonly libraries: ReadonlyMap<string, string>;
+  /** The folders that hold their licence texts, by the name to ship them under. */
+  readonly licences: Record<string, string>;
+}
+
+/** What `program` needs, from `folder` or else from Debian's cross packages. */
+export async function findGlibc(cpu: Cpu, program: string, folder?: string): Promise<Glibc> {
+  const glibcPackage = `libc6-${cpu.debianName}-cross`;
+  const libgccPackage = `libgcc-s1-${cpu.debianName}-cross`;
+  const libraries = new Map<string, string>();
+  const names = new Set([cpu.loader, ...await neededBy(program)]);
+  for (const name of names) {
+    const path = `${folder ?? `/usr/${cpu.name}-linux-gnu/lib`}/${name}`;
+    if (!existsSync(path)) {
+      throw folder === undefined
+        ? missingPackage(path, `${glibcPackage} ${libgccPackage}`)
+        : new UserError(`--glibc: ${path} is missing; Deno needs ${[...names].join(", ")}`);
+    }
+    requireBuiltFor(cpu, path);
+    libraries.set(name, path);
+    for (const further of await neededBy(path)) names.add(further);
+  }
+  const licences: Glibc["licences"] = folder !== undefined ? { glibc: folder } : {
+    glibc: `/usr/share/doc/${glibcPackage}`,
+    libgcc: `/usr/share/doc/${libgccPackage}`,
+  };
+  return { libraries, licences };
+}
+
+/**
+ * Resolves to a copy of `program` that loads the private glibc. Nothing in the environment may do
+ * this job: a musl child would inherit it.
+ */
+export async function withPrivateGlibc(cpu: Cpu, program: string): Promise<string> {
+  const copy = `${scratchFolder()}/runtime`;
+  placeCopy(program, copy, EXECUTABLE);
+  await runTool(["patchelf", "--set-interpreter", `${GLIBC_FOLDER}/${cpu.loader}`, copy]);
+  // RPATH, unlike RUNPATH, also holds for what the libraries need in turn.
+  await runTool(["patchelf", "--force-rpath", "--set-rpath", GLIBC_FOLDER, copy]);
+  return copy;
+}
+
+async function neededBy(path: string): Promise<string[]> {
+  return (await runTool(["patchelf", "--print-needed", path])).split("\n").filter(Boolean);
+}

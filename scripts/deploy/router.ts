@@ -1,0 +1,80 @@
+/** A router, reached with the system's ssh and scp. @module */
+import { UserError } from "../../src/base/errors.ts";
+import { USAGE_EXIT_CODE } from "../../src/cli/command.ts";
+import { runTool, scratchFolder, shellQuote, spawnTool } from "../build/task.ts";
+
+/** ssh hands both parts to a shell where its configuration has a ProxyCommand. */
+const DESTINATION =
+  /^(?:(\w[\w.-]*)@)?(?:(\w[\w.-]*)|\[?([\da-f]*:[\da-f]*:[\da-f:.]*(?:%[\w.-]+)?)\]?)$/i;
+/** What ssh exits with when it, not the command, has failed. */
+export const SSH_FAILED = 255;
+
+export interface SshSettings {
+  readonly port?: string;
+  readonly identity?: string;
+  /** Each as for `ssh -o`. */
+  readonly option?: readonly string[];
+}
+
+export class Router {
+  readonly name: string;
+  readonly #sshName: string;
+  readonly #scpName: string;
+  readonly #options: string[];
+
+  constructor(destination: string, { port, identity, option = [] }: SshSettings) {
+    const [matched, user = "root", host, address] = DESTINATION.exec(destination) ?? [];
+    if (matched === undefined) {
+      const hint = /:\d+$/.test(destination) ? "; give the port with --port" : "";
+      throw new UserError(`"${destination}" is not [USER@]HOST${hint}`, USAGE_EXIT_CODE);
+    }
+    if (port !== undefined && !(/^[1-9]\d*$/.test(port) && Number(port) <= 65535)) {
+      throw new UserError(`--port must be from 1 to 65535, not "${port}"`, USAGE_EXIT_CODE);
+    }
+    this.name = host ?? address;
+    this.#sshName = `${user}@${this.name}`;
+    this.#scpName = `${user}@${host ?? `[${address}]`}`;
+    // ssh keeps the first value of an option, so the user's come first.
+    const options = [
+      ...option,
+      ...port === undefined ? [] : [`Port=${port}`],
+      "ConnectTimeout=15",
+      "ServerAliveInterval=15",
+      "RequestTTY=no",
+      // One connection for every step, so that a password is asked for once.
+      "ControlMaster=auto",
+      `ControlPath="${scratchFolder().replaceAll("%", "%%")}/ssh"`,
+      "ControlPersist=120",
+    ];
+    this.#options = options.flatMap((text) => ["-o", text]);
+    if (identity !== undefined) this.#options.push("-i", identity);
+  }
+
+  /** Runs a command and gives its stdout. */
+  read(command: string[]): Promise<string> {
+    return runTool(this.#ssh(command));
+  }
+
+  /** Runs a command with its output on ours, and gives its exit status. */
+  async show(command: string[]): Promise<number> {
+    return (await spawnTool(this.#ssh(command), { stdin: "null" }).status).code;
+  }
+
+  /** Copies files, named by absolute paths, with scp's own progress meter on a terminal. */
+  async upload(paths: string[], folder: string): Promise<void> {
+    // -O is the protocol from before SFTP, which dropbear lacks.
+    const command = ["scp", "-O", ...this.#options, "--", ...paths, `${this.#scpName}:${folder}/`];
+    if (!(await spawnTool(command, { stdin: "null" }).status).success) {
+      throw new UserError("the upload failed; nothing was installed");
+    }
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    // It fails where no connection was made, and then there is none to end.
+    await runTool(["ssh", ...this.#options, "-O", "exit", "--", this.#sshName]).catch(() => {});
+  }
+
+  #ssh(command: string[]): string[] {
+    return ["ssh", ...this.#options, "--", this.#sshName, command.map(shellQuote).join(" ")];
+  }
+}
