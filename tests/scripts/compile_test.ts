@@ -1,0 +1,95 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { buildBundle } from "../../scripts/build/bundle.ts";
+import { compile, heapCapOffset } from "../../scripts/build/executable.ts";
+import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { mustRun, run, tempFolder } from "../support/processes.ts";
+import { OLD_DENO, task, X86_64 } from "./support/tasks.ts";
+import { runTour } from "./support/tour.ts";
+
+const ON_OLD_DENO = { cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO };
+const OFFLINE_NEEDS = [needs.root(), needs.program("unshare")];
+const OFFLINE = ["unshare", "--net"];
+
+testWith([needs.file(OLD_DENO)], "compiled with Deno 1.41, it runs the tour", async (t) => {
+  using folder = tempFolder();
+  const bundle = await buildBundle();
+  const ovsagent = await compile({ bundle, ...ON_OLD_DENO });
+  Deno.removeSync(bundle);
+  const PATH = `${ovsagent.replace(/\/ovsagent$/, "")}:/usr/bin:/bin`, cwd = folder.path;
+  await runTour([], { cwd, env: { PATH, TMPDIR: cwd } });
+
+  await t.step("--version names the form", async () => {
+    assert.match(await mustRun([ovsagent, "--version"]), /\(compiled, Deno 1\.41\.0, x86_64\)/);
+  });
+  await t.step("a link with a tool's name runs that tool", async () => {
+    Deno.symlinkSync(ovsagent, `${cwd}/osps`);
+    Deno.writeTextFileSync(`${cwd}/osps.jsonc`, '{"stateDir": "stores"}');
+    const env = { OVSAGENT_CONFIG: `${cwd}/osps.jsonc` };
+    await mustRun([`${cwd}/osps`, "set", "store", "key", "value"], { env });
+    assert.equal(await mustRun([`${cwd}/osps`, "get", "store", "key"], { env }), "value");
+  });
+  await t.step("TLS refuses to start", async () => {
+    const tls = { privateKey: "key.pem", certificate: "cert.pem", caCert: "ca.pem" };
+    const config = { runDir: "tls", stateDir: "tls", remotes: ["pssl:0:127.0.0.1"], tls };
+    Deno.writeTextFileSync(`${cwd}/tls.jsonc`, JSON.stringify(config));
+    const serve = [ovsagent, "--config", "tls.jsonc", "serve"];
+    const { code, stderr } = await run(serve, { cwd, signal: AbortSignal.timeout(30_000) });
+    assert.match(stderr, /TLS.*Deno|Deno.*TLS/);
+    assert.equal(code, 1);
+  });
+});
+
+testWith([needs.file(OLD_DENO)], "V8 obeys a heap cap that is rewritten in a binary", async () => {
+  using folder = tempFolder();
+  const bundle = `${folder.path}/probe.js`;
+  const probe = 'console.log((await import("node:v8")).getHeapStatistics().heap_size_limit >> 20)';
+  Deno.writeTextFileSync(bundle, probe);
+  const executable = await compile({ bundle, ...ON_OLD_DENO });
+  const limit = () => mustRun([executable], { env: { NO_COLOR: "1" } });
+  const before = await limit();
+  const rewrite = ["dd", `of=${executable}`, "bs=1", `seek=${heapCapOffset(executable)}`];
+  await mustRun([...rewrite, "conv=notrunc"], { input: "00900" });
+  assert.equal(await limit() - before, 900 - DEFAULT_HEAP_MB);
+});
+
+// Deno's own CLI stands in for the base. The result cannot run, but it can be read.
+Deno.test("the pinned Deno accepts the flags and embeds the program", async () => {
+  const bundle = await buildBundle();
+  const executable = await compile({ bundle, cpu: X86_64, base: Deno.execPath() });
+  const bytes = Buffer.from(Deno.readFileSync(executable).buffer);
+  const metadata = bytes.toString("latin1", bytes.lastIndexOf('{"argv":[]')).slice(0, 2000);
+  const digits = String(DEFAULT_HEAP_MB).padStart(5, "0"), offset = heapCapOffset(executable);
+
+  assert(bytes.includes(Deno.readFileSync(bundle)), "the bundle is not inside");
+  assert(Deno.readTextFileSync(bundle).includes("Openflow_Config"), "the schema is not inside");
+  for (const flag of v8Flags(digits).split(",")) assert(metadata.includes(`"${flag}"`), flag);
+  assert.equal(bytes.toString("latin1", offset, offset + 5), digits);
+  assert.match(metadata, /"code_cache_key":null,.*"allow_ffi":\[\]/);
+});
+
+testWith(OFFLINE_NEEDS, "without a base, compile fails and says why", async () => {
+  using folder = tempFolder();
+  const env = { DENORT_BIN: "", DENO_DIR: `${folder.path}/cache` };
+  const [deno, ...args] = task("compile", "--out", `${folder.path}/out`);
+  await mustRun([deno, "cache", "scripts/compile.ts"], { env });
+  const { code, stderr } = await run([...OFFLINE, deno, ...args], { env });
+  assert.equal(code, 1);
+  assert.match(stderr, /^compile: .*cannot download it: .*denort-x86_64.*\n.*set DENORT_BIN.*\n$/);
+  assert(!existsSync(`${folder.path}/out`));
+});
+
+Deno.test("compile refuses a base that would give a broken program", async () => {
+  const cases = [
+    ["/no/such/file", "x86_64", /DENORT_BIN: \/no\/such\/file does not exist/],
+    [Deno.execPath(), "aarch64", /is not built for aarch64/],
+    [Deno.execPath(), "x86_64", /is not a denort for Deno/],
+    [Deno.execPath(), "mips", /--arch must be x86_64 or aarch64/],
+  ];
+  for (const [DENORT_BIN, arch, message] of cases) {
+    const { code, stderr } = await run(task("compile", "--arch", arch), { env: { DENORT_BIN } });
+    assert.notEqual(code, 0);
+    assert.match(stderr, message);
+  }
+});

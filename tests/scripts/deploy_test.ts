@@ -1,0 +1,133 @@
+// `deno task deploy` against a real dropbear, in a stand-in router on a network of its own.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { shippedPackages } from "../../scripts/build/npm.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { mustRun, run, startProcess, tempFolder, until } from "../support/processes.ts";
+import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
+import { packagingNeeds, pretendPackage, task } from "./support/tasks.ts";
+
+const NEEDS = [...ROUTER_NEEDS, ...["dropbear", "ssh", "scp", "ssh-keygen"].map(needs.program)];
+const SELECT = "ovsagent ovsh -r s WAN_Config priority";
+const UPLOADS = "find /tmp -name 'ovsagent-upload*'";
+
+/** A router that takes one key. Its `deployCommand` runs the task against it. */
+async function routerWithSsh(folder) {
+  const router = await makeRouter({ hostPrograms: ["dropbear", "scp"] });
+  const key = `${folder}/my key; $(true)`;
+  await mustRun(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
+  router.write("/root/.ssh/authorized_keys", Deno.readTextFileSync(`${key}.pub`), 0o600);
+  await router.sh("mkdir /etc/dropbear; dropbear -R -s -p 127.0.0.1:2222 -p '[::1]:2222'");
+  const options = [`UserKnownHostsFile=${folder}/hosts`, "StrictHostKeyChecking=accept-new"];
+  const login = ["-p", "2222", "-i", key, ...options.flatMap((option) => ["-o", option])];
+  const deployCommand = (...args) => [...router.onNetwork, ...task("deploy", ...login, ...args)];
+  const deploy = (...args) => run(deployCommand(...args, "127.0.0.1"), { env: { DENORT_BIN: "" } });
+  return Object.assign(router, { deployCommand, deploy });
+}
+
+testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
+  using folder = tempFolder();
+  await using router = await routerWithSsh(folder.path);
+  const config = '{ "logLevel": "debug" } // mine';
+
+  await t.step("builds, installs, enables and starts, in one command", async () => {
+    // Fetches the runtime while the registry can be reached.
+    await shippedPackages();
+    const { code, stdout, stderr } = await router.deploy();
+    assert.equal(code, 0, stderr);
+    assert.match(stdout, /cannot download it[^]*Packaging the bundle beside Deno/);
+    assert.match(stdout, /Installed and healthy: ovsagent .*bundle and runtime/);
+    assert.equal(await router.sh(`ls /etc/rc.d; ${UPLOADS}`), "K88ovsagent\nS13ovsagent\n");
+    await router.sh("ovsagent ovsh i WAN_Config priority:=7 type:=dhcp os_persist:=true");
+    router.write("/etc/ovsagent.jsonc", config);
+  });
+
+  await t.step("puts the old version back if the new one is unhealthy", async () => {
+    await pretendPackage(folder.path, "broken", { faults: "serve) echo no good >&2; exit 1 ;;" });
+    router.write("/etc/ovsagent/service.conf", "OVSAGENT_WAIT_SECONDS=2\n");
+    // The short wait is for the broken version: the real one gets its usual time.
+    router.script("/usr/bin/logread", "rm /etc/ovsagent/service.conf; /bin/logread");
+    const { code, stderr } = await router.deploy("--from", folder.path);
+    assert.equal(code, 1);
+    assert.match(stderr, /not healthy[^]*no good[^]*old version is back and running: ovsagent /);
+    assert.equal((await router.sh(SELECT)).trim(), "7");
+    assert.equal(await router.sh(`ls -d /usr/lib/ovsagent*; ${UPLOADS}`), "/usr/lib/ovsagent\n");
+  });
+
+  await t.step("upgrades, and keeps the configuration and the stores", async () => {
+    await mustRun(["cp", "-a", `${router.flash}/etc/ovsagent/state`, folder.path]);
+    await pretendPackage(folder.path, "next");
+    assert.match(await mustRun(router.deployCommand("--from", folder.path, "root@::1")), /: next/);
+    assert.equal(await router.sh("ovsagent status; ls /usr/lib/ovsagent"), "cpu\nversion\n");
+    assert.equal(await router.sh("cat /etc/ovsagent.jsonc"), config);
+    await mustRun(["diff", "-r", `${router.flash}/etc/ovsagent/state`, `${folder.path}/state`]);
+  });
+
+  await t.step("still rolls back when the connection is cut", async () => {
+    const waits = "status) until [ -e /tmp/cut ]; do sleep 1; done; exit 1 ;;";
+    await pretendPackage(folder.path, "broken", { faults: waits });
+    await using deploy = startProcess(router.deployCommand("--from", folder.path, "127.0.0.1"));
+    await until("the installer", () => deploy.stdout.includes("Starting the new version"));
+    await router.sh("kill -KILL $(pidof dropbear); touch /tmp/cut");
+    assert.equal((await deploy.exited).code, 1);
+    assert.match(deploy.stderr, /connection was lost/);
+    await until("the clean-up", async () => await router.sh(UPLOADS) === "");
+    assert.equal(await router.sh("ovsagent status; ovsagent --version"), "next\n");
+  });
+});
+
+testWith(NEEDS, "deploy copies nothing", async (t) => {
+  using folder = tempFolder();
+  await using router = await routerWithSsh(folder.path);
+  const tarball = await pretendPackage(folder.path, "new");
+  router.script("/usr/bin/scp", "touch /copied");
+  const refuses = async (message, ...args) => {
+    const { code, stderr } = await router.deploy("--from", folder.path, ...args);
+    assert.match(stderr, message);
+    assert.equal(code, 1);
+    assert(!existsSync(`${router.flash}/copied`));
+  };
+
+  await t.step("in a dry run", async () => {
+    const { code, stdout } = await router.deploy("--from", folder.path, "--dry-run");
+    assert.match(
+      stdout,
+      /is x86_64, with .* free\.\nDry run: would upload ovsagent-.*, install it/,
+    );
+    assert.equal(code, 0);
+    assert.equal(await router.sh(`${UPLOADS}; find /copied /usr/bin/ovsagent || true`), "");
+  });
+  await t.step("to MIPS or 32-bit ARM", async () => {
+    for (const [machine, reason] of [["mips", /is MIPS/], ["armv7l", /is 32-bit ARM/]]) {
+      router.script("/usr/bin/uname", `echo ${machine}`);
+      await refuses(reason);
+    }
+    await router.sh("rm /usr/bin/uname");
+  });
+  await t.step("with too little flash", async () => {
+    await router.sh("mount -t tmpfs -o size=1m flash /usr/lib");
+    await refuses(/too little flash: 1\.0 MB is free and 2\.0 MB is needed/);
+  });
+  await t.step("with too little RAM", async () => {
+    await router.sh(
+      "echo 'MemAvailable: 20000 kB' >/tmp/less; mount --bind /tmp/less /proc/meminfo",
+    );
+    await refuses(/too little RAM: 20\.5 MB is free/, "--force-space");
+  });
+  await t.step("that is damaged already", async () => {
+    Deno.writeTextFileSync(tarball, "more", { append: true });
+    await refuses(/does not match the checksum/);
+  });
+});
+
+Deno.test("deploy refuses a destination that a shell or ssh could take for more", async () => {
+  using folder = tempFolder();
+  const destinations = ["a;b", "$(b)", "a b", "`b`@a", "-oProxyCommand=b", "a@-b", "a:22"];
+  await Promise.all(destinations.map(async (destination) => {
+    // Without an ssh on PATH, a destination that slipped through would go nowhere.
+    const env = { PATH: folder.path };
+    const { code, stderr } = await run(task("deploy", "--", destination), { env });
+    assert.match(stderr, /is not \[USER@\]HOST/);
+    assert.equal(code, 2);
+  }));
+});

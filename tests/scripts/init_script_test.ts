@@ -1,0 +1,116 @@
+// init.d/ovsagent under busybox ash. router_test.ts runs it with the real agent.
+import assert from "node:assert/strict";
+import { needs, ROOT, testWith } from "../support/needs.ts";
+import { mustRun, run, until } from "../support/processes.ts";
+import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
+import { pretendAgent } from "./support/tasks.ts";
+
+const SERVICE = "/etc/init.d/ovsagent";
+const SETTINGS = "/etc/ovsagent/service.conf";
+const PID = "cat /var/run/ovsagent.pid";
+/** Slow to start and to stop, and it refuses to run beside its predecessor. */
+const SLOW = `serve)
+  mkdir /var/run/held || { echo overlapped >>/tmp/log; exit 1; }
+  trap 'sleep 4; rm -r /var/run/held /var/run/serving; exit' TERM
+  sleep 4
+  echo $$ >/var/run/serving
+  while :; do sleep 1; done ;;`;
+
+async function routerWith(faults, settings = "") {
+  const router = await makeRouter();
+  router.write(SERVICE, Deno.readTextFileSync(`${ROOT}/init.d/ovsagent`), 0o755);
+  router.write("/usr/bin/ovsagent", pretendAgent("1", faults), 0o755);
+  router.write(SETTINGS, settings);
+  return router;
+}
+
+testWith([needs.program("shellcheck")], "every shell script passes shellcheck", async () => {
+  const folders = [".ci", "init.d", "packaging", "tests/scripts/support"];
+  const found = await mustRun(["grep", "-rlE", "^#!/.*sh( |$)", ...folders], { cwd: ROOT });
+  const scripts = found.trim().split("\n");
+  assert(scripts.includes("init.d/ovsagent"));
+  const { code, stdout } = await run(["shellcheck", ...scripts], { cwd: ROOT });
+  assert.equal(code, 0, stdout);
+});
+
+testWith(
+  ROUTER_NEEDS,
+  "it starts between logd and the network, and respawns for ever",
+  async () => {
+    await using router = await routerWith();
+    await router.sh(`${SERVICE} enable; ${SERVICE} start`);
+    assert.equal(await router.sh("ls /etc/rc.d"), "K88ovsagent\nS13ovsagent\n");
+    const params = await router.sh("cat /var/run/procd.params");
+    assert.match(params, /^respawn 3600 1 0$/m);
+    assert.match(params, /^stderr 1$/m);
+    assert.doesNotMatch(params, /^(stdout|limits)/m);
+  },
+);
+
+testWith(ROUTER_NEEDS, "boot, restart and reload return once the new agent serves", async () => {
+  await using router = await routerWith(SLOW);
+  const pids = [];
+  for (const action of ["boot", "restart", "reload"]) {
+    router.write("/etc/ovsagent.jsonc", `// ${action}`);
+    const output = await router.sh(`${SERVICE} ${action}; ${PID}; cat /var/run/serving`);
+    const [started, serving] = output.split("\n");
+    assert.equal(serving, started, action);
+    pids.push(started);
+  }
+  assert.equal(new Set(pids).size, 3);
+  await router.sh(`${SERVICE} stop; [ ! -e /var/run/held ]`);
+  assert.doesNotMatch(await router.sh("logread"), /overlapped/);
+});
+
+testWith(
+  ROUTER_NEEDS,
+  "reload leaves the agent alone while its settings are the same",
+  async () => {
+    await using router = await routerWith();
+    const pid = await router.sh(`${SERVICE} start; ${PID}`);
+    assert.equal(await router.sh(`${SERVICE} reload; ${SERVICE} start; ${PID}`), pid);
+  },
+);
+
+testWith(ROUTER_NEEDS, "a broken agent holds up the boot for a bounded time only", async () => {
+  const cases = [
+    ["*) exec busybox sleep 600 ;;", /going on without it: (no answer|Killed)/],
+    ["*) echo 'line 3: bad key' >&2; exit 1 ;;", /going on without it: line 3: bad key/],
+  ];
+  await Promise.all(cases.map(async ([faults, complaint]) => {
+    await using router = await routerWith(faults, "OVSAGENT_WAIT_SECONDS=2\n");
+    const { code, stderr } = await router.run(`${SERVICE} boot`);
+    assert.equal(code, 1);
+    assert.match(stderr, complaint);
+    assert.match(await router.sh("logread"), complaint);
+  }));
+});
+
+testWith(ROUTER_NEEDS, "health fails for an agent that has to be respawned", async () => {
+  await using router = await routerWith();
+  await router.sh(`${SERVICE} start; ${SERVICE} health`);
+  // The agent dies while `health` watches it.
+  router.script("/usr/bin/sleep", `[ "$1" != 3 ] || kill -KILL $(${PID})\n/bin/sleep "$1"`);
+  const { code, stderr } = await router.run(`${SERVICE} health`);
+  assert.equal(code, 1);
+  assert.match(stderr, /respawned/);
+  await until("the respawn", async () => (await router.run("ovsagent status")).code === 0);
+});
+
+testWith(ROUTER_NEEDS, "service.conf is read as people write it, and never run", async () => {
+  await using router = await routerWith();
+  const environmentWith = async (settings) => {
+    router.write(SETTINGS, settings);
+    const { stdout, stderr } = await router.run(
+      `${SERVICE} start; grep ^env /var/run/procd.params`,
+    );
+    return stdout + stderr;
+  };
+  const raised = "env OVSAGENT_HEAP_MB=256\n";
+  assert.equal(await environmentWith("\uFEFFOVSAGENT_HEAP_MB=256\r\n"), raised);
+  assert.equal(await environmentWith('export OVSAGENT_HEAP_MB = "256" # more'), raised);
+  assert.equal(await environmentWith("# OVSAGENT_HEAP_MB=256\n"), "");
+  assert.match(await environmentWith("OVSAGENT_HEAP_MB=1G\n"), /^ovsagent: .*1G is not a number/);
+  assert.match(await environmentWith("OVSAGENT_HEAP_MB=$(>/ran)\n"), /not a number/);
+  await router.sh("[ ! -e /ran ]");
+});

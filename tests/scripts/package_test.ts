@@ -1,0 +1,132 @@
+// The packages, unpacked into a root that has only busybox and musl.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { buildRouterTree } from "../../scripts/build/router_tree.ts";
+import { VERSION } from "../../src/base/version.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { mustRun, run, tempFolder, until } from "../support/processes.ts";
+import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
+import { OLD_DENO, packagingNeeds, task, X86_64 } from "./support/tasks.ts";
+import { runTour } from "./support/tour.ts";
+
+const SERVICE = "/etc/init.d/ovsagent";
+const PID = "cat /var/run/ovsagent.pid";
+const INSERT = "ovsagent ovsh i WAN_Config enable:=true priority:=7 type:=dhcp os_persist:=true";
+const SELECT = "ovsagent ovsh -r s WAN_Config priority";
+
+/** Packages for `cpu`, checks the files, and unpacks the .ipk into the router. */
+async function installPackage(router, cpu) {
+  using out = tempFolder();
+  const cwd = out.path;
+  await mustRun(task("package", "--arch", cpu, "--no-compile", "--out", "."), { cwd });
+  const tarball = `ovsagent-${VERSION}-${cpu}.tar.gz`, ipk = `ovsagent_${VERSION}_${cpu}.ipk`;
+  for (const name of [tarball, ipk]) assert(Deno.statSync(`${cwd}/${name}`).size <= 45e6, name);
+  await mustRun(["sha256sum", "--check", `${tarball}.sha256`, `${ipk}.sha256`], { cwd });
+  const members = await mustRun(["tar", "-xvzf", ipk], { cwd });
+  assert.equal(members, "./debian-binary\n./data.tar.gz\n./control.tar.gz\n");
+  await mustRun(["cmp", "data.tar.gz", tarball], { cwd });
+  await mustRun(["cp", "data.tar.gz", "control.tar.gz", `${router.flash}/root`], { cwd });
+  await router.sh("cd /root; tar -xzf control.tar.gz; tar -xzf data.tar.gz -C /");
+}
+
+function tour(router) {
+  return runTour([...router.enter, "sh", "-c", 'cd "$(mktemp -d)" && exec "$@"', "sh"]);
+}
+
+/** A row is there as soon as each way of starting returns, and only its store is on flash. */
+async function checkService(router) {
+  await router.sh(`${SERVICE} enable`);
+  const before = new Set(await router.files());
+  await router.sh(`${SERVICE} start; ${INSERT}`);
+  assert.equal((await router.reboot()).stderr, "");
+  assert.equal((await router.sh(SELECT)).trim(), "7");
+  assert.equal((await router.sh(`${SERVICE} restart; ${SELECT}`)).trim(), "7");
+
+  await router.sh(`kill -KILL $(${PID}); rm -r /var/run/ovsagent`);
+  const first = await until("a respawn", async () => (await router.run(SELECT)).stdout);
+  assert.equal(first.trim(), "7");
+  const written = (await router.files()).filter((file) => !before.has(file));
+  assert.match(written.join("\n"), /^\.\/etc\/ovsagent\/state\/pdata\/ovsdb_persist /m);
+  assert.deepEqual(written.filter((file) => !file.startsWith("./etc/ovsagent/state/")), []);
+}
+
+testWith([...ROUTER_NEEDS, ...packagingNeeds("x86_64")], "the x86_64 package", async (t) => {
+  await using router = await makeRouter();
+  await installPackage(router, "x86_64");
+
+  await t.step("runs the tour", () => tour(router));
+  await t.step("runs as a service", () => checkService(router));
+  await t.step("takes a heap cap from service.conf", async () => {
+    router.write("/etc/ovsagent/service.conf", "OVSAGENT_HEAP_MB=256\n");
+    const commandLine = await router.sh(`${SERVICE} reload; cat /proc/$(${PID})/cmdline`);
+    assert.match(commandLine, /--max-old-space-size=256\b/);
+  });
+  await t.step("has sysupgrade keep the preserved store alone", async () => {
+    await router.sh("ovsagent osps set other key value");
+    const kept = await router.run("find $(cat /lib/upgrade/keep.d/ovsagent) -type f");
+    assert.match(kept.stdout, /pdata\/ovsdb_persist/);
+    assert.doesNotMatch(kept.stdout, /other/);
+  });
+  await t.step("has one command, and a licence for each part", async () => {
+    assert.equal(await router.sh("ls /usr/bin"), "ovsagent\n");
+    const licences = await router.sh("cd /usr/lib/ovsagent/licences; ls */*");
+    for (const part of ["deno", "glibc", "libgcc", "jsonc-parser"]) {
+      assert.match(licences, new RegExp(`^${part}/`, "m"));
+    }
+  });
+  await t.step("suits any of opkg's names for the CPU, and checks it itself", async () => {
+    assert.match(await router.sh("cat /root/control"), /^Architecture: all$/m);
+    assert.equal(await router.sh("cat /root/conffiles"), "/etc/ovsagent.jsonc\n");
+    await router.sh("/root/preinst install");
+    router.script("/usr/bin/uname", "echo mips");
+    const { code, stderr } = await router.run("/root/preinst install");
+    assert.deepEqual([code, stderr], [1, "This package is for x86_64, but the CPU is mips.\n"]);
+  });
+});
+
+testWith(
+  [...ROUTER_NEEDS, ...packagingNeeds("aarch64"), needs.program("qemu-aarch64-static")],
+  "the aarch64 package runs the tour under qemu",
+  async () => {
+    await using router = await makeRouter({ emulate: true });
+    await installPackage(router, "aarch64");
+    assert.match(await router.sh("ovsagent --version"), /Deno 2\.9\.6, aarch64/);
+    await tour(router);
+  },
+);
+
+testWith(
+  [...ROUTER_NEEDS, ...packagingNeeds("x86_64"), needs.file(OLD_DENO)],
+  "the compiled form, on Deno 1.41",
+  async (t) => {
+    await using router = await makeRouter();
+    const tree = await buildRouterTree({ cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO });
+    await mustRun(["cp", "-r", `${tree}/.`, router.flash]);
+    assert(!existsSync(`${router.flash}/usr/lib/ovsagent/ovsagent.js`));
+
+    await t.step("runs as a service", () => checkService(router));
+    await t.step("takes a heap cap from service.conf", async () => {
+      router.write("/etc/ovsagent/service.conf", "OVSAGENT_HEAP_MB=256\n");
+      assert.equal((await router.sh(`${SERVICE} reload 2>&1; ${SELECT}`)).trim(), "7");
+      await mustRun([
+        "grep",
+        "-q",
+        '"--max-old-space-size=00256"',
+        `${router.flash}/usr/bin/ovsagent`,
+      ]);
+    });
+  },
+);
+
+testWith(packagingNeeds("aarch64"), "package names what it lacks", async () => {
+  using folder = tempFolder();
+  const args = ["--arch", "aarch64", "--no-compile", "--out", folder.path];
+  const failure = async (more, env) =>
+    (await run(task("package", ...args, ...more), { env })).stderr;
+  assert.equal(
+    await failure([], { PATH: folder.path }),
+    "package: patchelf is missing; install it with: apt-get install patchelf\n",
+  );
+  assert.match(await failure(["--glibc", folder.path]), /ld-linux-aarch64\.so\.1 is missing/);
+  assert.deepEqual([...Deno.readDirSync(folder.path)], []);
+});
