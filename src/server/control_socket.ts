@@ -14,15 +14,30 @@ import type { Acceptor, Stream, StreamHandler } from "./stream.ts";
 
 type Commands = ReadonlyMap<string, ControlCommand>;
 
+/** A command that takes the arguments that `usage` shows: `NAME`, `[OPTIONAL]` or `[MANY...]`. */
+export function command(
+  name: string,
+  usage: string,
+  run: (args: string[]) => string | void | Promise<void>,
+): ControlCommand {
+  const words = usage.match(/\S+/g) ?? [];
+  return {
+    name,
+    usage,
+    minArgs: words.filter((word) => !word.startsWith("[")).length,
+    maxArgs: usage.includes("...") ? Infinity : words.length,
+    run: async (args) => await run(args) ?? "",
+  };
+}
+
 /** Serves `commands`, and `list-commands` and `version` unless they are among them. */
 export function controlAcceptor(commands: ControlCommand[]): Acceptor {
-  const noArgs = { usage: "", minArgs: 0, maxArgs: 0 };
-  const all: ControlCommand[] = [
-    { name: "list-commands", ...noArgs, run: () => listCommands(byName) },
-    { name: "version", ...noArgs, run: () => `ovsagent ${VERSION}\n` },
+  const all = [
+    command("list-commands", "", () => listCommands(byName)),
+    command("version", "", () => `ovsagent ${VERSION}\n`),
     ...commands,
   ];
-  const byName: Commands = new Map(all.map((command) => [command.name, command]));
+  const byName: Commands = new Map(all.map((each) => [each.name, each]));
   return (stream) => new ControlConnection(stream, byName);
 }
 
@@ -32,18 +47,18 @@ function listCommands(commands: Commands): string {
 }
 
 function runCommand(commands: Commands, name: string, args: Json[]): string | Promise<string> {
-  const command = commands.get(name);
-  if (command === undefined) {
+  const found = commands.get(name);
+  if (found === undefined) {
     const hint = didYouMean(name, commands.keys()) || '; "list-commands" shows those there are';
     throw new Error(`"${name}" is not a valid command${hint}`);
   }
-  if (args.length < command.minArgs || args.length > command.maxArgs) {
-    throw new Error(`wrong number of arguments; usage: ${name} ${command.usage}`.trimEnd());
+  if (args.length < found.minArgs || args.length > found.maxArgs) {
+    throw new Error(`wrong number of arguments; usage: ${name} ${found.usage}`.trimEnd());
   }
   if (args.some((arg) => typeof arg !== "string")) {
     throw new Error(`the arguments of "${name}" must be strings`);
   }
-  return command.run(args as string[]);
+  return found.run(args as string[]);
 }
 
 class ControlConnection implements StreamHandler {

@@ -1,15 +1,11 @@
 import assert from "node:assert/strict";
 import { encodeUtf8 } from "../../src/base/text.ts";
-import { controlAcceptor } from "../../src/server/control_socket.ts";
+import { command, controlAcceptor } from "../../src/server/control_socket.ts";
 import { sleep } from "../support/processes.ts";
 
-function command(name, run, minArgs = 0, maxArgs = 0, usage = "") {
-  return { name, usage, minArgs, maxArgs, run };
-}
-
 const COMMANDS = [
-  command("greet", ([name]) => `hello ${name}\n`, 1, 1, "NAME"),
-  command("fail", () => Promise.reject(new Error("no luck"))),
+  command("greet", "NAME", ([name]) => `hello ${name}\n`),
+  command("fail", "", () => Promise.reject(new Error("no luck"))),
 ];
 
 /** A connection over a stream in memory. `send` resolves when the server has had its turn. */
@@ -80,7 +76,7 @@ Deno.test("what is not JSON is answered and ends the connection", async () => {
 
 Deno.test("commands run one at a time, and a client that has stopped sending is answered", async () => {
   const slow = Promise.withResolvers();
-  const { stream, handler, send } = connect([...COMMANDS, command("slow", () => slow.promise)]);
+  const { stream, handler, send } = connect([...COMMANDS, command("slow", "", () => slow.promise)]);
   await send(request("slow", [], 1) + request("greet", ["x"], 2));
   handler.onEnd();
   assert.deepEqual([stream.replies, stream.paused, stream.closed], [[], true, false]);
@@ -90,7 +86,9 @@ Deno.test("commands run one at a time, and a client that has stopped sending is 
 });
 
 Deno.test("no command runs while a reply is unread", async () => {
-  const { stream, handler, send } = connect([command("big", () => `${stream.unsentBytes = 1}`)]);
+  const { stream, handler, send } = connect([
+    command("big", "", () => `${stream.unsentBytes = 1}`),
+  ]);
   await send(request("big").repeat(3));
   assert.deepEqual([stream.replies.length, stream.paused], [1, true]);
   stream.unsentBytes = 0;

@@ -1,0 +1,120 @@
+/** An active remote: keeps one connection to its target, and serves the database over it. @module */
+import type { Connection } from "../server.ts";
+import { Backoff } from "./backoff.ts";
+import {
+  type Endpoint,
+  type EndpointContext,
+  type EndpointStatus,
+  type Timing,
+  watchingClose,
+} from "./endpoint.ts";
+import { describeFailure } from "./failure.ts";
+import type { SocketStream } from "./socket_stream.ts";
+import type { Target } from "./target.ts";
+
+/**
+ * In TLS 1.3 a server refuses our certificate only after our side of the handshake is done. So we
+ * say "connected" once it has spoken, or has let us stay this long.
+ */
+const TLS_SETTLE_MS = 500;
+
+export class Dialer implements Endpoint {
+  readonly started: Promise<void> = Promise.resolve();
+  readonly #backoff = new Backoff(() => this.#dial());
+  #probeMs = 0;
+  #state: "BACKOFF" | "CONNECTING" | "ACTIVE" = "CONNECTING";
+  #attempt = new AbortController();
+  #stream?: SocketStream;
+  #session?: Connection;
+  #settleTimer?: ReturnType<typeof setTimeout>;
+  #lastError?: string;
+  #connectedAtMs?: number;
+  #disconnectedAtMs?: number;
+
+  constructor(private readonly target: Target, private readonly context: EndpointContext) {
+    this.#dial();
+  }
+
+  status(): EndpointStatus {
+    const active = this.#state === "ACTIVE";
+    return {
+      connections: active ? 1 : 0,
+      state: active && this.#stream!.probe.asking ? "IDLE" : this.#state,
+      lastError: this.#lastError,
+      connectedAtMs: this.#connectedAtMs,
+      disconnectedAtMs: this.#disconnectedAtMs,
+      locks: this.#session?.locks.status(),
+    };
+  }
+
+  setTiming({ maxBackoffMs, probeMs }: Timing): void {
+    this.#backoff.setMax(maxBackoffMs);
+    this.#probeMs = this.target.transport === "unix" ? 0 : probeMs;
+    this.#stream?.probe.setInterval(this.#probeMs);
+  }
+
+  retryNow(): void {
+    this.#backoff.skip();
+  }
+
+  stop(): void {
+    this.#backoff.cancel();
+    this.#attempt.abort();
+    this.#stream?.close();
+  }
+
+  async #dial(): Promise<void> {
+    const { signal } = this.#attempt = new AbortController();
+    this.#state = "CONNECTING";
+    this.context.onChange();
+    try {
+      const { dial } = await import("./sockets.ts");
+      const stream = await dial(this.target, this.context, signal);
+      if (signal.aborted) stream.close();
+      else this.#serve(stream);
+    } catch (error) {
+      this.#lose(error);
+    }
+  }
+
+  #serve(stream: SocketStream): void {
+    this.#stream = stream;
+    stream.probe.setInterval(this.#probeMs);
+    const accept = () => this.#session = this.context.accept(stream);
+    stream.start(watchingClose(accept, () => this.#lose(stream.failure)));
+    if (this.target.transport !== "ssl") return this.#settle();
+    this.#settleTimer = setTimeout(() => this.#settle(), TLS_SETTLE_MS);
+    stream.onFirstData = () => this.#settle();
+  }
+
+  #settle(): void {
+    if (this.#state === "ACTIVE") return;
+    this.#state = "ACTIVE";
+    this.#lastError = undefined;
+    this.#connectedAtMs = performance.now();
+    this.context.logger.info(`${this.context.name}: connected`);
+    this.context.onChange();
+  }
+
+  /** `error` is undefined if we closed the connection ourselves. */
+  #lose(error: unknown): void {
+    clearTimeout(this.#settleTimer);
+    this.#stream = this.#session = undefined;
+    if (this.#attempt.signal.aborted) return;
+    const { logger, name } = this.context;
+    const reason = error === undefined ? undefined : describeFailure(error);
+    if (this.#state === "ACTIVE") {
+      this.#disconnectedAtMs = performance.now();
+      // A peer that accepts and then drops us at once gets the longer waits too.
+      const lastedMs = this.#disconnectedAtMs - this.#connectedAtMs!;
+      if (reason === undefined || lastedMs >= this.#backoff.delayMs) this.#backoff.reset();
+      logger.info(`${name}: disconnected${reason === undefined ? "" : `: ${reason}`}`);
+    } else if (reason !== undefined) {
+      logger[reason === this.#lastError ? "debug" : "warn"](`${name}: cannot connect: ${reason}`);
+    }
+    this.#lastError = reason;
+    this.#state = "BACKOFF";
+    this.#backoff.wait();
+    this.context.onChange();
+  }
+}

@@ -1,0 +1,66 @@
+/** One remote at work: something that dials or listens, and keeps trying. @module */
+import type { Logger } from "../../base/logger.ts";
+import type { LockStatus } from "../locks.ts";
+import type { Connection } from "../server.ts";
+import type { Acceptor, Stream } from "../stream.ts";
+import type { Credentials } from "./tls_credentials.ts";
+
+/** The settings that can change without breaking a connection. */
+export interface Timing {
+  readonly maxBackoffMs: number;
+  /** 0 for no probes. Unix sockets never get them. */
+  readonly probeMs: number;
+}
+
+export interface EndpointContext {
+  /** For logs. */
+  readonly name: string;
+  readonly dscp?: number;
+  readonly logger: Logger;
+  accept(stream: Stream): Connection;
+  /** Read afresh for each TLS connection. */
+  credentials(): Promise<Credentials>;
+  /** `status()` has something new. */
+  onChange(): void;
+}
+
+/** Times are monotonic milliseconds. */
+export interface EndpointStatus {
+  readonly connections: number;
+  readonly lastError?: string;
+  /** Only for one that listens. */
+  readonly listening?: boolean;
+  readonly boundPort?: number;
+  /** Only for one that dials. */
+  readonly state?: "BACKOFF" | "CONNECTING" | "ACTIVE" | "IDLE";
+  readonly connectedAtMs?: number;
+  readonly disconnectedAtMs?: number;
+  readonly locks?: LockStatus;
+}
+
+export interface Endpoint {
+  /** Resolves once a listener has bound its address, or has failed to for the first time. */
+  readonly started: Promise<void>;
+  status(): EndpointStatus;
+  setTiming(timing: Timing): void;
+  /** Cuts a backoff short, because what made it fail may have been mended. */
+  retryNow(): void;
+  /** Closes its connections too. */
+  stop(): void;
+}
+
+/** An acceptor that also tells when each connection is gone. */
+export function watchingClose(accept: Acceptor, onClose: () => void): Acceptor {
+  return (stream) => {
+    const handler = accept(stream);
+    return {
+      onData: (chunk) => handler.onData(chunk),
+      onDrain: () => handler.onDrain(),
+      onEnd: () => handler.onEnd(),
+      onClose: () => {
+        handler.onClose();
+        onClose();
+      },
+    };
+  };
+}

@@ -1,0 +1,104 @@
+/** A passive remote. An address that cannot be bound yet, as at boot, is tried again. @module */
+import type { Listener, Stream, StreamHandler } from "../stream.ts";
+import { listenUnix } from "../unix/listener.ts";
+import { Backoff } from "./backoff.ts";
+import {
+  type Endpoint,
+  type EndpointContext,
+  type EndpointStatus,
+  type Timing,
+  watchingClose,
+} from "./endpoint.ts";
+import { describeFailure } from "./failure.ts";
+import { SocketStream } from "./socket_stream.ts";
+import type { Target } from "./target.ts";
+
+export class Listening implements Endpoint {
+  readonly started: Promise<void>;
+  readonly #backoff = new Backoff(() => this.#open());
+  readonly #streams = new Set<Stream>();
+  #probeMs = 0;
+  #listener?: Listener & { readonly port?: number };
+  #lastError?: string;
+  #stopped = false;
+
+  constructor(private readonly target: Target, private readonly context: EndpointContext) {
+    this.started = this.#open();
+  }
+
+  status(): EndpointStatus {
+    return {
+      connections: this.#streams.size,
+      listening: this.#listener !== undefined,
+      boundPort: this.#listener?.port,
+      lastError: this.#lastError,
+    };
+  }
+
+  setTiming({ maxBackoffMs, probeMs }: Timing): void {
+    this.#backoff.setMax(maxBackoffMs);
+    this.#probeMs = probeMs;
+    for (const stream of this.#streams) {
+      if (stream instanceof SocketStream) stream.probe.setInterval(probeMs);
+    }
+  }
+
+  retryNow(): void {
+    this.#backoff.skip();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#backoff.cancel();
+    this.#listener?.close();
+    for (const stream of this.#streams) stream.close();
+  }
+
+  async #open(): Promise<void> {
+    const { logger, name } = this.context;
+    try {
+      this.#listener = await this.#bind();
+      if (this.#stopped) return this.#listener.close();
+      const { port } = this.#listener;
+      logger.info(`${name}: listening${port === undefined ? "" : ` on port ${port}`}`);
+      this.#report(undefined);
+    } catch (error) {
+      if (this.#stopped) return;
+      const reason = describeFailure(error);
+      logger[reason === this.#lastError ? "debug" : "error"](`${name}: cannot listen: ${reason}`);
+      this.#backoff.wait();
+      this.#report(reason);
+    }
+  }
+
+  async #bind(): Promise<Listener> {
+    const { target, context } = this;
+    if (target.transport === "unix") {
+      return listenUnix(target.path, (stream) => this.#accept(stream), context.logger);
+    }
+    const { listen } = await import("./sockets.ts");
+    const serve = (stream: SocketStream) => {
+      if (this.#stopped) return stream.close();
+      stream.probe.setInterval(this.#probeMs);
+      stream.start(() => this.#accept(stream));
+    };
+    return await listen(target, context, serve, (reason) => this.#report(reason));
+  }
+
+  #accept(stream: Stream): StreamHandler {
+    this.#streams.add(stream);
+    this.#report(undefined);
+    return watchingClose(this.context.accept, () => {
+      this.#streams.delete(stream);
+      if (stream instanceof SocketStream && stream.probe.expired) {
+        this.context.logger.warn(`${stream.name}: disconnected: ${stream.failure?.message}`);
+      }
+      this.context.onChange();
+    })(stream);
+  }
+
+  #report(error: string | undefined): void {
+    this.#lastError = error;
+    this.context.onChange();
+  }
+}

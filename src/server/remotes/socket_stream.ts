@@ -1,0 +1,101 @@
+/** A Stream over a socket of node:net or node:tls, with its inactivity probe. @module */
+import type { Socket } from "node:net";
+import { encodeUtf8 } from "../../base/text.ts";
+import type { Acceptor, Stream, StreamHandler } from "../stream.ts";
+import { Probe } from "./probe.ts";
+
+/** Output is handed over in pieces, so that a slow peer's progress can be seen. */
+const PIECE_BYTES = 64 * 1024;
+/** How long a closed socket may take to send the piece that it already has. */
+const LINGER_MS = 5000;
+
+export class SocketStream implements Stream {
+  /** Why the connection ended, unless we closed it. */
+  failure?: Error;
+  onFirstData?: () => void;
+  readonly probe: Probe = new Probe(this);
+  readonly #queue: Uint8Array[] = [];
+  #queuedBytes = 0;
+  #paused = false;
+  #closed = false;
+  #handler?: StreamHandler;
+
+  constructor(readonly name: string, private readonly socket: Socket) {
+    socket.on("error", (error) => this.fail(error));
+  }
+
+  /** Hands the connection to the protocol, and starts to read. */
+  start(acceptor: Acceptor): void {
+    const { socket } = this;
+    const handler = this.#handler = acceptor(this);
+    socket.once("data", () => this.#closed || this.onFirstData?.());
+    socket.on("data", (chunk: Uint8Array) => {
+      this.probe.heard();
+      if (!this.#closed) handler.onData(chunk);
+    });
+    socket.on("drain", () => {
+      if (this.#closed || this.#queuedBytes === 0) return;
+      this.probe.heard(); // It takes our backlog, behind which an echo would have to wait.
+      this.#flush();
+      if (this.#queuedBytes === 0) handler.onDrain();
+    });
+    socket.on("end", () => {
+      if (this.#closed) return;
+      this.failure = new Error("End of file");
+      handler.onEnd();
+    });
+    socket.on("close", () => this.fail(new Error("End of file")));
+  }
+
+  get unsentBytes(): number {
+    return this.#queuedBytes;
+  }
+
+  get isIgnored(): boolean {
+    return this.#paused && this.#queuedBytes === 0;
+  }
+
+  write(data: string | Uint8Array): void {
+    if (this.#closed) return;
+    const bytes = typeof data === "string" ? encodeUtf8(data) : new Uint8Array(data);
+    this.#queue.push(bytes);
+    this.#queuedBytes += bytes.length;
+    this.#flush();
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.#paused || this.#closed) return;
+    this.#paused = paused;
+    if (paused) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  fail(error: Error): void {
+    if (!this.#closed) this.failure = error;
+    this.close();
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.probe.setInterval(0);
+    this.#queue.length = this.#queuedBytes = 0;
+    queueMicrotask(() => this.#handler?.onClose());
+    const { socket } = this;
+    if (socket.destroyed) return;
+    // The socket writes asynchronously: destroying it now would lose a last reply.
+    const linger = setTimeout(() => socket.destroy(), LINGER_MS);
+    socket.once("close", () => clearTimeout(linger));
+    socket.end(() => socket.destroy());
+  }
+
+  #flush(): void {
+    while (this.#queue.length > 0 && !this.socket.writableNeedDrain) {
+      const piece = this.#queue[0].subarray(0, PIECE_BYTES);
+      if (piece.length === this.#queue[0].length) this.#queue.shift();
+      else this.#queue[0] = this.#queue[0].subarray(PIECE_BYTES);
+      this.#queuedBytes -= piece.length;
+      this.socket.write(piece);
+    }
+  }
+}

@@ -1,0 +1,173 @@
+// Who is let in, in both directions. The peer is node:tls, set to accept whatever we show it.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
+import tls from "node:tls";
+import { silentLogger } from "../../../src/base/logger.ts";
+import { dial, listen } from "../../../src/server/remotes/sockets.ts";
+import { CredentialFiles } from "../../../src/server/remotes/tls_credentials.ts";
+import { parseTlsVersions } from "../../../src/server/remotes/tls_settings.ts";
+import { needs, testWith } from "../../support/needs.ts";
+import { issue } from "../../support/pki.ts";
+import { tempFolder, until } from "../../support/processes.ts";
+
+const test = (name, fn) => testWith([needs.program("openssl")], name, fn);
+const read = Deno.readTextFileSync;
+const LOOPBACK = { transport: "ssl", host: "127.0.0.1" };
+
+function valuesOf(identity) {
+  return Object.fromEntries(Object.entries(identity).map(([k, v]) => [k, { value: v, label: v }]));
+}
+
+function contextOf(identity) {
+  const files = new CredentialFiles(silentLogger);
+  return { name: "test", logger: silentLogger, credentials: () => files.read(valuesOf(identity)) };
+}
+
+function peerOptions(peer) {
+  const shown = peer ? { key: read(peer.privateKey), cert: read(peer.certificate) } : {};
+  return { ...shown, rejectUnauthorized: false };
+}
+
+/** Our listener. `outcomes` gets "admitted" or the reason for each refusal. */
+async function listenAs(identity) {
+  const outcomes = [];
+  const admit = (stream) => (outcomes.push("admitted"), stream.close());
+  const target = { ...LOOPBACK, passive: true, port: 0 };
+  const listener = await listen(target, contextOf(identity), admit, (why) => outcomes.push(why));
+  const visit = async (options) => {
+    const socket = tls.connect({ host: "127.0.0.1", port: listener.port, ...options });
+    socket.on("error", () => {}).resume();
+    const outcome = await until("an outcome", () => outcomes.shift());
+    socket.destroy();
+    return outcome;
+  };
+  return { port: listener.port, outcomes, visit, [Symbol.dispose]: () => listener.close() };
+}
+
+/** Resolves to "admitted", or to why we refused the server. */
+async function dialAs(identity, options) {
+  const server = tls.createServer(options, (socket) => socket.on("error", () => {}).resume());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const target = { ...LOOPBACK, passive: false, port: server.address().port };
+  try {
+    (await dial(target, contextOf(identity), new AbortController().signal)).close();
+    return "admitted";
+  } catch (error) {
+    return error.message;
+  } finally {
+    server.close();
+  }
+}
+
+async function authority() {
+  const folder = tempFolder();
+  const ca = await issue(folder.path, "CA");
+  const sign = (options) => issue(folder.path, "peer", { issuer: ca, ...options });
+  return { ...folder, ca, sign, us: await sign() };
+}
+
+function withChain(leaf, ...issuers) {
+  for (const { certificate } of issuers) {
+    Deno.writeTextFileSync(leaf.certificate, read(certificate), { append: true });
+  }
+  return leaf;
+}
+
+test("a peer is admitted only with a version 3 certificate, in date, from the CA", async (t) => {
+  using pki = await authority();
+  const { sign, us, ca, path } = pki;
+  const namesake = await issue(path, "CA"), intermediate = await sign({ isCa: true });
+  const under = (issuer, options) => issue(path, "leaf", { issuer, ...options });
+  const notCa = await sign(), namesakeV1 = await issue(path, "CA", { version1: true });
+  const NOT_SIGNED = /not signed by the CA|unable to|self.signed|invalid|UnknownIssuer|signature/i;
+  const cases = {
+    "from the CA": [await sign(), /^admitted$/],
+    "through an intermediate": [withChain(await under(intermediate), intermediate), /^admitted$/],
+    "expired": [await sign({ days: -1 }), /expired/],
+    "self-signed": [await issue(path, "peer", { isCa: false }), NOT_SIGNED],
+    "another CA": [await under(await issue(path, "other")), NOT_SIGNED],
+    "another CA of the same name": [await under(namesake), NOT_SIGNED],
+    "the same, sending both CAs": [withChain(await under(namesake), namesake, ca), NOT_SIGNED],
+    "the same, with a version 1 CA": [withChain(await under(namesakeV1), namesakeV1), NOT_SIGNED],
+    "signed by a mere peer": [withChain(await under(notCa), notCa), NOT_SIGNED],
+    "version 1, same name": [await under(namesake, { version1: true }), /version 1/],
+    "version 1, expired": [await sign({ version1: true, days: -1 }), /version 1|expired/],
+  };
+  using listener = await listenAs(us);
+  for (const [name, [peer, expected]] of Object.entries(cases)) {
+    await t.step(name, async () => {
+      for (const maxVersion of ["TLSv1.2", "TLSv1.3"]) {
+        const options = { ...peerOptions(peer), maxVersion };
+        assert.match(await dialAs(us, options), expected, `dialling, ${maxVersion}`);
+        assert.match(await listener.visit(options), expected, `listening, ${maxVersion}`);
+      }
+    });
+  }
+  assert.match(await listener.visit(peerOptions()), /no certificate/);
+});
+
+test("a replaced CA file holds from the next connection on", async () => {
+  using pki = await authority();
+  const newCa = await issue(pki.path, "new CA");
+  const oldPeer = peerOptions(await pki.sign());
+  const newPeer = peerOptions(await pki.sign({ issuer: newCa }));
+  using listener = await listenAs(pki.us);
+  assert.equal(await listener.visit(oldPeer), "admitted");
+  Deno.copyFileSync(newCa.certificate, pki.us.caCert);
+  assert.match(await listener.visit(oldPeer), /not signed by the CA/);
+  assert.equal(await listener.visit(newPeer), "admitted");
+  Deno.removeSync(pki.us.caCert);
+  assert.match(await listener.visit(newPeer), /cannot read CA certificate/);
+});
+
+test("clients that never shake hands, or speak plain text, lock nobody out", async () => {
+  using pki = await authority();
+  using listener = await listenAs(pki.us);
+  const connect = () => net.connect(listener.port, "127.0.0.1").on("error", () => {}).resume();
+  const idlers = Array.from({ length: 40 }, connect);
+  await until("the oldest to be dropped", () => listener.outcomes.length === 8);
+  assert.match(listener.outcomes.splice(0)[0], /32 TLS handshakes/);
+  for (const idler of idlers) idler.end('{"method":"list_dbs","params":[],"id":0}');
+  await until("all to be refused", () => listener.outcomes.length === 32);
+  assert(!listener.outcomes.splice(0).includes("admitted"));
+  assert.equal(await listener.visit(peerOptions(await pki.sign())), "admitted");
+});
+
+test("while a key and its certificate are replaced one by one, the old pair serves", async () => {
+  using pki = await authority();
+  const { us } = pki, renewed = await pki.sign();
+  const context = contextOf(us), before = context.credentials().options.cert;
+  Deno.copyFileSync(renewed.privateKey, us.privateKey);
+  assert.equal(context.credentials().options.cert, before);
+  Deno.copyFileSync(renewed.certificate, us.certificate);
+  assert.equal(context.credentials().options.cert.trim(), read(renewed.certificate).trim());
+});
+
+test("files saved on Windows work, and a wrong file is named with what is wrong", async () => {
+  using pki = await authority();
+  const { us, ca, path } = pki, expected = contextOf(us).credentials().options;
+  for (const file of Object.values(us)) {
+    Deno.writeTextFileSync(file, `\uFEFF${read(file).replaceAll("\n", "\r\n")}`);
+  }
+  assert.deepEqual(contextOf(us).credentials().options, expected);
+  const cases = [
+    [{ privateKey: `${path}/absent` }, /cannot read private key .*absent: No such file/],
+    [{ privateKey: us.certificate }, /does not hold an unencrypted private key/],
+    [{ privateKey: ca.privateKey }, /is not for the key/],
+    [{ certificate: path }, /not a regular file/],
+    [{ caCert: us.privateKey }, /CA certificate .* does not hold a certificate/],
+    [{ caCert: "none" }, /peers are always verified/],
+  ];
+  for (const [change, message] of cases) {
+    assert.throws(() => contextOf({ ...us, ...change }).credentials(), message);
+  }
+});
+
+test("the list of protocols bounds the version", async () => {
+  using pki = await authority();
+  const old = { ...peerOptions(await pki.sign()), maxVersion: "TLSv1.2" };
+  assert.equal(await dialAs({ ...pki.us, protocols: "TLSv1,TLSv1.1,TLSv1.2" }, old), "admitted");
+  assert.notEqual(await dialAs({ ...pki.us, protocols: "TLSv1.3" }, old), "admitted");
+  assert.throws(() => parseTlsVersions("TLSv1.1"), /TLSv1.2 or TLSv1.3/);
+});
