@@ -1,0 +1,84 @@
+/** `ovsagent ovsdb-server`: serves database files, with Open vSwitch's arguments. @module */
+import { loadConfig } from "../agent/config.ts";
+import { Log } from "../agent/log.ts";
+import { applyLogSpec } from "../agent/log_spec.ts";
+import { messageOf } from "../base/errors.ts";
+import { print } from "../base/output.ts";
+import { VERSION } from "../base/version.ts";
+import { detach, monitor, reportReady, takeRole } from "../ovsdb_server/daemon.ts";
+import { parseServerOptions, type ServerOptions } from "../ovsdb_server/options.ts";
+import { openSyslog } from "../ovsdb_server/syslog.ts";
+import type { Invocation } from "./command.ts";
+
+const BANNER = `ovsdb-server (ovsagent) ${VERSION}`;
+const HELP = `Usage: ovsagent ovsdb-server [OPTIONS] [DATABASE...]
+
+Serves database files as Open vSwitch's ovsdb-server does. It keeps no rows on flash and
+forwards no packets: "ovsagent serve" does those. The default DATABASE is $OVS_DBDIR/conf.db.
+
+Remotes (--remote may be repeated):
+  --remote=punix:FILE, ptcp:PORT[:IP], pssl:PORT[:IP]    listen
+  --remote=unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT       dial, and keep dialling
+  --remote=db:DB,TABLE,COLUMN                            follow the remotes in a column
+
+TLS (each takes a value, or db:DB,TABLE,COLUMN for a column that holds one):
+  -p, --private-key=FILE    -c, --certificate=FILE    -C, --ca-cert=FILE
+  --bootstrap-ca-cert=FILE  as --ca-cert: the file must exist before a peer is let in
+  --peer-ca-cert=FILE       more certificates to send
+  --ssl-protocols=LIST      TLSv1.2, TLSv1.3 or both
+
+Running:
+  --detach                  return once the server is ready, and leave it running
+  --no-chdir                with --detach, do not change to /
+  --monitor                 start the server again if it crashes
+  --pidfile[=FILE]          default: $OVS_RUNDIR/ovsdb-server.pid
+  --overwrite-pidfile       start even if the pid file's owner is running
+  --unixctl=SOCKET          for ovs-appctl, or "none". Default: $OVS_RUNDIR/ovsdb-server.PID.ctl
+  --run=COMMAND             run COMMAND in a shell, then exit
+  --no-dbs                  start without the default DATABASE
+
+Logging:
+  -v[SPEC], --verbose[=SPEC]   [console|syslog|file]:[off|err|warn|info|dbg]
+  --log-file[=FILE]            default: $OVS_LOGDIR/ovsdb-server.log
+  --syslog-method=METHOD       libc, unix:FILE or null
+
+Examples:
+  ovsagent ovsdb-server conf.db --remote=punix:db.sock --pidfile --detach
+  ovsagent ovsdb-server conf.db --remote=ssl:192.0.2.1:443 -p key.pem -c cert.pem -C ca.pem
+  ovs-appctl -t ovsdb-server ovsdb-server/list-remotes
+`;
+
+export async function run({ args, configPath }: Invocation): Promise<number> {
+  const options = await parseServerOptions(args, Deno.env.get, Deno.cwd());
+  if (options.show !== undefined) {
+    print(options.show === "help" ? HELP : `${BANNER}\n`);
+    return 0;
+  }
+  const role = takeRole();
+  if (options.detach && role === "first") return await detach();
+
+  const log = openLog(options);
+  try {
+    if (options.monitor && role !== "monitored") return await monitor(options.detach, log);
+    const { serveFiles } = await import("../ovsdb_server/serve_files.ts");
+    await serveFiles(options, loadConfig(configPath).limits, log, () => {
+      if (options.run === undefined) log.info(BANNER);
+      if (options.detach && options.chdir) Deno.chdir("/");
+      if (options.detach) reportReady();
+    });
+    return 0;
+  } catch (error) {
+    // It goes to stderr anyway, but init scripts often send that nowhere.
+    log.levels.console = "off";
+    log.error(messageOf(error));
+    throw error;
+  } finally {
+    log.close();
+  }
+}
+
+function openLog({ logFile, logSpecs, syslogMethod }: ServerOptions): Log {
+  const log = new Log({ file: logFile, writeSyslog: openSyslog(syslogMethod) });
+  for (const spec of logSpecs) applyLogSpec(log.levels, spec);
+  return log;
+}

@@ -1,0 +1,30 @@
+/** Sends log lines to the syslog daemon. Unlike syslog(3), it never waits for a slow one. @module */
+import type { LogLevel, LogOptions } from "../agent/log.ts";
+import { UserError } from "../base/errors.ts";
+import { openLibc } from "../base/libc.ts";
+import { encodeUtf8 } from "../base/text.ts";
+
+const AF_UNIX = 1, SOCK_DGRAM = 2, SOCK_NONBLOCK = 0x800, SOCK_CLOEXEC = 0x80000;
+const MAX_PATH_BYTES = 107;
+const FACILITY_DAEMON = 3 << 3;
+const SEVERITIES: Record<LogLevel, number> = { off: 0, error: 3, warn: 4, info: 6, debug: 7 };
+
+/** `method` is as `--syslog-method` takes it. Gives nothing for `null`. */
+export function openSyslog(method: string): LogOptions["writeSyslog"] {
+  if (method === "null") return undefined;
+  const path = encodeUtf8(method === "libc" ? "/dev/log" : /^unix:(.*)/s.exec(method)?.[1] ?? "");
+  if (path.length === 0 || path.length > MAX_PATH_BYTES) {
+    throw new UserError(`--syslog-method must be libc, null or unix:FILE, not "${method}"`);
+  }
+  const libc = openLibc({
+    socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
+    sendto: { parameters: ["i32", "buffer", "u32", "i32", "buffer", "u32"], result: "i32" },
+  });
+  const fd = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  const address = new Uint8Array([AF_UNIX, 0, ...path, 0]);
+  return (level, text) => {
+    const priority = FACILITY_DAEMON | SEVERITIES[level];
+    const line = encodeUtf8(`<${priority}>ovsdb-server[${Deno.pid}]: ${text}`);
+    libc.sendto(fd, line, line.length, 0, address, address.length);
+  };
+}
