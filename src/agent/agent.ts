@@ -57,6 +57,11 @@ export class Agent {
     const server = new Server({ limits: config.limits, logger, persists: true });
     server.addDatabase(database);
     this.#undoSteps.push(() => server.disconnectAll());
+    const { bridges, workers } = config;
+    if (bridges.size > 0) {
+      const { startFlows } = await import("../flow/service.ts");
+      this.#add("flows", await startFlows({ database, bridges, workers, logger }));
+    }
     const { remotes, tls } = config;
     this.#add("remotes", await startRemotes({ server, remotes, tls, logger, runDir }));
 

@@ -1,5 +1,6 @@
 /** What `ovsagent status` shows. @module */
 import { printable } from "../base/text.ts";
+import { type FlowStatus, renderFlowStatus } from "../flow/status.ts";
 import type { Json } from "../json/json.ts";
 import type { ServerCounts } from "../server/server.ts";
 import { renderRemotesStatus } from "../server/remotes/status_text.ts";
@@ -24,7 +25,7 @@ export interface AgentStatus {
   };
   readonly persistence?: Json;
   /** Absent without a bridge. */
-  readonly flows?: Json;
+  readonly flows?: FlowStatus;
   readonly remotes?: Json;
 }
 
@@ -46,6 +47,7 @@ export function renderStatus(status: AgentStatus): string {
       `${kibibytes(database.bytes)} of ${kibibytes(database.maxBytes)}, ` +
       `log ${kibibytes(database.logBytes)}`,
     ],
+    flows: status.flows ? renderFlowStatus(status.flows) : [],
     remotes: renderRemotesStatus(status.remotes!),
   };
   return Object.entries(sections).flatMap(([name, lines]) =>

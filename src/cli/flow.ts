@@ -1,0 +1,198 @@
+/** `ovsagent flow`: asks the running agent about its switch. @module */
+import { loadConfig } from "../agent/config.ts";
+import { UserError } from "../base/errors.ts";
+import { print, printError } from "../base/output.ts";
+import { didYouMean, printable } from "../base/text.ts";
+import { Connection, openSocket, RpcError } from "../client/connection.ts";
+import { replayCapture } from "../flow/capture_replay.ts";
+import { byPlace, renderDump, renderReplay, renderStats, renderTrace } from "../flow/render.ts";
+import type { DumpedRule, ReplayReport, StatsReport, TraceReport } from "../flow/reports.ts";
+import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
+
+const HELP = `Usage: ovsagent flow COMMAND [--json]
+
+Shows what the running agent's switch does. None of these sends a packet.
+
+Commands:
+  trace BRIDGE PACKET   explain a packet's way through the rules. PACKET is fields in ovs-ofctl
+                        syntax, or a frame in hexadecimal; - reads one per line from stdin
+  dump [BRIDGE]         the rules, with their counts or the reason why they were refused
+  stats                 cache hit rate, drops, ports, and how full each hash table is
+  replay BRIDGE FILE    run a pcap or pcapng file (- for stdin) through the Workers
+
+Options:
+  --json                print JSON; trace prints a line for each packet
+  --in-port PORT        the port on which replayed frames arrive (default: 1)
+
+Examples:
+  ovsagent flow trace br0 in_port=1,udp,udp_dst=53
+  ovsagent flow trace br0 - --json < packets.txt
+  ovsagent flow dump br0
+  ovsagent flow replay br0 capture.pcap --in-port 2
+`;
+
+const OPTIONS = {
+  help: { type: "boolean", short: "h" },
+  json: { type: "boolean" },
+  "in-port": { type: "string" },
+} as const;
+
+/** Gives the answer to one of the agent's `flow/` commands. */
+type Ask = <Answer>(command: string, ...args: string[]) => Promise<Answer>;
+
+interface Context {
+  readonly json: boolean;
+  readonly inPort: string;
+  connect(): Promise<Ask>;
+}
+
+type Subcommand = (context: Context, ...args: string[]) => Promise<number>;
+
+const SUBCOMMANDS = new Map<string, [usage: string, argCounts: number[], run: Subcommand]>([
+  ["trace", ["BRIDGE PACKET", [2], trace]],
+  ["dump", ["[BRIDGE]", [0, 1], dump]],
+  ["stats", ["", [0], stats]],
+  ["replay", ["BRIDGE FILE", [2], replay]],
+]);
+
+const PACKETS_PER_CALL = 16;
+/** Enough for the longest frame in hexadecimal. */
+const MAX_LINE_LENGTH = 140_000;
+const MAX_REPLAY_LANES = 8;
+const PROGRESS_MS = { terminal: 100, file: 2000 };
+
+export async function run({ args, configPath }: Invocation): Promise<number> {
+  const { values, positionals: [name, ...rest] } = await parseOptions(args, OPTIONS);
+  if (values.help || name === undefined) {
+    (values.help ? print : printError)(HELP);
+    return values.help ? 0 : USAGE_EXIT_CODE;
+  }
+  if (!SUBCOMMANDS.has(name)) {
+    const hint = didYouMean(name, SUBCOMMANDS.keys()) || "; see ovsagent flow --help";
+    throw new UserError(`unknown command "${name}"${hint}`, USAGE_EXIT_CODE);
+  }
+  const [usage, argCounts, subcommand] = SUBCOMMANDS.get(name)!;
+  if (!argCounts.includes(rest.length)) {
+    throw new UserError(`usage: ovsagent flow ${name} ${usage}`.trimEnd(), USAGE_EXIT_CODE);
+  }
+  if (values["in-port"] !== undefined && name !== "replay") {
+    throw new UserError("--in-port is for replay; a traced packet has in_port=", USAGE_EXIT_CODE);
+  }
+  const { controlSocket } = loadConfig(configPath), connections: Connection[] = [];
+  const connect = async () => {
+    connections.push(new Connection(await openSocket(controlSocket), controlSocket));
+    return askThrough(connections.at(-1)!);
+  };
+  try {
+    const context = { json: values.json ?? false, inPort: values["in-port"] ?? "1", connect };
+    return await subcommand(context, ...rest);
+  } finally {
+    for (const connection of connections) connection.close();
+  }
+}
+
+function askThrough(connection: Connection): Ask {
+  return async (command, ...args) => {
+    try {
+      return JSON.parse(await connection.call(`flow/${command}`, args) as string);
+    } catch (cause) {
+      if (!(cause instanceof RpcError)) throw cause;
+      const message = cause.message.startsWith(`"flow/${command}" is not a valid command`)
+        ? 'the agent has no bridge; add one under "bridges" in its configuration'
+        : cause.message.trimEnd();
+      throw new UserError(message, 1, { cause });
+    }
+  };
+}
+
+function show<Report>({ json }: Context, report: Report, render: (it: Report) => string[]): void {
+  print(
+    (json ? [JSON.stringify(report)] : render(report)).map((it) => `${printable(it)}\n`).join(""),
+  );
+}
+
+async function trace(context: Context, bridge: string, packet: string): Promise<number> {
+  type Answer = TraceReport | { error: string };
+  const ask = await context.connect();
+  if (packet !== "-") {
+    const [answer] = await ask<Answer[]>("trace", bridge, packet);
+    if ("error" in answer) throw new UserError(answer.error);
+    show(context, answer, renderTrace);
+    return 0;
+  }
+  await ask("trace", bridge); // A wrong bridge is refused before any input is awaited.
+  let status = 0, lineCount = 0;
+  for await (const lines of readLines()) {
+    const packets = lines.map((text) => ({ text: text.trim(), line: ++lineCount }))
+      .filter(({ text }) => text !== "" && !text.startsWith("#"));
+    while (packets.length > 0) {
+      const texts = packets.slice(0, PACKETS_PER_CALL).map(({ text }) => text);
+      for (const answer of await ask<Answer[]>("trace", bridge, ...texts)) {
+        const { text, line } = packets.shift()!;
+        show(
+          context,
+          answer,
+          (it) => "error" in it ? [] : [`Packet: ${text}`, ...renderTrace(it), ""],
+        );
+        if (!("error" in answer)) continue;
+        printError(`ovsagent flow: line ${line}: ${printable(answer.error)}\n`);
+        status = 1;
+      }
+    }
+  }
+  return status;
+}
+
+/** The lines of stdin, as many at a time as have arrived. */
+async function* readLines(): AsyncGenerator<string[]> {
+  let partial = "";
+  for await (const text of Deno.stdin.readable.pipeThrough(new TextDecoderStream())) {
+    if (text.includes("\0")) throw new UserError("the input holds NUL; it must be UTF-8 text");
+    const lines = (partial + text).split("\n");
+    partial = lines.pop()!;
+    yield lines;
+    if (partial.length > MAX_LINE_LENGTH) {
+      throw new UserError(`a line is longer than the limit of ${MAX_LINE_LENGTH} characters`);
+    }
+  }
+  yield [partial];
+}
+
+async function dump(context: Context, bridge = ""): Promise<number> {
+  const ask = await context.connect(), rules: DumpedRule[] = [];
+  for (;;) {
+    const page = await ask<DumpedRule[]>("dump", bridge, rules.at(-1)?.uuid ?? "");
+    if (page.length === 0) break;
+    rules.push(...page);
+  }
+  show(context, rules.sort(byPlace), renderDump);
+  return 0;
+}
+
+async function stats(context: Context): Promise<number> {
+  const ask = await context.connect();
+  show(context, await ask<StatsReport>("stats"), renderStats);
+  return 0;
+}
+
+async function replay(context: Context, bridge: string, path: string): Promise<number> {
+  const asks = [await context.connect()];
+  await asks[0]("replay", bridge, context.inPort); // Checks the bridge and the port.
+  const { workers } = await asks[0]<StatsReport>("stats");
+  while (asks.length < Math.min(workers, MAX_REPLAY_LANES)) asks.push(await context.connect());
+  const lanes = asks.map((ask) => (frames: string[]) =>
+    ask<ReplayReport>("replay", bridge, context.inPort, ...frames)
+  );
+  const isTerminal = Deno.stderr.isTerminal();
+  let shownMs = -Infinity;
+  const { packets, report, fault } = await replayCapture(path, lanes, (packets, share) => {
+    if (performance.now() - shownMs < PROGRESS_MS[isTerminal ? "terminal" : "file"]) return;
+    shownMs = performance.now();
+    const done = Number.isNaN(share) ? "" : ` (${Math.floor(100 * share)}%)`;
+    printError(`replayed ${packets} packets${done}${isTerminal ? "\r" : "\n"}`);
+  });
+  if (isTerminal) printError("\x1b[K");
+  show(context, { packets, ...report }, () => renderReplay(packets, report));
+  if (fault !== undefined) throw fault;
+  return 0;
+}

@@ -1,0 +1,102 @@
+/** The command's side of `flow replay`: reads a capture, hands it out in parts, and adds up. @module */
+import { reasonOf, UserError } from "../base/errors.ts";
+import { type CapturedFrame, readCapture } from "./pcap.ts";
+import type { ReplayReport } from "./reports.ts";
+
+/** Runs frames, each as LENGTH:HEX, through one Worker. */
+export type Lane = (frames: string[]) => Promise<ReplayReport>;
+
+export interface Replayed {
+  readonly packets: number;
+  readonly report: ReplayReport;
+  /** What ended the file early. The frames before it are in the report. */
+  readonly fault?: UserError;
+}
+
+/** Of a frame, only the headers decide, and they end well within this. */
+const HEADER_BYTES = 512;
+const FRAMES_PER_PART = 256;
+
+/** `onProgress` gets the share of the file that has been read, which is NaN for a pipe. */
+export async function replayCapture(
+  path: string,
+  lanes: readonly Lane[],
+  onProgress: (packets: number, share: number) => void,
+): Promise<Replayed> {
+  const { Buffer } = await import("node:buffer");
+  const file = open(path), size = file.statSync().size || NaN, sum = new Sum();
+  let offset = 0, packets = 0, fault: UserError | undefined;
+  const frames = readCapture((count) => {
+    const bytes = readUpTo(file, count);
+    offset += bytes.length;
+    return bytes;
+  });
+  const encode = ({ bytes, length }: CapturedFrame) =>
+    `${length}:${Buffer.from(bytes.subarray(0, HEADER_BYTES)).toString("hex")}`;
+  const nextPart = () => {
+    const part: string[] = [];
+    try {
+      for (let next; part.length < FRAMES_PER_PART && !(next = frames.next()).done;) {
+        part.push(encode(next.value));
+      }
+    } catch (cause) {
+      fault = new UserError(`${path}: ${reasonOf(cause)}`, 1, { cause });
+    }
+    return part;
+  };
+  try {
+    await Promise.all(lanes.map(async (lane) => {
+      for (let part; (part = nextPart()).length > 0;) {
+        sum.add(await lane(part));
+        onProgress(packets += part.length, offset / size);
+      }
+    }));
+  } finally {
+    file.close();
+  }
+  if (fault !== undefined && packets === 0) throw fault;
+  return { packets, report: sum.report(), fault };
+}
+
+function open(path: string): Deno.FsFile {
+  try {
+    return Deno.openSync(path === "-" ? "/dev/stdin" : path);
+  } catch (cause) {
+    throw new UserError(`${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+}
+
+function readUpTo(file: Deno.FsFile, count: number): Uint8Array {
+  const bytes = new Uint8Array(count);
+  let filled = 0;
+  for (let more; filled < count && (more = file.readSync(bytes.subarray(filled)));) filled += more;
+  return bytes.subarray(0, filled);
+}
+
+class Sum {
+  readonly #rules = new Map<string | undefined, ReplayReport["rules"][number]>();
+  readonly #outputs = new Map<number, number>();
+  #dropped = 0;
+
+  add({ rules, outputs, dropped }: ReplayReport): void {
+    for (const { rule, packets, bytes } of rules) {
+      const total = this.#rules.get(rule?.uuid) ?? { rule, packets: 0, bytes: 0 };
+      total.packets += packets;
+      total.bytes += bytes;
+      this.#rules.set(rule?.uuid, total);
+    }
+    for (const { port, packets } of outputs) {
+      this.#outputs.set(port, (this.#outputs.get(port) ?? 0) + packets);
+    }
+    this.#dropped += dropped;
+  }
+
+  report(): ReplayReport {
+    const outputs = [...this.#outputs].map(([port, packets]) => ({ port, packets }));
+    return {
+      rules: [...this.#rules.values()].sort((a, b) => b.packets - a.packets),
+      outputs: outputs.sort((a, b) => a.port - b.port),
+      dropped: this.#dropped,
+    };
+  }
+}

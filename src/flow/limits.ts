@@ -1,0 +1,26 @@
+/** Every bound on rules and on the work that one packet can cause. @module */
+
+/** Tables are numbered from 0 to this. */
+export const LAST_TABLE = 253;
+export const MAX_PRIORITY = 0xffff;
+export const MAX_RULES = 32_000;
+export const MAX_TAGS_PER_RULE = 5;
+/** What one rule may become once its tags and ranges are expanded. */
+export const MAX_FLOWS_PER_RULE = 16_384;
+export const MAX_FLOWS = 65_536;
+/** Distinct masks, counted once for each bridge and table. A lookup costs a probe for each. */
+export const MAX_MASKS = 4096;
+/** An action takes one word, and one with a MAC address takes two. */
+export const MAX_ACTION_WORDS = 63;
+
+/** Open vSwitch's two bounds on loops: resubmits to the same or an earlier table, and in all. */
+export const MAX_DEPTH = 64;
+export const MAX_RESUBMITS = 4096;
+/** The rules hit by one packet and the actions that they apply to it. */
+export const MAX_PLAN_WORDS = 16_384;
+
+export const CACHE_ENTRIES = 8192;
+export const MAC_ENTRIES = 8192;
+export const MAC_AGE_SECONDS = 300;
+/** The largest IP packet, which offloads make common, behind an Ethernet header and two tags. */
+export const MAX_FRAME_BYTES = 65_535 + 40 + 22;

@@ -1,0 +1,33 @@
+/** What the main thread and a Worker say to each other. @module */
+import type { Bridge } from "./bridge.ts";
+import type { ReplayJob, ReplayTally } from "./datapath/replayer.ts";
+import type { Trace, TraceJob } from "./datapath/tracer.ts";
+import type { Descriptors } from "./ports/forwarder.ts";
+import type { SharedTables } from "./tables/layout.ts";
+
+export interface Setup {
+  readonly bridges: readonly Bridge[];
+  readonly ruleMemory: Int32Array;
+  readonly tables: SharedTables;
+  readonly counters: Float64Array;
+  readonly descriptors: Descriptors;
+  /** One shared word: how many messages this Worker has been sent. */
+  readonly mailCount: Int32Array;
+}
+
+/** Each kind of request, with its argument and its answer. */
+export interface Requests {
+  setUp: [Setup, void];
+  attach: [SharedTables, void];
+  trace: [TraceJob, Trace[]];
+  replay: [ReplayJob, ReplayTally];
+  stop: [undefined, void];
+}
+
+export type Request = {
+  [Kind in keyof Requests]: { id: number; kind: Kind; argument: Requests[Kind][0] };
+}[keyof Requests];
+
+export type Notice =
+  | { readonly kind: "listening" | "linksChanged" }
+  | { readonly kind: "answer"; readonly id: number; readonly answer: unknown };

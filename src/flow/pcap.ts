@@ -1,0 +1,129 @@
+/** Reads captures of Ethernet frames, in pcap or pcapng format, a record at a time. @module */
+import { UserError } from "../base/errors.ts";
+
+export interface CapturedFrame {
+  readonly bytes: Uint8Array;
+  /** On the wire. More than `bytes.length` if the capture kept only the start. */
+  readonly length: number;
+}
+
+/** Gives the next `count` bytes, or fewer at the end of the file. */
+export type ByteSource = (count: number) => Uint8Array;
+
+/** Far above the 256 KiB that capture tools keep of a frame. */
+const MAX_RECORD_BYTES = 16 * 1024 * 1024;
+const PCAP_MAGICS = [0xa1b2c3d4, 0xa1b23c4d];
+const SECTION_BLOCK = 0x0a0d0d0a, BYTE_ORDER_MAGIC = 0x1a2b3c4d;
+const INTERFACE_BLOCK = 1, OLD_PACKET_BLOCK = 2, SIMPLE_PACKET_BLOCK = 3, PACKET_BLOCK = 6;
+const LINK_ETHERNET = 1;
+const LINK_HINTS = new Map([
+  [113, '; capture on one interface, not on "any"'],
+  [276, '; capture on one interface, not on "any"'],
+]);
+
+/** Throws a UserError at the first fault, after the frames before it. */
+export function* readCapture(source: ByteSource): Generator<CapturedFrame> {
+  const reader = new Reader(source), magic = reader.next(4);
+  if (magic === undefined) throw new UserError("the file is empty");
+  if (magic.getUint32(0) === SECTION_BLOCK) return yield* readPcapng(reader);
+  if (magic.getUint16(0) === 0x1f8b) throw new UserError("the file is compressed; gunzip it first");
+  reader.isLittleEndian = PCAP_MAGICS.includes(magic.getUint32(0, true));
+  if (!PCAP_MAGICS.includes(reader.word(magic, 0))) {
+    throw new UserError("the file is neither pcap nor pcapng");
+  }
+  checkLink(reader.word(reader.take(20), 16) & 0xffff);
+  for (let header; (header = reader.next(16));) {
+    const captured = reader.word(header, 8);
+    yield frameIn(reader.take(captured), 0, captured, reader.word(header, 12));
+  }
+}
+
+function* readPcapng(reader: Reader): Generator<CapturedFrame> {
+  let links: number[] = [];
+  for (let type: number | undefined = SECTION_BLOCK; type !== undefined;) {
+    const body = readBlock(reader, type), word = (at: number) => reader.word(body, at);
+    if (type === SECTION_BLOCK) links = [];
+    else if (type === INTERFACE_BLOCK) links.push(reader.half(body, 0));
+    else if (type === SIMPLE_PACKET_BLOCK) {
+      checkLink(links[0]);
+      yield frameIn(body, 4, Math.min(word(0), body.byteLength - 4), word(0));
+    } else if (type === PACKET_BLOCK || type === OLD_PACKET_BLOCK) {
+      checkLink(links[type === PACKET_BLOCK ? word(0) : reader.half(body, 0)]);
+      if (word(12) > body.byteLength - 20) throw reader.damage("a frame overruns its block");
+      yield frameIn(body, 20, word(12), word(16));
+    }
+    const next = reader.next(4);
+    type = next && reader.word(next, 0);
+  }
+}
+
+/** Reads what follows a block's type, and gives the part between its two lengths. */
+function readBlock(reader: Reader, type: number): DataView {
+  const lengthField = reader.take(4);
+  let taken = 8;
+  if (type === SECTION_BLOCK) {
+    const magic = reader.take(4);
+    reader.isLittleEndian = magic.getUint32(0, true) === BYTE_ORDER_MAGIC;
+    if (reader.word(magic, 0) !== BYTE_ORDER_MAGIC) throw reader.damage("no byte order mark");
+    taken += 4;
+  }
+  const length = reader.word(lengthField, 0);
+  if (length < taken + 4 || length % 4 !== 0) throw reader.damage("a block's length is impossible");
+  const body = reader.take(length - taken - 4);
+  if (reader.word(reader.take(4), 0) !== length) throw reader.damage("a block's lengths differ");
+  return body;
+}
+
+function frameIn(view: DataView, at: number, captured: number, length: number): CapturedFrame {
+  const bytes = new Uint8Array(view.buffer, view.byteOffset + at, captured);
+  return { bytes, length: Math.max(length, captured) };
+}
+
+function checkLink(type: number | undefined): void {
+  if (type === LINK_ETHERNET) return;
+  if (type === undefined) throw new UserError("a frame is from an interface that is not described");
+  throw new UserError(`the link type is ${type}, not Ethernet${LINK_HINTS.get(type) ?? ""}`);
+}
+
+class Reader {
+  isLittleEndian = false;
+  #offset = 0;
+
+  constructor(private readonly source: ByteSource) {}
+
+  /** Undefined if the file ends just here. */
+  next(count: number): DataView | undefined {
+    if (count > MAX_RECORD_BYTES) throw this.damage(`a record claims ${count} bytes`);
+    const bytes = this.source(count);
+    this.#offset += bytes.length;
+    if (bytes.length === count) return new DataView(bytes.buffer, bytes.byteOffset, count);
+    if (bytes.length > 0) throw this.#cutShort();
+    return undefined;
+  }
+
+  take(count: number): DataView {
+    const view = this.next(count);
+    if (view === undefined) throw this.#cutShort();
+    return view;
+  }
+
+  word(view: DataView, at: number): number {
+    if (at + 4 > view.byteLength) throw this.damage("a block is too short");
+    return view.getUint32(at, this.isLittleEndian);
+  }
+
+  half(view: DataView, at: number): number {
+    const word = this.word(view, at);
+    return this.isLittleEndian ? word & 0xffff : word >>> 16;
+  }
+
+  damage(what: string): UserError {
+    return new UserError(`the file is damaged before byte ${this.#offset}: ${what}`);
+  }
+
+  #cutShort(): UserError {
+    return new UserError(
+      `the file is cut short, in the middle of a record, at byte ${this.#offset}`,
+    );
+  }
+}

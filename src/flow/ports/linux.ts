@@ -1,0 +1,62 @@
+/** The system calls behind packet I/O. Sizes and offsets are those of 64-bit Linux. @module */
+import { describeErrno, errno, openLibc } from "../../base/libc.ts";
+
+export const libc = openLibc({
+  socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
+  bind: { parameters: ["i32", "buffer", "u32"], result: "i32" },
+  getsockname: { parameters: ["i32", "buffer", "buffer"], result: "i32" },
+  setsockopt: { parameters: ["i32", "i32", "i32", "buffer", "u32"], result: "i32" },
+  getsockopt: { parameters: ["i32", "i32", "i32", "buffer", "buffer"], result: "i32" },
+  ioctl: { parameters: ["i32", "usize", "buffer"], result: "i32" },
+  dup3: { parameters: ["i32", "i32", "i32"], result: "i32" },
+  close: { parameters: ["i32"], result: "i32" },
+  eventfd: { parameters: ["u32", "i32"], result: "i32" },
+  eventfd_read: { parameters: ["i32", "buffer"], result: "i32" },
+  eventfd_write: { parameters: ["i32", "u64"], result: "i32" },
+  poll: { parameters: ["buffer", "u32", "i32"], result: "i32" },
+  recv: { parameters: ["i32", "buffer", "usize", "i32"], result: "i32" },
+  recvmmsg: { parameters: ["i32", "buffer", "u32", "i32", "pointer"], result: "i32" },
+  sendmmsg: { parameters: ["i32", "buffer", "u32", "i32"], result: "i32" },
+  clock_gettime: { parameters: ["i32", "buffer"], result: "i32" },
+});
+
+export const CLOSE_ON_EXEC = 0o2000000;
+export const NON_BLOCKING = 0o4000;
+export const SOCK_RAW = 3;
+export const EPERM = 1, EAGAIN = 11, ENODEV = 19, ENETDOWN = 100;
+
+const CLOCK_MONOTONIC_COARSE = 6;
+const timespec = new Int32Array(new ArrayBuffer(16));
+
+export class SystemError extends Error {
+  constructor(call: string, readonly code: number) {
+    super(`${call}: ${describeErrno(code)}`);
+  }
+}
+
+/** Gives the result of a call, or throws a SystemError if it failed. */
+export function checked(call: string, result: number): number {
+  if (result < 0) throw new SystemError(call, errno());
+  return result;
+}
+
+export function addressOf(array: ArrayBufferView<ArrayBuffer>): number {
+  return Number(Deno.UnsafePointer.value(Deno.UnsafePointer.of(array)));
+}
+
+/** Stores a pointer in two words, which takes no BigInt and so no allocation. */
+export function setPointer(words: Int32Array, at: number, address: number): void {
+  words[at] = address;
+  words[at + 1] = address / 2 ** 32;
+}
+
+/** The same in every thread, unlike `performance.now()`. */
+export function monotonicSeconds(): number {
+  libc.clock_gettime(CLOCK_MONOTONIC_COARSE, timespec);
+  return timespec[0];
+}
+
+/** A descriptor that becomes readable when it is rung, and until then never does. */
+export function openBell(): number {
+  return checked("eventfd", libc.eventfd(0, CLOSE_ON_EXEC | NON_BLOCKING));
+}

@@ -1,0 +1,151 @@
+/** Opens Linux packet sockets, and asks the kernel about network interfaces. @module */
+import { encodeUtf8 } from "../../base/text.ts";
+import {
+  addressOf,
+  checked,
+  CLOSE_ON_EXEC,
+  ENODEV,
+  libc,
+  NON_BLOCKING,
+  setPointer,
+  SOCK_RAW,
+  SystemError,
+} from "./linux.ts";
+
+const AF_NETLINK = 16, AF_PACKET = 17, RTMGRP_LINK = 1;
+const SOL_SOCKET = 1, SO_ATTACH_FILTER = 26;
+const SO_SNDBUF = 7, SO_RCVBUF = 8, SO_SNDBUFFORCE = 32, SO_RCVBUFFORCE = 33;
+const SOL_PACKET = 263, PACKET_ADD_MEMBERSHIP = 1, PACKET_STATISTICS = 6, PACKET_AUXDATA = 8;
+const PACKET_VNET_HDR = 15, PACKET_FANOUT = 18, PACKET_MR_PROMISC = 1;
+/** By flow hash, in a group whose id the kernel picks. */
+const NEW_FANOUT = 0x2000 << 16;
+/** ETH_P_ALL in network byte order. */
+const EVERY_PROTOCOL = 0x0300;
+const SIOCGIFFLAGS = 0x8913, SIOCGIFHWADDR = 0x8927, SIOCGIFINDEX = 0x8933;
+const IFF_UP = 0x1, IFF_RUNNING = 0x40, ARPHRD_ETHER = 1, IFNAMSIZ = 16;
+
+/** Room for a burst of offloaded TCP segments. Only packets that wait take memory. */
+const SOCKET_BUFFER_BYTES = 2 * 1024 * 1024;
+
+/** Classic BPF, two words an instruction. */
+const TAKE_NOTHING = [0x06, 0];
+/** Loads the packet's type, and refuses PACKET_OUTGOING: what this host sends has not arrived. */
+const TAKE_INCOMING = [0x20, -0x1000 + 4, 0x15 | 1 << 16, 4, 0x06, -1, 0x06, 0];
+
+export interface Link {
+  readonly index: number;
+  readonly isEthernet: boolean;
+  readonly isUp: boolean;
+  readonly hasCarrier: boolean;
+}
+
+/** Becomes readable when any interface changes. It also serves `readLink`. */
+export function openLinkWatch(): number {
+  return withSocket(AF_NETLINK, (fd) => {
+    checked("bind", libc.bind(fd, Int32Array.of(AF_NETLINK, 0, RTMGRP_LINK), 12));
+  });
+}
+
+/** Undefined if there is no such interface. */
+export function readLink(fd: number, name: string): Link | undefined {
+  const encoded = encodeUtf8(name), request = new Uint8Array(40);
+  // The kernel would cut a long name short, or at a colon, and answer for another interface.
+  if (encoded.length >= IFNAMSIZ || /[:\0]/.test(name)) {
+    throw new Error(`an interface's name has at most ${IFNAMSIZ - 1} bytes, and no colon`);
+  }
+  const ask = (command: number) => {
+    request.fill(0).set(encoded);
+    checked("ioctl", libc.ioctl(fd, BigInt(command), request));
+    return new DataView(request.buffer).getInt32(IFNAMSIZ, true);
+  };
+  try {
+    const flags = ask(SIOCGIFFLAGS);
+    return {
+      index: ask(SIOCGIFINDEX),
+      isEthernet: (ask(SIOCGIFHWADDR) & 0xffff) === ARPHRD_ETHER,
+      isUp: (flags & IFF_UP) !== 0,
+      hasCarrier: (flags & IFF_RUNNING) !== 0,
+    };
+  } catch (error) {
+    if (error instanceof SystemError && error.code === ENODEV) return undefined;
+    throw error;
+  }
+}
+
+/** Sockets among which the kernel shares an interface's frames, keeping each flow on one. */
+export function openPacketSockets(linkIndex: number, count: number): number[] {
+  const sockets: number[] = [];
+  let fanout = NEW_FANOUT;
+  try {
+    while (sockets.length < count) {
+      const fd = withSocket(AF_PACKET, (fd) => prepare(fd, linkIndex));
+      sockets.push(fd);
+      if (count > 1) {
+        setOption(fd, SOL_PACKET, PACKET_FANOUT, [fanout]);
+        fanout = getOption(fd, PACKET_FANOUT)[0] & 0xffff;
+      }
+      // Before it was in the group, this socket would have got a second copy of each frame.
+      attachFilter(fd, TAKE_INCOMING);
+    }
+    return sockets;
+  } catch (error) {
+    sockets.forEach((fd) => libc.close(fd));
+    throw error;
+  }
+}
+
+/** The interface's index. It is -1 once that has gone, even if another has its number by now. */
+export function boundLinkIndex(fd: number): number {
+  const address = new Int32Array(8);
+  return libc.getsockname(fd, address, Int32Array.of(address.byteLength)) < 0 ? -1 : address[1];
+}
+
+/** The frames that found the socket's queue full since the last call. */
+export function takeQueueDrops(fd: number): number {
+  return getOption(fd, PACKET_STATISTICS)[1] >>> 0;
+}
+
+function withSocket(family: number, setUp: (fd: number) => void): number {
+  const fd = checked("socket", libc.socket(family, SOCK_RAW | CLOSE_ON_EXEC | NON_BLOCKING, 0));
+  try {
+    setUp(fd);
+    return fd;
+  } catch (error) {
+    libc.close(fd);
+    throw error;
+  }
+}
+
+function prepare(fd: number, linkIndex: number): void {
+  attachFilter(fd, TAKE_NOTHING);
+  setOption(fd, SOL_PACKET, PACKET_VNET_HDR, [1]);
+  setOption(fd, SOL_PACKET, PACKET_AUXDATA, [1]);
+  for (const [forced, plain] of [[SO_RCVBUFFORCE, SO_RCVBUF], [SO_SNDBUFFORCE, SO_SNDBUF]]) {
+    // Without CAP_NET_ADMIN, the system's limit applies.
+    if (libc.setsockopt(fd, SOL_SOCKET, forced, Int32Array.of(SOCKET_BUFFER_BYTES), 4) === 0) {
+      continue;
+    }
+    setOption(fd, SOL_SOCKET, plain, [SOCKET_BUFFER_BYTES]);
+  }
+  const address = Int32Array.of(EVERY_PROTOCOL << 16 | AF_PACKET, linkIndex, 0, 0, 0);
+  checked("bind", libc.bind(fd, address, address.byteLength));
+  setOption(fd, SOL_PACKET, PACKET_ADD_MEMBERSHIP, [linkIndex, PACKET_MR_PROMISC, 0, 0]);
+}
+
+function attachFilter(fd: number, program: readonly number[]): void {
+  // One array holds the descriptor and the program, so the program lives as long as the call.
+  const words = Int32Array.of(program.length / 2, 0, 0, 0, ...program);
+  setPointer(words, 2, addressOf(words) + 16);
+  checked("setsockopt", libc.setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, words, 16));
+}
+
+function setOption(fd: number, level: number, option: number, words: readonly number[]): void {
+  const value = Int32Array.from(words);
+  checked("setsockopt", libc.setsockopt(fd, level, option, value, value.byteLength));
+}
+
+function getOption(fd: number, option: number): Int32Array {
+  const value = new Int32Array(2);
+  checked("getsockopt", libc.getsockopt(fd, SOL_PACKET, option, value, Int32Array.of(8)));
+  return value;
+}

@@ -1,0 +1,83 @@
+/** The `flow` commands' answers as lines of text. @module */
+import type { DumpedRule, ReplayReport, RuleReport, StatsReport, TraceReport } from "./reports.ts";
+import { describeState } from "./status.ts";
+
+const BAR_WIDTH = 24;
+
+export function renderTrace({ steps, outputs, rewrites }: TraceReport): string[] {
+  const copies = outputs.map((port, i) => `port ${port}${rewrites[i] ? ` (${rewrites[i]})` : ""}`);
+  return [...steps, `Result: ${copies.length > 0 ? `sent to ${copies.join(", ")}` : "dropped"}`];
+}
+
+export function byPlace(a: RuleReport, b: RuleReport): number {
+  const compare = (x: string, y: string) => Number(x > y) - Number(x < y);
+  return compare(a.bridge, b.bridge) || a.table - b.table || b.priority - a.priority ||
+    compare(a.token, b.token);
+}
+
+function describe({ table, priority, token, rule, action }: RuleReport): string {
+  return `"${token}" table=${table} priority=${priority} ${rule && `${rule} `}actions=${action}`;
+}
+
+export function renderDump(rules: readonly DumpedRule[]): string[] {
+  if (rules.length === 0) return ["No rules. They are the rows of Openflow_Config."];
+  return rules.flatMap((rule) => [
+    `${rule.bridge} ${describe(rule)}`,
+    rule.success
+      ? `  packets=${rule.packets} bytes=${rule.bytes} flows=${rule.flows}`
+      : `  not installed: ${rule.reason}`,
+  ]);
+}
+
+function percent(part: number, whole: number): string {
+  return `${(whole === 0 ? 0 : 100 * part / whole).toFixed(1)}%`;
+}
+
+export function renderStats(stats: StatsReport): string[] {
+  const { cache: { hits, misses, evictions }, drops } = stats;
+  const words = (name: string) => name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  return [
+    `Rules:    ${stats.rules}, of which ${stats.refusedRules} refused; ` +
+    `${stats.flows} flows under ${stats.masks} masks`,
+    `Workers:  ${stats.runningWorkers} of ${stats.workers} running, ${stats.workerRestarts} replaced`,
+    `Packets:  ${stats.packets}; by Worker ${stats.packetsByWorker.join(", ")}`,
+    `Cache:    hit rate ${percent(hits, hits + misses)}; ` +
+    `${hits} hits, ${misses} misses, ${evictions} evictions`,
+    `Drops:    ${Object.entries(drops).map(([why, count]) => `${count} ${words(why)}`).join(", ")}`,
+    ...stats.ports.flatMap((port) => [
+      `Port ${port.number} of ${port.bridge}, ${port.name}: ${describeState(port)}`,
+      `  received ${port.receivedPackets} packets, ${port.receivedBytes} bytes; ` +
+      `${port.queueDrops} lost to a full queue`,
+      `  sent ${port.sentPackets} packets, ${port.sentBytes} bytes; ${port.sendErrors} errors`,
+    ]),
+    ...stats.tables.flatMap(renderTable),
+  ];
+}
+
+function renderTable(table: StatsReport["tables"][number]): string[] {
+  const { chainLengths, longestChainLengths, buckets } = table;
+  const head = `EHASH of ${table.name}: ${table.entries} entries, ${buckets} buckets; ` +
+    `pool ${table.poolUsed} of ${table.poolNodes} used, at most ${table.poolPeak}`;
+  if (longestChainLengths.length <= 1) return ["", head];
+  const bar = (count = 0) =>
+    `${count}`.padStart(7) + ` ${"#".repeat(Math.ceil(BAR_WIDTH * count / buckets))}`;
+  const row = (length: string, now: string, highest: string) =>
+    `${length.padStart(7)} ${now.padEnd(BAR_WIDTH + 9)} ${highest}`.trimEnd();
+  return [
+    "",
+    head,
+    row("chain", "buckets now", "buckets by highest ever"),
+    ...longestChainLengths.map((count, n) => row(`${n}`, bar(chainLengths[n]), bar(count))),
+  ];
+}
+
+export function renderReplay(packets: number, { rules, outputs, dropped }: ReplayReport): string[] {
+  const row = (count: number | string, bytes: number | string, what: string) =>
+    `${`${count}`.padStart(10)} ${`${bytes}`.padStart(13)}  ${what}`;
+  return [
+    `${packets} packets, of which ${dropped} dropped`,
+    row("packets", "bytes", "rule"),
+    ...rules.map((it) => row(it.packets, it.bytes, it.rule ? describe(it.rule) : "(no rule)")),
+    ...outputs.map(({ port, packets }) => `${packets} would leave by port ${port}`),
+  ];
+}

@@ -1,0 +1,55 @@
+/** The answers to the `flow` commands. They are also what `--json` prints. @module */
+import type { Statistics } from "../ehash/mod.ts";
+import type { FlowStatus, PortStatus } from "./status.ts";
+
+export interface RuleReport {
+  readonly uuid: string;
+  readonly bridge: string;
+  readonly table: number;
+  readonly priority: number;
+  readonly token: string;
+  readonly rule: string;
+  readonly action: string;
+}
+
+export interface DumpedRule extends RuleReport {
+  readonly success: boolean;
+  readonly reason?: string;
+  readonly flows: number;
+  readonly packets: number;
+  readonly bytes: number;
+}
+
+export interface TraceReport {
+  readonly flows: readonly Pick<RuleReport, "table" | "priority" | "token">[];
+  readonly outputs: readonly number[];
+  /** For each output, the fields that were changed, in rule syntax. */
+  readonly rewrites: readonly string[];
+  /** The explanation, a line each. */
+  readonly steps: readonly string[];
+}
+
+export interface PortReport extends PortStatus {
+  readonly receivedPackets: number;
+  readonly receivedBytes: number;
+  readonly sentPackets: number;
+  readonly sentBytes: number;
+  readonly sendErrors: number;
+  readonly queueDrops: number;
+}
+
+export interface StatsReport extends Omit<FlowStatus, "ports"> {
+  readonly masks: number;
+  readonly packetsByWorker: readonly number[];
+  readonly cache: { readonly hits: number; readonly misses: number; readonly evictions: number };
+  readonly drops: Readonly<Record<string, number>>;
+  readonly ports: readonly PortReport[];
+  readonly tables: readonly (Statistics & { readonly name: string })[];
+}
+
+export interface ReplayReport {
+  /** Without `rule` for the packets that hit none. */
+  readonly rules: readonly { rule?: RuleReport; packets: number; bytes: number }[];
+  readonly outputs: readonly { port: number; packets: number }[];
+  readonly dropped: number;
+}

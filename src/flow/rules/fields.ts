@@ -1,0 +1,220 @@
+/** The match fields: their names, their place in the key, their syntax and their prerequisites. @module */
+import * as K from "../key.ts";
+import { type Bits, bitsAt } from "../key.ts";
+import {
+  type Masked,
+  ones,
+  parseFragmentKind,
+  parseInteger,
+  parseIpv4,
+  parseIpv6,
+  parseMac,
+  parsePort,
+  parsePrefixLength,
+  parseTcpFlags,
+} from "./values.ts";
+
+/** What a match says about the kind of packet. -1 stands for "any". */
+export interface Protocols {
+  readonly ethernet: number;
+  readonly ip: number;
+  readonly icmpType: number;
+}
+
+export interface Prerequisite {
+  readonly description: string;
+  holds(protocols: Protocols): boolean;
+}
+
+export interface Syntax {
+  /** Ends the sentence "dl_src takes ...". */
+  readonly description: string;
+  parse(text: string, width: number, portNames: readonly string[]): Masked | undefined;
+  /** Reads one end of `$<A-B>`. Absent where ranges make no sense. */
+  readonly parseBound?: (text: string) => bigint | undefined;
+}
+
+export interface Field {
+  readonly bits: Bits;
+  readonly syntax: Syntax;
+  readonly needs?: Prerequisite;
+}
+
+type Parser = (text: string) => bigint | undefined;
+
+function maskable(description: string, parseBound: Parser, hasPrefixes = false): Syntax {
+  const parse = (text: string, width: number) => {
+    const [valueText, maskText, extra] = text.split("/");
+    const value = parseBound(valueText);
+    const mask = maskText === undefined
+      ? ones(width)
+      : (hasPrefixes ? parsePrefixLength(maskText, width) : undefined) ?? parseBound(maskText);
+    if (value === undefined || mask === undefined || extra !== undefined) return undefined;
+    // A mask may be written as wide as the bytes that the field takes in OpenFlow.
+    if (value > ones(width) || mask > ones(Math.ceil(width / 16) * 16)) return undefined;
+    return { value: value & mask, mask: mask & ones(width) };
+  };
+  return { description, parse, parseBound };
+}
+
+/** A number without a mask, which `convert` may refuse or turn into other bits. */
+function numeric(
+  description: string,
+  convert: (value: bigint, all: bigint) => Masked | undefined,
+): Syntax {
+  const parse = (text: string, width: number) => {
+    const value = parseInteger(text);
+    return value === undefined ? undefined : convert(value, ones(width));
+  };
+  return { description, parse };
+}
+
+function upTo(most: number): Syntax {
+  return numeric(
+    `a number from 0 to ${most}`,
+    (value, mask) => value <= most ? { value, mask } : undefined,
+  );
+}
+
+function withMask(most: number): Syntax {
+  return maskable(`a number from 0 to ${most}, with an optional /MASK`, parseInteger);
+}
+
+const PRESENT = BigInt(K.VLAN_PRESENT);
+const MAC = maskable("a MAC address, with an optional /MASK", parseMac);
+const IPV4 = maskable("an IPv4 address, with an optional /LENGTH or /MASK", parseIpv4, true);
+const IPV6 = maskable("an IPv6 address, with an optional /LENGTH or /MASK", parseIpv6, true);
+const BYTE = upTo(255);
+const SHORT = withMask(0xffff);
+const PORT: Syntax = {
+  description: "a port's number or name",
+  parse(text, width, portNames) {
+    const port = parsePort(text, portNames);
+    return port === undefined ? undefined : { value: BigInt(port), mask: ones(width) };
+  },
+};
+const DL_VLAN = numeric("a number from 0 to 4095, or 0xffff for no tag", (id, all) => {
+  if (id === all) return { value: 0n, mask: all };
+  return id < PRESENT ? { value: PRESENT | id, mask: ones(13) } : undefined;
+});
+const VLAN_PCP = numeric(
+  "a number from 0 to 7",
+  (pcp) => pcp < 8n ? { value: pcp << 13n | PRESENT, mask: 0xf000n } : undefined,
+);
+const VLAN_VID: Syntax = {
+  description: "0 for no tag, or 0x1000 plus the VLAN id (dl_vlan takes the id alone)",
+  parse(text, width) {
+    const id = SHORT.parse(text, width, []);
+    const isImpossible = id && id.value !== 0n && (id.mask & ~id.value & PRESENT) !== 0n;
+    return isImpossible ? undefined : id;
+  },
+};
+const TOS = numeric(
+  "a multiple of 4 up to 252 (nw_ecn has the two low bits)",
+  (tos, mask) => tos < 256n && tos % 4n === 0n ? { value: tos >> 2n, mask } : undefined,
+);
+const FRAGMENT: Syntax = {
+  description: "no, yes, first, later or not_later",
+  parse: parseFragmentKind,
+};
+const TCP_FLAGS: Syntax = {
+  description: "flags such as +syn-ack or syn|ack, or a number with an optional /MASK",
+  parse: (text, width) => parseTcpFlags(text) ?? SHORT.parse(text, width, []),
+};
+
+function needs(description: string, holds: (protocols: Protocols) => boolean): Prerequisite {
+  return { description, holds };
+}
+
+const ipv4 = needs("ip", (p) => p.ethernet === K.ETH_IPV4);
+const ipv6 = needs("ipv6", (p) => p.ethernet === K.ETH_IPV6);
+const anyIp = needs("ip or ipv6", (p) => ipv4.holds(p) || ipv6.holds(p));
+const arp = needs("arp or rarp", (p) => p.ethernet === K.ETH_ARP || p.ethernet === K.ETH_RARP);
+const ipv4OrArp = needs("ip or arp", (p) => ipv4.holds(p) || arp.holds(p));
+const anyIpOrArp = needs("ip, ipv6 or arp", (p) => anyIp.holds(p) || arp.holds(p));
+const tcp = needs("tcp or tcp6", (p) => anyIp.holds(p) && p.ip === K.IP_TCP);
+const icmp6 = needs("icmp6", (p) => ipv6.holds(p) && p.ip === K.IP_ICMPV6);
+const icmp = needs("icmp or icmp6", (p) => ipv4.holds(p) && p.ip === K.IP_ICMP || icmp6.holds(p));
+const transport = needs(
+  "tcp, udp or sctp, or their IPv6 forms",
+  (p) => anyIp.holds(p) && [K.IP_TCP, K.IP_UDP, K.IP_SCTP].includes(p.ip),
+);
+const transportOrIcmp = needs(transport.description, (p) => transport.holds(p) || icmp.holds(p));
+
+function discovery(...types: number[]): Prerequisite {
+  const description = `icmp6 with icmp_type ${types.join(" or ")}`;
+  return needs(description, (p) => icmp6.holds(p) && types.includes(p.icmpType));
+}
+
+const TABLE: [names: string, bits: Bits, syntax: Syntax, needs?: Prerequisite][] = [
+  ["in_port in_port_oxm", bitsAt(K.PORT_WORD, 16, 16), PORT],
+  ["dl_dst eth_dst", bitsAt(K.MAC_WORD, 0, 48), MAC],
+  ["dl_src eth_src", bitsAt(K.MAC_WORD, 48, 48), MAC],
+  ["dl_type eth_type", bitsAt(K.TYPE_WORD, 16, 16), upTo(0xffff)],
+  ["vlan_tci", bitsAt(K.TYPE_WORD, 0, 16), SHORT],
+  ["dl_vlan", bitsAt(K.TYPE_WORD, 0, 16), DL_VLAN],
+  ["dl_vlan_pcp vlan_pcp", bitsAt(K.TYPE_WORD, 0, 16), VLAN_PCP],
+  ["vlan_vid", bitsAt(K.TYPE_WORD, 3, 13), VLAN_VID],
+  ["ip_frag nw_frag", bitsAt(K.IP_WORD, 6, 2), FRAGMENT, anyIp],
+  ["nw_tos", bitsAt(K.IP_WORD, 8, 6), TOS, anyIp],
+  ["ip_dscp", bitsAt(K.IP_WORD, 8, 6), upTo(63), anyIp],
+  ["nw_ecn ip_ecn", bitsAt(K.IP_WORD, 14, 2), upTo(3), anyIp],
+  ["nw_ttl", bitsAt(K.IP_WORD, 16, 8), BYTE, anyIp],
+  ["nw_proto ip_proto", bitsAt(K.IP_WORD, 24, 8), BYTE, anyIpOrArp],
+  ["nw_src ip_src", bitsAt(K.SOURCE_WORD, 0, 32), IPV4, ipv4OrArp],
+  ["nw_dst ip_dst", bitsAt(K.DESTINATION_WORD, 0, 32), IPV4, ipv4OrArp],
+  ["ipv6_src", bitsAt(K.SOURCE_WORD, 0, 128), IPV6, ipv6],
+  ["ipv6_dst", bitsAt(K.DESTINATION_WORD, 0, 128), IPV6, ipv6],
+  ["ipv6_label", bitsAt(K.FLAGS_WORD, 0, 20), withMask(0xfffff), ipv6],
+  ["arp_op", bitsAt(K.IP_WORD, 24, 8), BYTE, arp],
+  ["arp_spa", bitsAt(K.SOURCE_WORD, 0, 32), IPV4, arp],
+  ["arp_tpa", bitsAt(K.DESTINATION_WORD, 0, 32), IPV4, arp],
+  ["arp_sha", bitsAt(K.SOURCE_WORD, 32, 48), MAC, arp],
+  ["arp_tha", bitsAt(K.DESTINATION_WORD, 32, 48), MAC, arp],
+  ["tp_src", bitsAt(K.TRANSPORT_WORD, 0, 16), SHORT, transportOrIcmp],
+  ["tp_dst", bitsAt(K.TRANSPORT_WORD, 16, 16), SHORT, transportOrIcmp],
+  ["tcp_src udp_src sctp_src", bitsAt(K.TRANSPORT_WORD, 0, 16), SHORT, transport],
+  ["tcp_dst udp_dst sctp_dst", bitsAt(K.TRANSPORT_WORD, 16, 16), SHORT, transport],
+  ["tcp_flags", bitsAt(K.FLAGS_WORD, 20, 12), TCP_FLAGS, tcp],
+  ["icmp_type", bitsAt(K.TRANSPORT_WORD, 0, 16), BYTE, icmp],
+  ["icmp_code", bitsAt(K.TRANSPORT_WORD, 16, 16), BYTE, icmp],
+  ["icmpv6_type", bitsAt(K.TRANSPORT_WORD, 0, 16), BYTE, icmp6],
+  ["icmpv6_code", bitsAt(K.TRANSPORT_WORD, 16, 16), BYTE, icmp6],
+  ["nd_target", bitsAt(K.ND_TARGET_WORD, 0, 128), IPV6, discovery(K.ND_SOLICIT, K.ND_ADVERT)],
+  ["nd_sll", bitsAt(K.ND_LINK_WORD, 0, 48), MAC, discovery(K.ND_SOLICIT)],
+  ["nd_tll", bitsAt(K.ND_LINK_WORD, 0, 48), MAC, discovery(K.ND_ADVERT)],
+];
+
+export const FIELDS: ReadonlyMap<string, Field> = new Map(
+  TABLE.flatMap(([names, bits, syntax, needs]) =>
+    names.split(" ").map((name) => [name, { bits, syntax, needs }] as const)
+  ),
+);
+
+/** Words such as `tcp`, which stand for an Ethernet type and perhaps an IP protocol. */
+export const SHORTHANDS: ReadonlyMap<string, readonly [ethernet: number, ip?: number]> = new Map([
+  ["ip", [K.ETH_IPV4]],
+  ["ipv4", [K.ETH_IPV4]],
+  ["ip4", [K.ETH_IPV4]],
+  ["icmp", [K.ETH_IPV4, K.IP_ICMP]],
+  ["tcp", [K.ETH_IPV4, K.IP_TCP]],
+  ["udp", [K.ETH_IPV4, K.IP_UDP]],
+  ["sctp", [K.ETH_IPV4, K.IP_SCTP]],
+  ["ipv6", [K.ETH_IPV6]],
+  ["ip6", [K.ETH_IPV6]],
+  ["icmp6", [K.ETH_IPV6, K.IP_ICMPV6]],
+  ["tcp6", [K.ETH_IPV6, K.IP_TCP]],
+  ["udp6", [K.ETH_IPV6, K.IP_UDP]],
+  ["sctp6", [K.ETH_IPV6, K.IP_SCTP]],
+  ["arp", [K.ETH_ARP]],
+  ["rarp", [K.ETH_RARP]],
+  ["mpls", [0x8847]],
+  ["mplsm", [0x8848]],
+]);
+
+/** Open vSwitch's other fields, which get a better message than a misspelt one. */
+export const UNSUPPORTED_FIELD = new RegExp(
+  "^(ct_(state|zone|mark|label|nw_proto|(nw|ipv6|tp)_(src|dst))|x{0,2}reg\\d\\d?|metadata|" +
+    "pkt_mark|skb_priority|conj_id|tun_(id|src|dst|flags)|mpls_(label|tc|bos|ttl)|cookie|" +
+    "(idle|hard)_timeout)$",
+);

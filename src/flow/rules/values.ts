@@ -1,0 +1,97 @@
+/** The values in rule text. Each parser gives undefined for text that is not of its kind. @module */
+import ipaddr from "ipaddr.js";
+import { FRAGMENT, LATER_FRAGMENT, PORT } from "../key.ts";
+
+/** The bits of `value` that `mask` has are to match. */
+export interface Masked {
+  readonly value: bigint;
+  readonly mask: bigint;
+}
+
+const TCP_FLAGS = ["fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr", "ns"];
+const FRAGMENT_KINDS = new Map([
+  ["no", [0, FRAGMENT | LATER_FRAGMENT]],
+  ["yes", [FRAGMENT, FRAGMENT]],
+  ["first", [FRAGMENT, FRAGMENT | LATER_FRAGMENT]],
+  ["later", [FRAGMENT | LATER_FRAGMENT, FRAGMENT | LATER_FRAGMENT]],
+  ["not_later", [0, LATER_FRAGMENT]],
+]);
+
+export function ones(width: number): bigint {
+  return (1n << BigInt(width)) - 1n;
+}
+
+/** As in C: `0x` starts hexadecimal and `0` octal. */
+export function parseInteger(text: string): bigint | undefined {
+  if (/^0[0-7]+$/.test(text)) return BigInt(`0o${text}`);
+  return /^(0|[1-9]\d*|0x[\da-f]+)$/i.test(text) ? BigInt(text) : undefined;
+}
+
+export function parseMac(text: string): bigint | undefined {
+  if (!/^[\da-f]{1,2}(:[\da-f]{1,2}){5}$/i.test(text)) return undefined;
+  return fromBytes(text.split(":").map((byte) => parseInt(byte, 16)));
+}
+
+export function parseIpv4(text: string): bigint | undefined {
+  // To ovs-ofctl a leading zero in an address means nothing; to the library it means octal.
+  const plain = text.replace(/\b0+(?=\d)/g, "");
+  if (!ipaddr.IPv4.isValidFourPartDecimal(plain)) return undefined;
+  return fromBytes(ipaddr.IPv4.parse(plain).toByteArray());
+}
+
+export function parseIpv6(text: string): bigint | undefined {
+  const bare = text.replace(/^\[(.*)\]$/, "$1");
+  if (bare.includes("%") || !ipaddr.IPv6.isValid(bare)) return undefined;
+  // The library reads ::1.2.3.4 as ::ffff:1.2.3.4, which is another address.
+  if (/^::[^:]*\./.test(bare)) return parseIpv4(bare.slice(2));
+  return fromBytes(ipaddr.IPv6.parse(bare).toByteArray());
+}
+
+function fromBytes(bytes: readonly number[]): bigint {
+  return bytes.reduce((sum, byte) => sum << 8n | BigInt(byte), 0n);
+}
+
+export function parsePrefixLength(text: string, width: number): bigint | undefined {
+  if (!/^\d{1,3}$/.test(text) || Number(text) > width) return undefined;
+  return ones(width) ^ ones(width - Number(text));
+}
+
+/** A decimal number, `LOCAL`, or the name of one of the bridge's ports. */
+export function parsePort(text: string, portNames: readonly string[]): number | undefined {
+  if (/^\d+$/.test(text)) {
+    const port = Number(text);
+    return port < PORT.firstReserved || port === PORT.local ? port : undefined;
+  }
+  if (text.toLowerCase() === "local") return PORT.local;
+  return portNames.indexOf(text.replace(/^"(.*)"$/, "$1")) + 1 || undefined;
+}
+
+export function parseFragmentKind(text: string): Masked | undefined {
+  const kind = FRAGMENT_KINDS.get(text.toLowerCase());
+  return kind && { value: BigInt(kind[0]), mask: BigInt(kind[1]) };
+}
+
+/** `syn|ack` is exactly those flags. `+syn-ack` is one set, one clear, and the others free. */
+export function parseTcpFlags(text: string): Masked | undefined {
+  const isExact = !/^[+-]/.test(text);
+  let value = 0n, mask = 0n;
+  for (const item of isExact ? text.split("|") : text.split(/(?=[+-])/)) {
+    const index = TCP_FLAGS.indexOf(isExact ? item : item.slice(1));
+    if (index < 0 || mask >> BigInt(index) & 1n) return undefined;
+    mask |= 1n << BigInt(index);
+    if (item[0] !== "-") value |= 1n << BigInt(index);
+  }
+  return { value, mask: isExact ? ones(12) : mask };
+}
+
+/** The fewest prefixes that cover `first` to `last`: at most two for each bit of the field. */
+export function coverRange(first: bigint, last: bigint, width: number): Masked[] {
+  const prefixes: Masked[] = [];
+  while (first <= last) {
+    let size = first === 0n ? 1n << BigInt(width) : first & -first;
+    while (first + size - 1n > last) size >>= 1n;
+    prefixes.push({ value: first, mask: ones(width) ^ (size - 1n) });
+    first += size;
+  }
+  return prefixes;
+}

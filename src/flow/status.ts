@@ -1,0 +1,40 @@
+/** The flows' part of `ovsagent status`. It loads nothing of the switch. @module */
+
+export type PortStatus = {
+  readonly bridge: string;
+  readonly number: number;
+  readonly name: string;
+  readonly state: string;
+  readonly problem?: string;
+};
+
+export type FlowStatus = {
+  readonly bridges: string[];
+  readonly rules: number;
+  readonly refusedRules: number;
+  /** What the rules expand to. */
+  readonly flows: number;
+  readonly workers: number;
+  readonly runningWorkers: number;
+  readonly workerRestarts: number;
+  readonly packets: number;
+  readonly ports: PortStatus[];
+};
+
+export function describeState({ state, problem }: PortStatus): string {
+  return problem === undefined ? state : `${state}: ${problem}`;
+}
+
+export function renderFlowStatus(status: FlowStatus): string[] {
+  const refused = status.refusedRules > 0 ? `, ${status.refusedRules} refused (see flow dump)` : "";
+  const restarts = status.workerRestarts > 0 ? `, ${status.workerRestarts} replaced` : "";
+  return [
+    `${status.rules} rules${refused}; ${status.packets} packets; ` +
+    `${status.runningWorkers} of ${status.workers} Workers running${restarts}`,
+    ...status.bridges.map((bridge) => {
+      const ports = status.ports.filter((port) => port.bridge === bridge)
+        .map((port) => `${port.number} ${port.name} (${describeState(port)})`);
+      return `${bridge}: ${ports.join(", ") || "no ports"}`;
+    }),
+  ];
+}

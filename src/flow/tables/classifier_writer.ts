@@ -1,0 +1,266 @@
+/** The main thread's side of the classifier. Changes take effect together, at `commit`. @module */
+import { Ehash, Outcome, type Statistics } from "../../ehash/mod.ts";
+import { KEY_WORDS, wordOf } from "../key.ts";
+import { MAX_FLOWS, MAX_MASKS } from "../limits.ts";
+import { RuleError } from "../rules/error.ts";
+import type { Masked } from "../rules/values.ts";
+import { IdPool } from "./id_pool.ts";
+import * as L from "./layout.ts";
+
+/** What the classifier knows of a rule. */
+export interface Placed {
+  readonly tableId: number;
+  readonly priority: number;
+  readonly slot: number;
+  /** Of rules with the same match and priority, the least wins, whatever order they came in. */
+  readonly rank: string;
+  /** Its entries. Only the classifier changes this. */
+  keys: readonly string[];
+}
+
+/** The flows of one table that have the same mask. */
+interface Group {
+  readonly id: number;
+  readonly name: string;
+  readonly tableId: number;
+  readonly words: readonly number[];
+  /** How many flows have each priority. */
+  readonly priorities: Map<number, number>;
+  /** The highest priority as of the last commit, or -1. */
+  top: number;
+}
+
+/** A Worker that holds a lock for longer has lost its core or died. Its table is then replaced. */
+const LOCK_WAIT_MS = 5;
+const LEAST_BUCKETS = 64;
+
+export class ClassifierWriter {
+  readonly memory = new Int32Array(new SharedArrayBuffer(L.RULE_MEMORY_BYTES));
+  readonly #tables = L.KEY_WIDTHS.map((_, width) => createTable(width, 0));
+  /** By entry key, which is its words as 16-bit characters: the rules that have it, winner first. */
+  readonly #entries = new Map<string, readonly Placed[]>();
+  readonly #groupsByName = new Map<string, Group>();
+  readonly #groupsById = new Map<number, Group>();
+  readonly #maskIds = new IdPool(L.MASK_IDS);
+  /** The entries that changed since the last commit, each with the hit that Workers still see. */
+  readonly #changed = new Map<string, number>();
+  readonly #changedGroups = new Set<Group>();
+  readonly #key = new Int32Array(L.KEY_WIDTHS[2]);
+  readonly #value = new Int32Array(L.ENTRY_WORDS);
+  #flows = 0;
+  #masks = 0;
+
+  get flows(): number {
+    return this.#flows;
+  }
+
+  get masks(): number {
+    return this.#masks;
+  }
+
+  get tables(): WebAssembly.Memory[] {
+    return this.#tables.map((table) => table.memory);
+  }
+
+  statistics(): Statistics[] {
+    return this.#tables.map((table) => table.statistics());
+  }
+
+  /** The slot must not be in use by the version in force. */
+  setProgram(slot: number, program: readonly number[]): void {
+    this.memory.set([program.length, ...program], L.programAt(slot));
+  }
+
+  /** Gives a rule that has no flows these. If they do not fit, it throws and changes nothing. */
+  add(rule: Placed, flows: readonly Masked[]): void {
+    const names = new Map<bigint, string>();
+    for (const { mask } of flows) {
+      if (!names.has(mask)) names.set(mask, `${rule.tableId} ${mask.toString(32)}`);
+    }
+    this.#checkRoom(flows.length, [...names.values()]);
+    const keys = new Set<string>();
+    for (const { value, mask } of flows) {
+      const name = names.get(mask)!;
+      const group = this.#groupsByName.get(name) ?? this.#createGroup(name, rule.tableId, mask);
+      keys.add(encodeKey([group.id, ...group.words.map((word) => wordOf(value, word))]));
+    }
+    rule.keys = [...keys];
+    for (const key of keys) {
+      this.#change(key, rule, 1, (this.#entries.get(key) ?? []).concat(rule).sort(byPrecedence));
+    }
+  }
+
+  remove(rule: Placed): void {
+    for (const key of rule.keys) {
+      this.#change(key, rule, -1, this.#entries.get(key)!.filter((other) => other !== rule));
+    }
+    rule.keys = [];
+  }
+
+  /**
+   * Puts the changes in force. True if tables were replaced, as all are with `rebuild`: Workers
+   * then stand still until they get `tables`.
+   */
+  commit(rebuild = false): boolean {
+    const { memory } = this;
+    const stale = this.#tables.map(() => rebuild);
+    const commit = L.nextCommit(memory[L.VERSION]);
+    const emptied: string[] = [];
+    let entriesChanged = false;
+    for (const [key, earlier] of this.#changed) {
+      const hit = hitOf(this.#entries.get(key)), width = widthOf(key);
+      if (hit === earlier) continue;
+      entriesChanged = true;
+      if (hit === 0) emptied.push(key);
+      stale[width] ||= !this.#push(this.#tables[width], key, commit, hit, earlier);
+    }
+    this.#changed.clear();
+    const orderChanged = this.#updateGroups();
+    if (!entriesChanged && !orderChanged && !rebuild) return false;
+
+    const version = commit << 1 | (memory[L.VERSION] ^ Number(orderChanged)) & 1;
+    if (orderChanged) this.#writeOrder(L.orderAt(version));
+    this.#tables.forEach((table, width) => {
+      const size = table.size - emptied.filter((key) => widthOf(key) === width).length;
+      const { buckets } = table.geometry;
+      stale[width] ||= size > buckets || (buckets > LEAST_BUCKETS && size < buckets / 16);
+      if (stale[width]) this.#rebuild(width, commit);
+    });
+    if (stale.includes(true)) Atomics.add(memory, L.EPOCH, 1);
+    // Unlike a store, an exchange cannot be overtaken by the writes that reuse old memory.
+    Atomics.exchange(memory, L.VERSION, version);
+    for (const key of emptied) {
+      // An entry without a hit is harmless, but left behind it would never be reclaimed.
+      const outcome = this.#tables[widthOf(key)].pull(decodeKey(key, this.#key), 0);
+      if (outcome === Outcome.Busy) return this.commit(true);
+    }
+    return stale.includes(true);
+  }
+
+  #checkRoom(flows: number, groupNames: readonly string[]): void {
+    const isNew = (name: string) => !this.#groupsByName.get(name)?.priorities.size;
+    NoRoomError.unless(() => this.#flows + flows <= MAX_FLOWS, MAX_FLOWS, "flows");
+    const masksFit = () => this.#masks + groupNames.filter(isNew).length <= MAX_MASKS;
+    NoRoomError.unless(masksFit, MAX_MASKS, "masks");
+  }
+
+  #createGroup(name: string, tableId: number, mask: bigint): Group {
+    const words = [...Array(KEY_WORDS).keys()].filter((word) => wordOf(mask, word) !== 0);
+    const group = {
+      id: this.#maskIds.take(),
+      name,
+      tableId,
+      words,
+      priorities: new Map(),
+      top: -1,
+    };
+    const pairs = words.flatMap((word) => [word, wordOf(mask, word)]);
+    this.memory.set([words.length, ...pairs], L.maskAt(group.id));
+    this.#groupsByName.set(name, group);
+    this.#groupsById.set(group.id, group);
+    return group;
+  }
+
+  #change(key: string, { priority }: Placed, delta: number, rules: readonly Placed[]): void {
+    if (!this.#changed.has(key)) this.#changed.set(key, hitOf(this.#entries.get(key)));
+    if (rules.length > 0) this.#entries.set(key, rules);
+    else this.#entries.delete(key);
+    const group = this.#groupsById.get(key.charCodeAt(0))!, { priorities } = group;
+    const count = (priorities.get(priority) ?? 0) + delta;
+    if (priorities.size === 0) this.#masks++;
+    if (count > 0) priorities.set(priority, count);
+    else priorities.delete(priority);
+    if (priorities.size === 0) this.#masks--;
+    if (priority > group.top || (priority === group.top && count === 0)) {
+      this.#changedGroups.add(group);
+    }
+    this.#flows += delta;
+  }
+
+  /** True if the order in which masks are probed has changed. */
+  #updateGroups(): boolean {
+    let changed = false;
+    for (const group of this.#changedGroups) {
+      let top = -1;
+      for (const priority of group.priorities.keys()) top = Math.max(top, priority);
+      changed ||= top !== group.top;
+      group.top = top;
+      if (top >= 0) continue;
+      this.#groupsByName.delete(group.name);
+      this.#groupsById.delete(group.id);
+      this.#maskIds.give(group.id);
+    }
+    this.#changedGroups.clear();
+    return changed;
+  }
+
+  #writeOrder(at: number): void {
+    const groups = [...this.#groupsById.values()].sort((a, b) =>
+      a.tableId - b.tableId || b.top - a.top || (a.name < b.name ? 1 : -1)
+    );
+    this.memory.set([groups.length, ...groups.flatMap((it) => [it.tableId, it.top, it.id])], at);
+  }
+
+  #push(table: Ehash, key: string, commit: number, hit: number, earlier: number): boolean {
+    const value = this.#value;
+    value[L.CHANGED_IN] = commit;
+    value[L.HIT] = hit;
+    value[L.EARLIER_HIT] = earlier;
+    const outcome = table.push(decodeKey(key, this.#key), 0, value, 0);
+    return outcome === Outcome.Inserted || outcome === Outcome.Replaced;
+  }
+
+  #rebuild(width: number, commit: number): void {
+    const keys = [...this.#entries.keys()].filter((key) => widthOf(key) === width);
+    const table = this.#tables[width] = createTable(width, keys.length);
+    for (const key of keys) this.#push(table, key, commit, hitOf(this.#entries.get(key)), 0);
+  }
+}
+
+/** The rule is sound, and may fit once others have gone. */
+export class NoRoomError extends RuleError {
+  private constructor(reason: string, readonly mayFitNow: () => boolean) {
+    super(reason);
+  }
+
+  static unless(fits: () => boolean, limit: number, things: string): void {
+    if (fits()) return;
+    throw new NoRoomError(
+      `the rule does not fit: the agent holds at most ${limit} ${things}`,
+      fits,
+    );
+  }
+}
+
+function createTable(width: number, entries: number): Ehash {
+  return Ehash.create({
+    keyWords: L.KEY_WIDTHS[width],
+    valueWords: L.ENTRY_WORDS,
+    buckets: Math.max(LEAST_BUCKETS, Math.ceil(entries * 1.5)),
+    lockWaitMs: LOCK_WAIT_MS,
+  });
+}
+
+function byPrecedence(a: Placed, b: Placed): number {
+  return b.priority - a.priority || (a.rank < b.rank ? -1 : 1);
+}
+
+function hitOf(rules: readonly Placed[] | undefined): number {
+  return rules === undefined ? 0 : rules[0].priority << 16 | rules[0].slot;
+}
+
+function widthOf(key: string): number {
+  return L.widthIndexOf(key.length / 2 - 1);
+}
+
+function encodeKey(words: readonly number[]): string {
+  return String.fromCharCode(...words.flatMap((word) => [word & 0xffff, word >>> 16]));
+}
+
+function decodeKey(key: string, words: Int32Array): Int32Array {
+  words.fill(0);
+  for (let at = 0; at < key.length; at += 2) {
+    words[at / 2] = key.charCodeAt(at) | key.charCodeAt(at + 1) << 16;
+  }
+  return words;
+}

@@ -1,0 +1,47 @@
+/** One Worker's counters. Only it writes them, so they need no atomics; readers add them up. @module */
+import { RULE_SLOTS } from "./layout.ts";
+
+export const Counter = {
+  packets: 0,
+  cacheHits: 1,
+  cacheMisses: 2,
+  cacheEvictions: 3,
+  /** Dropped because the rules send it nowhere. */
+  noOutput: 4,
+  looped: 5,
+  /** Shorter than an Ethernet header, or too long. */
+  badLength: 6,
+  /** The rules could not be read in time. */
+  busy: 7,
+  receiveErrors: 8,
+} as const;
+
+export const PortCounter = {
+  receivedPackets: 0,
+  receivedBytes: 1,
+  sentPackets: 2,
+  sentBytes: 3,
+  sendErrors: 4,
+} as const;
+
+const RULES_START = 16;
+const PORTS_START = RULES_START + 2 * RULE_SLOTS;
+const PORT_COUNTERS = 5;
+
+export function createCounters(ports: number): Float64Array {
+  return new Float64Array(new SharedArrayBuffer(8 * portCountersAt(ports)));
+}
+
+/** Packets, then bytes. */
+export function ruleCountersAt(slot: number): number {
+  return RULES_START + 2 * slot;
+}
+
+/** `index` counts the ports of all bridges. */
+export function portCountersAt(index: number): number {
+  return PORTS_START + PORT_COUNTERS * index;
+}
+
+export function sumCounter(workers: readonly Float64Array[], index: number): number {
+  return workers.reduce((sum, counters) => sum + counters[index], 0);
+}

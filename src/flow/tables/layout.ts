@@ -1,0 +1,80 @@
+/**
+ * The memory that the main thread shares with the Workers, and the protocol that makes an update
+ * atomic without stopping them.
+ *
+ * Rules have a version. A classifier entry holds its rule for the version being built beside the
+ * one for the version in force, and the list of masks has two halves. The main thread builds the
+ * next version where no reader looks, publishes it with one store, and only then reclaims what the
+ * old one used. A Worker checks after each lookup that the version is still the one it started
+ * with, and otherwise looks again, so it never acts on a mixture.
+ * @module
+ */
+import { KEY_WORDS } from "../key.ts";
+import { MAX_ACTION_WORDS, MAX_MASKS } from "../limits.ts";
+
+/** Holds the rules' commit count << 1 | the half of the order that is in force. */
+export const VERSION = 0;
+/** Rises when a hash table is replaced. A Worker then waits to be sent the new one. */
+export const EPOCH = 1;
+const HEADER_WORDS = 16;
+
+/** Order: a count, then for each mask its table id, highest priority and mask id, sorted. */
+export const ORDER_ITEM_WORDS = 3;
+const ORDER_WORDS = 1 + MAX_MASKS * ORDER_ITEM_WORDS;
+
+/** Mask: a count, then for each word of the key that it touches, that word's index and bits. */
+const MASK_WORDS = 1 + 2 * KEY_WORDS;
+const MASKS_START = HEADER_WORDS + 2 * ORDER_WORDS;
+/** A commit may replace everything, and old and new then exist side by side. Id 0 is not used. */
+export const MASK_IDS = 2 * MAX_MASKS + 1;
+export const RULE_SLOTS = 0x10000;
+
+/** Program: a count, then the actions. */
+const PROGRAM_WORDS = 1 + MAX_ACTION_WORDS;
+const PROGRAMS_START = MASKS_START + MASK_IDS * MASK_WORDS;
+
+/** Pages that are never written take no memory, so this costs only what the rules use. */
+export const RULE_MEMORY_BYTES = 4 * (PROGRAMS_START + RULE_SLOTS * PROGRAM_WORDS);
+
+/** An entry's key is a mask id and the masked words. It goes to the narrowest table it fits. */
+export const KEY_WIDTHS = [4, 8, 1 + KEY_WORDS] as const;
+
+/** An entry's value. A hit is priority << 16 | rule slot, and 0 is none. */
+export const CHANGED_IN = 0;
+export const HIT = 1;
+export const EARLIER_HIT = 2;
+export const ENTRY_WORDS = 3;
+
+/** The hash tables, which are replaced when they must grow and after a Worker's death. */
+export interface SharedTables {
+  readonly epoch: number;
+  /** One for each of KEY_WIDTHS. */
+  readonly classifiers: readonly WebAssembly.Memory[];
+  readonly cache: WebAssembly.Memory;
+  readonly macs: WebAssembly.Memory;
+}
+
+export function orderAt(version: number): number {
+  return HEADER_WORDS + (version & 1) * ORDER_WORDS;
+}
+
+export function maskAt(id: number): number {
+  return MASKS_START + id * MASK_WORDS;
+}
+
+export function programAt(slot: number): number {
+  return PROGRAMS_START + slot * PROGRAM_WORDS;
+}
+
+/** The number of the commit that follows `version`. */
+export function nextCommit(version: number): number {
+  return ((version >> 1) + 1) & 0x3fffffff;
+}
+
+export function tableId(bridge: number, table: number): number {
+  return bridge << 8 | table;
+}
+
+export function widthIndexOf(maskedWords: number): number {
+  return maskedWords < KEY_WIDTHS[0] ? 0 : maskedWords < KEY_WIDTHS[1] ? 1 : 2;
+}

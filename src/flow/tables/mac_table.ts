@@ -1,0 +1,82 @@
+/**
+ * Learnt MAC addresses: bridge, VLAN and address give the port and when it was last seen. A full
+ * table evicts, so a flood of made-up addresses cannot keep a real one out.
+ * @module
+ */
+import { Ehash, EhashBusyError, Outcome, type SweepPredicate } from "../../ehash/mod.ts";
+import { MAC_AGE_SECONDS, MAC_ENTRIES } from "../limits.ts";
+
+const BUCKETS = MAC_ENTRIES / 2;
+const PORT = 0, SEEN = 1;
+/** An address that cannot be looked up in this time is flooded to. */
+const LOCK_WAIT_MS = 1;
+const BUCKETS_AGED_PER_SECOND = 256;
+
+export class MacTable {
+  readonly #key = new Int32Array(3);
+  readonly #value = new Int32Array(2);
+  #now = 0;
+  #cursor = 0;
+  readonly #isExpired = (words: Int32Array, _key: number, value: number): boolean =>
+    this.#now - words[value + SEEN] >= MAC_AGE_SECONDS;
+
+  private constructor(readonly table: Ehash) {}
+
+  static create(): MacTable {
+    const geometry = { keyWords: 3, valueWords: 2, buckets: BUCKETS };
+    return new MacTable(Ehash.create({ ...geometry, lockWaitMs: LOCK_WAIT_MS }));
+  }
+
+  static attach(memory: WebAssembly.Memory): MacTable {
+    return new MacTable(Ehash.attach(memory, { lockWaitMs: LOCK_WAIT_MS }));
+  }
+
+  /** Sets the time, in monotonic seconds, and frees a share of the entries that have expired. */
+  advance(now: number): void {
+    if (now === this.#now) return;
+    const due = Math.min(Math.abs(now - this.#now) * BUCKETS_AGED_PER_SECOND, BUCKETS);
+    this.#now = now;
+    this.#cursor = this.#sweep(this.#cursor, due, this.#isExpired);
+  }
+
+  /** Frees every entry that has expired. */
+  expire(now: number): void {
+    this.#now = now;
+    this.#sweep(0, BUCKETS, this.#isExpired);
+  }
+
+  /** The port of the address at `bytes[at]`, or 0. */
+  lookUp(bridge: number, vlan: number, bytes: DataView, at: number): number {
+    const key = this.#key, value = this.#value;
+    key[0] = bridge;
+    key[1] = vlan << 16 | bytes.getUint16(at);
+    key[2] = bytes.getInt32(at + 2);
+    if (this.table.search(key, 0, value, 0) !== Outcome.Found) return 0;
+    return this.#isExpired(value, 0, 0) ? 0 : value[PORT];
+  }
+
+  /** A known address is written once a second at most, so its bucket stays open to readers. */
+  learn(bridge: number, vlan: number, bytes: DataView, at: number, port: number): void {
+    const value = this.#value;
+    if (this.lookUp(bridge, vlan, bytes, at) === port && value[SEEN] >= this.#now) return;
+    value[PORT] = port;
+    value[SEEN] = this.#now;
+    this.table.pushOrEvict(this.#key, 0, value, 0);
+  }
+
+  forgetPort(bridge: number, port: number): void {
+    const isThere = (words: Int32Array, key: number, value: number) =>
+      words[key] === bridge && words[value + PORT] === port;
+    this.#sweep(0, BUCKETS, isThere);
+  }
+
+  /** What a locked bucket keeps from this sweep ages out in a later one. */
+  #sweep(cursor: number, count: number, shouldPull: SweepPredicate): number {
+    try {
+      return this.table.sweep(cursor, count, shouldPull);
+    } catch (error) {
+      if (error instanceof EhashBusyError) return cursor;
+      throw error;
+    }
+  }
+}

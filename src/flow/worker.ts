@@ -1,0 +1,74 @@
+/**
+ * A Worker's entry. With ports, the thread lives in the forwarder's loop and comes out only to take
+ * messages. Without any, it is an ordinary Worker that sleeps between them.
+ * @module
+ */
+import { Pipeline } from "./datapath/pipeline.ts";
+import { replay } from "./datapath/replayer.ts";
+import { trace } from "./datapath/tracer.ts";
+import type { Notice, Request, Setup } from "./messages.ts";
+import { Forwarder } from "./ports/forwarder.ts";
+import { monotonicSeconds } from "./ports/linux.ts";
+
+/** This file or, in a bundle, the bundle, whose entry comes here when it runs as a Worker. */
+export const WORKER_URL = import.meta.url;
+
+interface WorkerScope {
+  onmessage: (event: MessageEvent<Request>) => void;
+  postMessage(notice: Notice): void;
+}
+
+class Session {
+  readonly #pipeline: Pipeline;
+  #forwarder: Forwarder | undefined;
+  #mailTaken = 0;
+  /** Requests wait here while the tables that they need are on their way. */
+  readonly #waiting: Request[] = [];
+
+  constructor(private readonly scope: WorkerScope, private readonly setup: Setup) {
+    const { bridges, descriptors } = setup;
+    const portCounts = bridges.map(({ ports }) => ports.length);
+    this.#pipeline = new Pipeline({ ...setup, portCounts });
+    if (descriptors.ports.length === 0) return;
+    const onLinksChanged = () => scope.postMessage({ kind: "linksChanged" });
+    this.#forwarder = new Forwarder(this.#pipeline, bridges, descriptors, onLinksChanged);
+  }
+
+  take(request: Request): void {
+    this.#mailTaken = (this.#mailTaken + 1) | 0;
+    if (request.kind === "attach") this.#pipeline.attach(request.argument);
+    this.#waiting.push(request);
+    while (this.#waiting.length > 0 && this.#answer(this.#waiting[0])) this.#waiting.shift();
+    this.#forwarder?.run(this.#hasMail);
+  }
+
+  readonly #hasMail = () => Atomics.load(this.setup.mailCount, 0) !== this.#mailTaken;
+
+  #answer(request: Request): boolean {
+    let answer: unknown = null;
+    switch (request.kind) {
+      case "trace":
+      case "replay":
+        this.#pipeline.macs.advance(monotonicSeconds());
+        answer = request.kind === "trace"
+          ? trace(this.#pipeline, request.argument)
+          : replay(this.#pipeline, request.argument);
+        if (answer === undefined) return false;
+        break;
+      case "stop":
+        this.#forwarder = undefined;
+    }
+    this.scope.postMessage({ kind: "answer", id: request.id, answer });
+    return true;
+  }
+}
+
+if ("WorkerGlobalScope" in globalThis) {
+  const scope = globalThis as unknown as WorkerScope;
+  let session: Session;
+  scope.onmessage = ({ data: request }) => {
+    if (request.kind === "setUp") session = new Session(scope, request.argument);
+    session.take(request);
+  };
+  scope.postMessage({ kind: "listening" });
+}
