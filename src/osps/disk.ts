@@ -1,7 +1,7 @@
 /** One folder of stores, with a method for each step at which power can fail. @module */
 import { UserError } from "../base/errors.ts";
+import { tryLockFile, type Unlock } from "../base/file_lock.ts";
 import { writeAll } from "../base/output.ts";
-import { tryLock } from "./file_lock.ts";
 
 /** Another program holds the store's lock. Nothing was done; try again. */
 export class StoreBusy extends UserError {}
@@ -40,9 +40,9 @@ export class Folder implements Disk {
     if (existing === undefined) makeFolder(this.path);
     else if (!existing.isFile) throw new Error("it is not a regular file");
     const file = Deno.openSync(path, { read: true, write, create: write, mode: 0o600 });
-    let unlock: (() => void) | undefined;
+    let unlock: Unlock | undefined;
     try {
-      unlock = tryLock(path, write);
+      unlock = tryLockFile(path, write ? "exclusive" : "shared");
       // A prune by the last holder leaves the lock on a file that has lost its name.
       if (unlock !== undefined && file.statSync().ino === statIfPresent(path)?.ino) {
         return new LockedFile(file, unlock);
@@ -80,7 +80,7 @@ export class Folder implements Disk {
 }
 
 class LockedFile implements DiskFile {
-  constructor(private readonly file: Deno.FsFile, private readonly unlock: () => void) {}
+  constructor(private readonly file: Deno.FsFile, private readonly unlock: Unlock) {}
 
   stamp(): string {
     const { ino, size, mtime } = this.file.statSync();

@@ -71,11 +71,6 @@ async function list({ ledger }: Keeper, showsSecrets: boolean): Promise<ListedRo
   }).sort((a, b) => a.table === b.table ? 0 : a.table < b.table ? -1 : 1);
 }
 
-/** What `psm list` prints of a key: enough to tell rows apart. */
-export function shortKey(key: string): string {
-  return key.slice(0, 12) + key.slice(64);
-}
-
 function discard({ ledger }: Keeper, keys: string[]): string {
   ledger.refresh();
   const problems = ledger.problems();

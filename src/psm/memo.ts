@@ -1,0 +1,81 @@
+/**
+ * Which row of another server each stored row is. It lies beside the server's socket, in RAM, and
+ * lets the next `psm` tell a row that a client has changed or deleted from one never restored.
+ * @module
+ */
+import { reasonOf, UserError } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import type { Binding } from "./placement.ts";
+
+interface Notes {
+  /** Differs for each start of the server. */
+  readonly server: string;
+  /** Rows that the server started with. A fresh database may have their uuids again. */
+  readonly seeded: string[];
+  readonly bindings: [string, Binding][];
+}
+
+export class Memo {
+  readonly #path: string;
+  #notes: Notes = { server: "", seeded: [], bindings: [] };
+  #server = "";
+  #hasWarned = false;
+
+  constructor(private readonly socket: string, private readonly logger: Logger) {
+    this.#path = `${socket}.psm`;
+  }
+
+  /** Call once connected. A later answer on that connection proves whose socket this was. */
+  identifyServer(): void {
+    try {
+      const { ino, mtime } = Deno.statSync(this.socket);
+      this.#server = `${ino} ${mtime?.getTime()}`;
+    } catch (cause) {
+      throw new UserError(`${this.socket}: ${reasonOf(cause)}`, 1, { cause });
+    }
+  }
+
+  /** `present` has the uuids that the server holds now in persistent tables. */
+  recall(present: readonly string[]): { bindings: Map<string, Binding>; isSameServer: boolean } {
+    const notes = this.#read() ?? this.#notes, server = this.#server;
+    if (notes.server === server) {
+      this.#notes = notes;
+      return { bindings: new Map(notes.bindings), isSameServer: true };
+    }
+    // A server that kept its file still has the rows that were inserted into it.
+    const seeded = new Set(notes.seeded);
+    const bindings = notes.bindings.filter(([, { uuid }]) => !seeded.has(uuid));
+    const bound = new Set(bindings.map(([, { uuid }]) => uuid));
+    this.#notes = { server, seeded: present.filter((uuid) => !bound.has(uuid)), bindings: [] };
+    return { bindings: new Map(bindings), isSameServer: false };
+  }
+
+  save(bindings: ReadonlyMap<string, Binding>): void {
+    this.#notes = { ...this.#notes, bindings: [...bindings] };
+    const temporary = `${this.#path}.${Deno.pid}`;
+    try {
+      Deno.writeTextFileSync(temporary, JSON.stringify(this.#notes), {
+        createNew: true,
+        mode: 0o600,
+      });
+      Deno.renameSync(temporary, this.#path);
+    } catch (error) {
+      if (this.#hasWarned) return;
+      this.#hasWarned = true;
+      const effect = "a row that changes while psm is not running may come back twice";
+      this.logger.warn(`cannot write ${this.#path}: ${reasonOf(error)}; ${effect}`);
+    }
+  }
+
+  /** Without it, rows are recognised by their contents alone. */
+  #read(): Notes | undefined {
+    try {
+      const notes: Notes = JSON.parse(Deno.readTextFileSync(this.#path));
+      const isValid = Array.isArray(notes.seeded) &&
+        notes.bindings.every(([, { lacking }]) => Array.isArray(lacking));
+      return isValid && !this.#hasWarned ? notes : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}

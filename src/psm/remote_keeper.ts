@@ -1,0 +1,222 @@
+/** PSM as a client of another server. It can write only after that server has answered. @module */
+import { messageOf, UserError } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import { type OvsdbClient, type TableUpdates, TransactionError } from "../client/client.ts";
+import type { Json } from "../json/json.ts";
+import { StoreBusy } from "../osps/disk.ts";
+import { type Store, StoreError } from "../osps/store.ts";
+import { whenUnlocked } from "../osps/stores.ts";
+import { assign, parseAssignments, type Row } from "../ovsdb/row.ts";
+import { parseSchema, type Schema } from "../ovsdb/schema.ts";
+import { type Keeper, reportRestore } from "./keeper.ts";
+import { Ledger, type Revision } from "./ledger.ts";
+import { Memo } from "./memo.ts";
+import { operationsFor } from "./operations.ts";
+import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
+import { catalogOf, type PersistConfig } from "./schema.ts";
+import { rowStoreAt, type StoredRow } from "./shelf.ts";
+import type { Change, View } from "./view.ts";
+
+interface RemoteOptions {
+  readonly client: OvsdbClient;
+  readonly store: Store;
+  readonly persist: PersistConfig;
+  readonly memo: Memo;
+  readonly logger: Logger;
+}
+
+const USUAL_DATABASE = "Open_vSwitch";
+const RESTORE_LOCK = "ovsagent_psm_restore";
+const RETRY_MS = { first: 50, last: 5000 };
+
+/** Gives a function that makes the keeper for each connection to `socket`, one after another. */
+export function remoteKeepers(
+  options: { socket: string; stateDir: string; persist: PersistConfig; logger: Logger },
+): (client: OvsdbClient) => Promise<RemoteKeeper> {
+  const { socket, stateDir, persist, logger } = options;
+  const store = rowStoreAt(stateDir), memo = new Memo(socket, logger);
+  return (client) => RemoteKeeper.attach({ client, store, persist, memo, logger });
+}
+
+export class RemoteKeeper implements Keeper {
+  readonly view: View;
+  readonly ledger: Ledger;
+  readonly #rows = new Map<string, Map<string, Row>>();
+  #isFollowing = false;
+  /** While a restore is under way, the changes seen meanwhile, its own among them. */
+  #backlog?: Change[];
+  #lastRestore: Promise<unknown> = Promise.resolve();
+  #retry?: ReturnType<typeof setTimeout>;
+  #retryMs = RETRY_MS.first;
+
+  private constructor(readonly schema: Schema, private readonly options: RemoteOptions) {
+    const catalog = catalogOf(schema, options.persist);
+    for (const name of catalog.keys()) this.#rows.set(name, new Map());
+    this.view = { catalog, rows: (table) => this.#rows.get(table)! };
+    this.ledger = new Ledger(options.store, this.view, options.logger);
+  }
+
+  /** Finds the persistent tables by the server's schema, and keeps a copy of their rows. */
+  static async attach(options: RemoteOptions): Promise<RemoteKeeper> {
+    options.memo.identifyServer();
+    const { client } = options, names = await client.listDbs();
+    const name = names.includes(USUAL_DATABASE)
+      ? USUAL_DATABASE
+      : names.sort().find((name) => name !== "_Server");
+    if (name === undefined) throw new UserError(`the server at ${client.path} has no database`);
+    const keeper = new RemoteKeeper(parseSchema(await client.getSchema(name)), options);
+    const requests = Object.fromEntries(
+      [...keeper.view.catalog.keys()].map((table) => [table, {}]),
+    );
+    await client.monitor(name, requests, (updates) => keeper.#receive(updates));
+    return keeper;
+  }
+
+  /** Learns which stored rows the server has, and changes neither. */
+  async survey(): Promise<void> {
+    const rows = await whenUnlocked(() => this.ledger.load());
+    const { bindings } = this.#recall();
+    this.ledger.adopt(planRestore(rows, this.view, { bindings, matchOnly: true }));
+  }
+
+  /** Inserts the stored rows that the server lacks. With `follow`, then stores every change. */
+  restore({ follow }: { follow: boolean }): Promise<void> {
+    return this.#restore(() => {
+      const rows = this.ledger.load(), { bindings, isSameServer } = this.#recall();
+      this.#isFollowing = follow;
+      return { rows, bindings, followDeletes: follow && isSameServer };
+    });
+  }
+
+  revise(revision: Revision): Promise<void> {
+    return this.#restore(() => ({
+      ...this.ledger.revise(revision),
+      followDeletes: this.#isFollowing,
+      deletesStray: revision.clears,
+    }));
+  }
+
+  transact(operations: Json[]): Promise<unknown> {
+    return this.options.client.transact(this.schema.name, operations);
+  }
+
+  /** Makes a last attempt at what is unsaved, and throws if that fails. */
+  async finish(): Promise<void> {
+    await this.#lastRestore;
+    clearTimeout(this.#retry);
+    if (!this.#isFollowing) return;
+    this.#isFollowing = false;
+    if (this.ledger.unsaved.size > 0) await whenUnlocked(() => this.#write([]));
+  }
+
+  #recall(): ReturnType<Memo["recall"]> {
+    const tables = [...this.view.catalog.values()].filter(({ flag }) => flag !== undefined);
+    return this.options.memo.recall(tables.flatMap(({ name }) => [...this.view.rows(name).keys()]));
+  }
+
+  #receive(updates: TableUpdates): void {
+    const changes: Change[] = [];
+    for (const [name, byUuid] of Object.entries(updates)) {
+      const table = this.view.catalog.get(name)!, rows = this.#rows.get(name)!;
+      for (const [uuid, update] of Object.entries(byUuid)) {
+        const assignments = update.new && parseAssignments(table.schema, update.new);
+        const after = assignments &&
+          { uuid, values: assign(table.schema.defaults, assignments), serial: 0 };
+        changes.push({ table, uuid, before: rows.get(uuid), after });
+        if (after === undefined) rows.delete(uuid);
+        else rows.set(uuid, after);
+      }
+    }
+    if (this.#backlog !== undefined) this.#backlog = this.#backlog.concat(changes);
+    else if (this.#isFollowing && this.ledger.concerns(changes)) this.#save(changes);
+  }
+
+  /** Tries again, ever more slowly, for as long as flash refuses. */
+  #save(changes: readonly Change[]): void {
+    clearTimeout(this.#retry);
+    try {
+      this.#write(changes);
+      this.#retryMs = RETRY_MS.first;
+    } catch (error) {
+      if (!(error instanceof StoreError || error instanceof StoreBusy)) throw error;
+      this.ledger.postpone(changes);
+      this.#retry = setTimeout(() => this.#backlog || this.#save([]), this.#retryMs);
+      if (error instanceof StoreBusy) return;
+      this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.last);
+      this.options.logger.error(`${messageOf(error)}; trying again`);
+    }
+  }
+
+  #write(changes: readonly Change[]): void {
+    this.ledger.write(changes);
+    this.options.memo.save(this.ledger.bindings());
+  }
+
+  /** One at a time, here and, by a lock on the server, among all clients. */
+  #restore(load: () => PlanOptions & { rows: StoredRow[] }): Promise<void> {
+    const done = this.#lastRestore.then(async () => {
+      await this.#lock();
+      try {
+        await this.#restoreLocked(load);
+      } catch (error) {
+        if (this.#backlog !== undefined) this.#isFollowing = false; // The ledger is out of date.
+        throw error;
+      } finally {
+        await this.options.client.call("unlock", [RESTORE_LOCK]);
+      }
+    });
+    this.#lastRestore = done.catch(() => {});
+    return done;
+  }
+
+  async #restoreLocked(load: () => PlanOptions & { rows: StoredRow[] }): Promise<void> {
+    const plan = await whenUnlocked(() => {
+      const { rows, ...options } = load();
+      this.#backlog = [];
+      return planRestore(rows, this.view, options);
+    });
+    const ownChanges = new Set<string>();
+    if (await this.#take(plan.steps, ownChanges) !== undefined) {
+      for (const group of independentGroups(plan.steps)) {
+        const cause = await this.#take(group, ownChanges);
+        if (cause !== undefined) await this.#take(giveUp(plan, group, cause), ownChanges);
+      }
+    }
+    const { ledger, options: { memo, logger } } = this;
+    ledger.adopt(plan);
+    ledger.postpone(this.#backlog!.filter(({ uuid }) => !ownChanges.delete(uuid)));
+    this.#backlog = undefined;
+    memo.save(ledger.bindings());
+    reportRestore(plan, ledger, logger);
+    if (this.#isFollowing && ledger.unsaved.size > 0) this.#save([]);
+  }
+
+  /** Returns why the server refused, if it did: only the tag, as its details quote values. */
+  async #take(steps: readonly Step[], changed: Set<string>): Promise<string | undefined> {
+    if (steps.length === 0) return undefined;
+    const { operations, inserted } = operationsFor(steps);
+    try {
+      const results = await this.options.client.transact(this.schema.name, operations);
+      for (const { uuid } of steps) changed.add(uuid);
+      inserted.forEach(({ placement }, i) => {
+        changed.add(results[i].uuid![1]);
+        if (placement !== undefined) placement.uuid = results[i].uuid![1];
+      });
+    } catch (error) {
+      if (error instanceof TransactionError) return error.tag;
+      throw error;
+    }
+  }
+
+  async #lock(): Promise<void> {
+    const { client } = this.options, granted = Promise.withResolvers<void>();
+    const stopListening = client.onNotification((method) => {
+      if (method === "locked") granted.resolve();
+    });
+    const { locked } = await client.call("lock", [RESTORE_LOCK]) as { locked: boolean };
+    if (!locked) await Promise.race([granted.promise, client.closed]);
+    stopListening();
+    // The server sends updates before a reply, so this brings in what the last holder restored.
+    await client.call("echo", []);
+  }
+}
