@@ -18,7 +18,7 @@ const RESERVED_DESCRIPTORS = 16;
 const FLAGS = sys.NONBLOCK | sys.CLOEXEC;
 const S_IFMT = 0o170000, S_IFSOCK = 0o140000;
 
-function addressOf(path: string): Bytes {
+export function addressOf(path: string): Bytes {
   const name = encodeUtf8(path), address = new Uint8Array(2 + MAX_PATH_BYTES + 1);
   if (name.length > MAX_PATH_BYTES) {
     throw new Error(`a socket's path may have at most ${MAX_PATH_BYTES} bytes`);
@@ -34,7 +34,7 @@ function checked(result: number): number {
 }
 
 /** Throws unless `path` is free, or is a socket that nothing listens on, which it then removes. */
-export function clearSocketPath(path: string): void {
+function clearSocketPath(path: string): void {
   const address = addressOf(path);
   let mode: number;
   try {

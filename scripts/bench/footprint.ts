@@ -1,0 +1,105 @@
+/** The installed agent's memory, start-up time and idle processor time, with no bridge. @module */
+import assert from "node:assert/strict";
+import { print } from "../../src/base/output.ts";
+import { parseOptions } from "../../src/cli/command.ts";
+import { scratchFolder } from "../build/task.ts";
+import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
+import { fill, LEASES, macOf, transact, updates } from "./ovsdb/leases.ts";
+import { LoadClient, Requests } from "./ovsdb/load_client.ts";
+import * as servers from "./ovsdb/servers.ts";
+import { WORKLOADS } from "./ovsdb/workloads.ts";
+
+const HELP = `Usage: deno task bench footprint [--schema FILE] [--only start|memory]\n`;
+const START_ROUNDS = 15, REST_MS = 2500, IDLE_MS = 10_000, ROWS = 10_000;
+const WIDTHS = [44, 12, 12, 12, 12];
+
+function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+function timeCommand([program, ...args]: string[], env: Record<string, string>): number {
+  const start = performance.now();
+  const { success } = new Deno.Command(program, { args, env, stderr: "inherit" }).outputSync();
+  assert(success, `${program} failed`);
+  return performance.now() - start;
+}
+
+async function measureStart(program: string, schema: string): Promise<void> {
+  const empty = `${scratchFolder()}/empty.js`;
+  Deno.writeTextFileSync(empty, "");
+  const [bare, start, ovsh]: number[][] = [[], [], []];
+  for (let round = 0; round < START_ROUNDS; round++) {
+    bare.push(
+      timeCommand([Deno.execPath(), "run", "--no-config", empty], { DENO_NO_UPDATE_CHECK: "1" }),
+    );
+    const agent = servers.startAgent(program, schema), client = new LoadClient(agent.socket);
+    client.pipeline(new Requests(1, () => transact({ op: "select", table: LEASES, where: [] })), 1);
+    start.push(performance.now() - agent.startedAt);
+    client.checkReplies(1);
+    client.close();
+    fill(agent.socket, 100);
+    const select = [program, "ovsh", "s", LEASES, "-w", `hwaddr==${macOf(7)}`];
+    ovsh.push(timeCommand(select, { PLUME_OVSDB_SOCK_PATH: agent.socket }));
+    await agent.stop();
+  }
+  print(`Times a bare Deno's start (${median(bare).toFixed(0)} ms); the target is at most 4:\n`);
+  for (
+    const [name, times] of Object.entries({ "exec to first reply": start, "one ovsh call": ovsh })
+  ) {
+    const ratios = withSpread(times.map((ms, i) => ms / bare[i]));
+    print(tableRow([name, ratios, `${median(times).toFixed(0)} ms`], [24, 20, 10]));
+  }
+}
+
+async function measureMemory(program: string, schema: string): Promise<void> {
+  const agent = servers.startAgent(program, schema), peer = await servers.startOvsdbServer(schema);
+  const report = (name: string, ...running: servers.RunningServer[]) => {
+    const figures = running.flatMap(({ pid }) => Object.values(servers.memoryOf(pid)));
+    print(tableRow([name, ...figures.map((mib) => mib.toFixed(1))], WIDTHS));
+  };
+  print(tableRow(["\nMiB", "anonymous", "RSS", "C anonymous", "C RSS"], [45, ...WIDTHS.slice(1)]));
+  report("at the first reply", agent, peer);
+  await sleep(REST_MS);
+  report("idle (target 24)", agent, peer);
+  for (const { socket } of [agent, peer]) fill(socket, ROWS);
+  report("10,000 rows, just inserted (target 40)", agent, peer);
+  await sleep(REST_MS);
+  report("10,000 rows, at rest (target 40)", agent, peer);
+  await peer.stop();
+
+  const client = new LoadClient(agent.socket);
+  for (let done = 100_000; done <= 1_000_000; done += 100_000) {
+    client.run(updates(100_000, ROWS), 32);
+    if (done === 100_000 || done % 500_000 === 0) report(`after ${done} changes`, agent);
+  }
+  client.close();
+  const connecting = WORKLOADS.find(({ name }) => name.startsWith("connect"))!;
+  for (let done = 10_000; done <= 100_000; done += 10_000) {
+    const round = connecting.prepare(agent.socket, 10_000, ROWS);
+    round.run(new Float64Array(10_000));
+    round.check();
+    if (done === 10_000 || done % 50_000 === 0) report(`after ${done} connections`, agent);
+  }
+  fill(agent.socket, 0);
+  await sleep(REST_MS);
+  report("every row deleted, at rest", agent);
+
+  await sleep(IDLE_MS); // The runtime retires its spare threads.
+  const cpuBefore = servers.cpuMsOf(agent.pid);
+  await sleep(IDLE_MS);
+  const cpuMs = servers.cpuMsOf(agent.pid) - cpuBefore;
+  print(`\nProcessor time in ${IDLE_MS / 1000} idle seconds: ${cpuMs.toFixed(2)} ms\n`);
+  await agent.stop();
+}
+
+export async function run(args: string[]): Promise<void> {
+  const { values } = await parseOptions(args, {
+    schema: { type: "string" },
+    only: { type: "string" },
+    help: { type: "boolean" },
+  });
+  if (values.help) return print(HELP);
+  const schema = servers.chooseSchema(values.schema), program = await servers.installAgent();
+  if (values.only !== "memory") await measureStart(program, schema);
+  if (values.only !== "start") await measureMemory(program, schema);
+}
