@@ -1,8 +1,8 @@
 /** The configuration file: where it is, what it may hold, and the defaults. @module */
-import { UserError } from "../base/errors.ts";
-import { didYouMean } from "../base/text.ts";
+import { messageOf, UserError } from "../base/errors.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
 import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
+import { formatTarget, parseTarget } from "../server/remotes/target.ts";
 import { Setting } from "./config_setting.ts";
 
 export const LOG_LEVELS = ["error", "warn", "info", "debug"] as const;
@@ -60,7 +60,6 @@ const KEYS = [
   "limits",
   "logLevel",
 ];
-const REMOTE_KINDS = ["punix", "ptcp", "pssl", "unix", "tcp", "ssl", "db"];
 
 /** Reads `configPath`, else $OVSAGENT_CONFIG, else /etc/ovsagent.jsonc if it exists. */
 export function loadConfig(configPath?: string): Config {
@@ -119,18 +118,13 @@ function resolve(folder: string, path: string): string {
 
 function readRemote(setting: Setting, folder: string): string {
   const remote = setting.text();
-  const kind = remote.split(":", 1)[0], rest = remote.slice(kind.length + 1);
-  if (!REMOTE_KINDS.includes(kind) || !remote.includes(":")) {
-    const prefixes = REMOTE_KINDS.map((name) => `${name}:`);
-    throw setting.error(
-      `must start with one of ${prefixes.join(" ")}${didYouMean(`${kind}:`, prefixes)}`,
-    );
+  if (remote.startsWith("db:")) return readColumnName(setting);
+  try {
+    const target = parseTarget(remote, folder);
+    return target.transport === "unix" ? formatTarget(target) : remote;
+  } catch (error) {
+    throw setting.error(`is not valid: ${messageOf(error)}`);
   }
-  if (kind === "db") return readColumnName(setting);
-  if (rest === "" && kind !== "ptcp" && kind !== "pssl") {
-    throw setting.error(`needs ${kind.endsWith("unix") ? "a path" : "an address"} after ${kind}:`);
-  }
-  return kind.endsWith("unix") ? `${kind}:${resolve(folder, rest)}` : remote;
 }
 
 function readColumnName(setting: Setting): string {

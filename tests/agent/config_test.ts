@@ -92,7 +92,8 @@ Deno.test("a wrong configuration is refused with file, line and the nearest name
       '2:1: logLevel must be one of error, warn, info, debug, not "warning"; did you mean "warn"?',
     '"remotes": "ptcp:1"': '2:1: remotes must be a list in [ ], not "ptcp:1"',
     '"remotes": ["db:a,b"]': "2:13: remotes[0] must be db:DB,TABLE,COLUMN",
-    '"remotes": ["pctp:1"]': "2:13: remotes[0] ",
+    '"remotes": ["pctp:1"]': "2:13: remotes[0] is not valid: it must start with one of",
+    '"remotes": ["ptcp:66400"]': "2:13: remotes[0] is not valid: the port must be",
     '"tls": {"privateKey": "k"}': '2:1: tls needs "certificate"',
     '"seed": "a",\n"seed": "b"': '3:1: "seed" is given twice',
     '"bridges": {"a": {"ports": ["x"]},\n"b": {"ports": ["x"]}}':

@@ -6,7 +6,7 @@ import { silentLogger } from "../../src/base/logger.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { needs, OPENSYNC_SCHEMA, ROOT, testWith } from "../support/needs.ts";
-import { mustRun, tempFolder } from "../support/processes.ts";
+import { mustRun, startAgent, tempFolder } from "../support/processes.ts";
 import { brokenVariants, harmlessVariants } from "../support/saved_files.ts";
 
 const insert = (table, row, name) => ({ op: "insert", table, row, "uuid-name": name });
@@ -139,4 +139,19 @@ testWith([needs.program("ovsdb-tool")], "a database file that cannot seed says w
   const torn = seed(path, text.slice(0, -1));
   assert.deepEqual(torn.rows, ROWS);
   assert.match(torn.warnings.join(), /the last record.* is incomplete/);
+});
+
+Deno.test("the agent serves the manual's example seed, and refuses to start on a wrong one", async () => {
+  using folder = tempFolder();
+  const manual = Deno.readTextFileSync(`${ROOT}/docs/configuration.md`);
+  const example = /```jsonc\n(\[\n.*?)```/s.exec(manual)[1].replace(/ssl:[\d.:]+/, "");
+  const config = { seed: "seed.jsonc" };
+  Deno.writeTextFileSync(`${folder.path}/seed.jsonc`, example.replace('"enable"', '"enabled"'));
+  await assert.rejects(
+    startAgent(folder.path, config),
+    /exited 1: .*seed\.jsonc:\d+:\d+: .*"enable"\?/,
+  );
+  Deno.writeTextFileSync(`${folder.path}/seed.jsonc`, example);
+  await using agent = await startAgent(folder.path, config);
+  assert.equal((await agent.cli("ovsh", "-r", "s", "WAN_Config", "type")).stdout, "dhcp\n");
 });

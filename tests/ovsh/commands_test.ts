@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { OvsdbClient } from "../../src/client/client.ts";
-import { run, startProcess, until } from "../support/processes.ts";
+import { ROOT } from "../support/needs.ts";
+import { mustRun, run, startAgent, startProcess, tempFolder, until } from "../support/processes.ts";
 import { testOnBothServers } from "./support.ts";
 
 const UUIDS = /[\da-f]{8}-[-\da-f]{27}|\w{4}~\w{4}/g;
@@ -160,3 +161,17 @@ testOnBothServers(
     assert.equal(await out("-r", "s", "Event", "seen"), '["set",[1,2]]\n');
   },
 );
+
+Deno.test("the examples in the manual work on the built-in schema", async () => {
+  using folder = tempFolder();
+  await using agent = await startAgent(folder.path);
+  const script = /```sh\n(ovsh .*?)```/s.exec(Deno.readTextFileSync(`${ROOT}/docs/ovsh.md`))[1];
+  const define = 'ovsh() { "$DENO" run -A --no-check "$MAIN" ovsh "$@"; }';
+  const env = {
+    DENO: Deno.execPath(),
+    MAIN: `${ROOT}/main.ts`,
+    PLUME_OVSDB_SOCK_PATH: agent.socket,
+  };
+  const stdout = await mustRun(["sh", "-ec", `${define}\n${script}`], { env });
+  assert.equal(stdout.replace(UUIDS, "ID"), "ID\n10\nUpsert: insert\nID\n1\nMutated: 1\n1\n");
+});
