@@ -1,9 +1,23 @@
 /** Changes to one bucket's chain and its statistics. The caller holds the bucket's write lock. */
-import { END, HEAD, HEADER, HEADER_WORDS, type Layout, LENGTH } from "./layout.ts";
+import {
+  END,
+  HEAD,
+  HEADER,
+  INVALID,
+  type Layout,
+  LENGTH,
+  LONGEST,
+  statisticsOf,
+} from "./layout.ts";
 import { lockPool, returnNode, takeNode, unlockPool } from "./pool.ts";
 
 /** In place of a node: the pool stayed locked. */
 export const POOL_BUSY = -2;
+
+/** END if the bucket is empty. A read lock is enough. */
+export function firstNode(words: Int32Array, bucket: number): number {
+  return words[bucket + HEAD] === INVALID ? END : bucket + HEAD;
+}
 
 /** Gives a new node of the chain for the caller to fill, END if there is no room, or POOL_BUSY. */
 export function linkNode(
@@ -12,9 +26,9 @@ export function linkNode(
   bucket: number,
   waitMs: number,
 ): number {
-  const head = bucket + HEAD, length = words[bucket + LENGTH];
+  const head = bucket + HEAD;
   let node = head;
-  if (length === 0) words[head] = END;
+  if (words[head] === INVALID) words[head] = END;
   else {
     // A full cache is pushed to all the time, and its writers need not queue to learn that.
     if (words[HEADER.freeHead] === END) return END;
@@ -25,9 +39,8 @@ export function linkNode(
     words[node] = words[head];
     words[head] = node;
   }
-  words[bucket + LENGTH] = length + 1;
-  const longest = layout.longestStart + (bucket - HEADER_WORDS) / layout.bucketWords;
-  if (words[longest] <= length) words[longest] = length + 1;
+  const statistics = statisticsOf(layout, bucket), length = ++words[statistics + LENGTH];
+  if (length > words[statistics + LONGEST]) words[statistics + LONGEST] = length;
   Atomics.add(words, HEADER.count, 1);
   return node;
 }
@@ -41,7 +54,8 @@ export function unlinkNode(
   waitMs: number,
 ): boolean {
   const head = bucket + HEAD;
-  if (words[head] !== END) {
+  if (words[head] === END) words[head] = INVALID;
+  else {
     let previous = head;
     const freed = node === head ? words[head] : node;
     while (words[previous] !== freed) previous = words[previous];
@@ -51,15 +65,21 @@ export function unlinkNode(
     returnNode(words, freed);
     unlockPool(words);
   }
-  words[bucket + LENGTH]--;
+  words[statisticsOf(layout, bucket) + LENGTH]--;
   Atomics.sub(words, HEADER.count, 1);
   return true;
 }
 
 /** The node that `turn` comes to when counting round a chain that is not empty. */
-export function nodeInTurn(words: Int32Array, bucket: number, turn: number): number {
+export function nodeInTurn(
+  words: Int32Array,
+  layout: Layout,
+  bucket: number,
+  turn: number,
+): number {
   let node = bucket + HEAD;
-  for (let skip = turn % words[bucket + LENGTH]; skip > 0; skip--) node = words[node];
+  const length = words[statisticsOf(layout, bucket) + LENGTH];
+  for (let skip = turn % length; skip > 0; skip--) node = words[node];
   return node;
 }
 

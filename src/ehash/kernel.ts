@@ -6,6 +6,7 @@ import { Outcome } from "./outcome.ts";
 
 /** Apart from the key's words in `searchShort`, arguments are byte addresses in the scratch memory. */
 type KernelExports = {
+  scratch: WebAssembly.Memory;
   hash(key: number): number;
   search(key: number, value: number): Outcome;
   searchShort(a: number, b: number, c: number, d: number, value: number): Outcome;
@@ -14,8 +15,6 @@ type KernelExports = {
 
 /** Keys of a batch whose buckets are fetched together: enough to overlap, few enough to stay. */
 const GROUP = 64;
-/** Holds a group of the largest keys and values. Small ones touch only its first few KiB. */
-const SCRATCH_PAGES = 9;
 const SHORT_KEY_WORDS = 4;
 
 let compiled: WebAssembly.Module | undefined;
@@ -39,12 +38,8 @@ export class Kernel {
     this.#outcomes = 2 * chunks + 2;
     this.#keys = this.#outcomes + GROUP;
     this.#values = this.#keys + GROUP * keyWords;
-    const scratch = new WebAssembly.Memory({ initial: SCRATCH_PAGES, maximum: SCRATCH_PAGES });
-    this.#scratch = new Int32Array(scratch.buffer);
-    this.#scratch.set(expandSeed(seed, 2 * chunks));
     const ehash = {
       table,
-      scratch,
       firstBucket: HEADER_WORDS * 4,
       bucketMask: layout.buckets - 1,
       bucketBytes: layout.bucketWords * 4,
@@ -59,6 +54,8 @@ export class Kernel {
       Uint8Array.from(atob(KERNEL_BASE64), (byte) => byte.charCodeAt(0)),
     );
     this.#exports = new WebAssembly.Instance(compiled, { ehash }).exports as KernelExports;
+    this.#scratch = new Int32Array(this.#exports.scratch.buffer);
+    this.#scratch.set(expandSeed(seed, 2 * chunks));
   }
 
   hash(key: Int32Array, offset: number): number {

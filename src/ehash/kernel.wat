@@ -3,12 +3,9 @@
 ;; `deno task kernel` assembles this file into kernel_bytes.ts.
 ;;
 ;; Addresses here are in bytes; links in the table are word indexes (layout.ts):
-;;   bucket: lock +0, length +4, head node +8        node: link +0, key +4, then the value
+;;   bucket: lock +0, head node +4        node: link +0, key +4, then the value
 (module
   (import "ehash" "table" (memory $table 1 32768 shared))
-  ;; This handle's own memory, through which keys come in and values go out. Secrets are at 0.
-  ;; A fixed size makes its bounds checks cheaper.
-  (import "ehash" "scratch" (memory $scratch 9 9))
   (import "ehash" "firstBucket" (global $firstBucket i32))
   (import "ehash" "bucketMask" (global $bucketMask i32))
   (import "ehash" "bucketBytes" (global $bucketBytes i32))
@@ -19,6 +16,9 @@
   (import "ehash" "lastMask" (global $lastMask i64))
   (import "ehash" "firstMask" (global $firstMask i64))
   (import "ehash" "secondMask" (global $secondMask i64))
+  ;; Keys come in and values go out through this, and the hash's secrets are at its start. It holds
+  ;; a group of the largest keys and values; small ones touch only its first few KiB.
+  (memory $scratch (export "scratch") 9 9)
 
   ;; Keys come off the network, so no set of them may collide under every seed, as some do in
   ;; MurmurHash and its kin. This is NH, a universal family: add a secret to each chunk, multiply
@@ -61,7 +61,7 @@
       (global.get $firstBucket)
       (i32.mul (i32.and (local.get $hash) (global.get $bucketMask)) (global.get $bucketBytes))))
 
-  ;; A length is never 0 while a key is there, so an empty bucket is a miss without its lock.
+  ;; A head's link is never 0 while a key is there, so an empty bucket is a miss without its lock.
   (func $isEmpty (param $bucket i32) (result i32)
     (i32.eqz (i32.load $table offset=4 (local.get $bucket))))
 
@@ -96,7 +96,7 @@
     (block $done
       (if (call $enter (local.get $bucket)) (then (local.set $outcome (i32.const 7)) (br $done)))
       (br_if $done (call $isEmpty (local.get $bucket)))
-      (local.set $node (i32.add (local.get $bucket) (i32.const 8)))
+      (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
       (loop $nodes
         (local.set $at (global.get $lastChunk))
         (local.set $mask (global.get $lastMask))
@@ -143,7 +143,7 @@
     (block $done
       (if (call $enter (local.get $bucket)) (then (local.set $outcome (i32.const 7)) (br $done)))
       (br_if $done (call $isEmpty (local.get $bucket)))
-      (local.set $node (i32.add (local.get $bucket) (i32.const 8)))
+      (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
       (loop $nodes
         (if
           (i64.eqz
@@ -188,14 +188,14 @@
       (local.set $touched
         (i32.xor
           (i32.xor (local.get $touched) (i32.load $table (local.get $at)))
-          (i32.load $table offset=8 (i32.add (local.get $at) (local.get $last)))))
+          (i32.load $table offset=4 (i32.add (local.get $at) (local.get $last)))))
       (br_if $buckets
         (i32.lt_u (local.tee $slot (i32.add (local.get $slot) (i32.const 4))) (local.get $end))))
 
     (local.set $slot (local.get $slots))
     (loop $secondNodes
       (local.set $at
-        (i32.shl (i32.load $table offset=8 (i32.load $scratch (local.get $slot))) (i32.const 2)))
+        (i32.shl (i32.load $table offset=4 (i32.load $scratch (local.get $slot))) (i32.const 2)))
       ;; The end of a chain becomes address 0, with no branch to mispredict.
       (local.set $at
         (select (i32.const 0) (local.get $at) (i32.lt_s (local.get $at) (i32.const 0))))

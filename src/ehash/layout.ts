@@ -1,10 +1,10 @@
 /**
  * Where everything lies in the shared memory. All positions are indexes of 32-bit words.
  *
- *     header | buckets: lock, length, node | pool: nodes | longest length ever, per bucket
+ *     header | buckets: lock, node | pool: nodes | statistics, per bucket: length, longest ever
  *     node:    next, key, value
  *
- * A bucket's lock and length sit beside its first node, so most searches miss the cache once.
+ * A bucket's lock sits beside its first node, so most searches miss the cache once.
  * kernel.wat knows the offsets within a bucket and a node too.
  * @module
  */
@@ -22,7 +22,7 @@ export interface Layout extends Geometry {
   readonly nodeWords: number;
   readonly bucketWords: number;
   readonly poolStart: number;
-  readonly longestStart: number;
+  readonly statisticsStart: number;
   readonly totalWords: number;
 }
 
@@ -48,18 +48,21 @@ export const READY = 0x45485301;
 /** Leaves a cache line between the counters that every writer changes and the first bucket. */
 export const HEADER_WORDS = 48;
 
-/** From the start of a bucket, which is its lock. A length of 0 marks the head as invalid. */
-export const LENGTH = 1;
-export const HEAD = 2;
+/** From the start of a bucket, which is its lock. */
+export const HEAD = 1;
 /** From the start of a node, which is its link. */
 export const KEY = 1;
 /** The all-ones link that ends a chain or the free list. */
 export const END = -1;
+/** The link of a head that holds no entry, and whose key is therefore stale. */
+export const INVALID = 0;
+/** From the start of a bucket's statistics. */
+export const LENGTH = 0;
+export const LONGEST = 1;
+export const STATISTICS_WORDS = 2;
 
 /** WebAssembly's unit of memory. */
 const PAGE_WORDS = 16384;
-/** The kernel reads whole 8-byte chunks, which can end this far past the last node. */
-const OVERREAD_WORDS = 3;
 const MAX_FIELD_WORDS = 1024;
 /** 2 GiB, so that no byte address is negative as a 32-bit integer. */
 const MAX_TOTAL_WORDS = 2 ** 29;
@@ -79,8 +82,9 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
   const nodeWords = KEY + keyWords + valueWords;
   const bucketWords = HEAD + nodeWords;
   const poolStart = HEADER_WORDS + buckets * bucketWords;
-  const longestStart = poolStart + poolNodes * nodeWords;
-  const totalWords = longestStart + buckets + OVERREAD_WORDS;
+  const statisticsStart = poolStart + poolNodes * nodeWords;
+  // The kernel reads up to three words past a node, so something must follow the last one.
+  const totalWords = statisticsStart + buckets * STATISTICS_WORDS + 1;
   if (totalWords > MAX_TOTAL_WORDS) {
     throw new RangeError(
       `EHASH of ${buckets} buckets and ${poolNodes} pool nodes needs ${totalWords * 4} bytes; ` +
@@ -88,7 +92,11 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
     );
   }
   const geometry = { keyWords, valueWords, buckets, poolNodes };
-  return { ...geometry, nodeWords, bucketWords, poolStart, longestStart, totalWords };
+  return { ...geometry, nodeWords, bucketWords, poolStart, statisticsStart, totalWords };
+}
+
+export function statisticsOf(layout: Layout, bucket: number): number {
+  return layout.statisticsStart + (bucket - HEADER_WORDS) / layout.bucketWords * STATISTICS_WORDS;
 }
 
 /** Zeroed shared memory of a fixed size. Pages that are never touched cost nothing. */

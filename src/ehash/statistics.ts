@@ -1,5 +1,5 @@
 /** How full a table is and how well its hash spreads the keys. */
-import { HEADER, HEADER_WORDS, type Layout, LENGTH } from "./layout.ts";
+import { HEADER, type Layout, LENGTH, LONGEST, STATISTICS_WORDS } from "./layout.ts";
 
 export interface Statistics {
   readonly entries: number;
@@ -24,15 +24,15 @@ export function readStatistics(words: Int32Array, layout: Layout): Statistics {
     poolUsed: Atomics.load(words, HEADER.poolUsed),
     poolPeak: Atomics.load(words, HEADER.poolPeak),
     bytes: layout.totalWords * 4,
-    chainLengths: histogram(words, HEADER_WORDS + LENGTH, layout.bucketWords, buckets),
-    longestChainLengths: histogram(words, layout.longestStart, 1, buckets),
+    chainLengths: histogram(words, layout.statisticsStart + LENGTH, buckets),
+    longestChainLengths: histogram(words, layout.statisticsStart + LONGEST, buckets),
   };
 }
 
-function histogram(words: Int32Array, start: number, stride: number, count: number): number[] {
+function histogram(words: Int32Array, start: number, count: number): number[] {
   const tally: number[] = [];
   for (let index = 0; index < count; index++) {
-    const length = words[start + index * stride];
+    const length = words[start + index * STATISTICS_WORDS];
     while (tally.length <= length) tally.push(0);
     tally[length]++;
   }

@@ -1,5 +1,5 @@
 /** One thread's handle on a shared table. The table's state lives in its memory, none of it here. */
-import { copyWords, linkNode, nodeInTurn, POOL_BUSY, unlinkNode } from "./chain.ts";
+import { copyWords, firstNode, linkNode, nodeInTurn, POOL_BUSY, unlinkNode } from "./chain.ts";
 import { expandSeed, Kernel } from "./kernel.ts";
 import {
   allocate,
@@ -9,9 +9,9 @@ import {
   HEAD,
   HEADER,
   HEADER_WORDS,
+  INVALID,
   KEY,
   type Layout,
-  LENGTH,
   planLayout,
   readLayout,
   READY,
@@ -165,7 +165,7 @@ export class Ehash {
     const end = Math.min(cursor + count, buckets);
     for (let index = cursor; index < end; index++) {
       const bucket = HEADER_WORDS + index * bucketWords;
-      if (words[bucket + LENGTH] === 0) continue;
+      if (words[bucket + HEAD] === INVALID) continue;
       if (!this.#sweepBucket(bucket, shouldPull)) throw new EhashBusyError(index, this.#waitMs);
     }
     return end % buckets;
@@ -179,10 +179,10 @@ export class Ehash {
     const words = this.#words, { buckets, bucketWords, keyWords, nodeWords } = this.#layout;
     for (let index = 0; index < buckets; index++) {
       const bucket = HEADER_WORDS + index * bucketWords;
-      if (words[bucket + LENGTH] === 0) continue;
+      if (words[bucket + HEAD] === INVALID) continue;
       if (!lockRead(words, bucket, this.#waitMs)) throw new EhashBusyError(index, this.#waitMs);
       const chain: [Int32Array, Int32Array][] = [];
-      for (let node = bucket + HEAD; chain.length < words[bucket + LENGTH]; node = words[node]) {
+      for (let node = firstNode(words, bucket); node !== END; node = words[node]) {
         const value = node + KEY + keyWords;
         chain.push([words.slice(node + KEY, value), words.slice(value, node + nodeWords)]);
       }
@@ -234,8 +234,7 @@ export class Ehash {
   /** With the bucket locked. Gives the key's node, or END. */
   #find(bucket: number, key: Int32Array, offset: number): number {
     const words = this.#words, { keyWords } = this.#layout, equals = this.#equals;
-    if (words[bucket + LENGTH] === 0) return END;
-    for (let node = bucket + HEAD; node !== END; node = words[node]) {
+    for (let node = firstNode(words, bucket); node !== END; node = words[node]) {
       if (equals !== undefined) {
         if (equals(key, offset, words, node + KEY)) return node;
         continue;
@@ -263,7 +262,7 @@ export class Ehash {
         outcome = node === END ? Outcome.Evicted : Outcome.Inserted;
         if (node === END) {
           this.#evictions = (this.#evictions + 1) & 0xffffff;
-          node = nodeInTurn(words, bucket, this.#evictions);
+          node = nodeInTurn(words, layout, bucket, this.#evictions);
         }
         copyWords(key, keyAt, words, node + KEY, keyWords);
       }
@@ -279,11 +278,11 @@ export class Ehash {
     const words = this.#words, layout = this.#layout, head = bucket + HEAD;
     if (!lockWrite(words, bucket, this.#waitMs)) return false;
     try {
-      for (let node = head, left = words[bucket + LENGTH]; left > 0; left--) {
+      for (let node = firstNode(words, bucket); node !== END;) {
         const next = words[node];
         const pull = shouldPull(words, node + KEY, node + KEY + layout.keyWords);
         if (pull && !unlinkNode(words, layout, bucket, node, this.#waitMs)) return false;
-        if (!pull || node !== head) node = next; // A pulled head now holds its successor.
+        node = pull && node === head ? firstNode(words, bucket) : next; // The successor moved up.
       }
       return true;
     } finally {

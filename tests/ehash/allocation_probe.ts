@@ -1,0 +1,28 @@
+// Prints how many bytes of heap each operation takes per call, once it has been compiled.
+import { Ehash } from "../../src/ehash/mod.ts";
+
+const CALLS = 20_000;
+
+function bytesPerCall(operation) {
+  const growth = Array.from({ length: 6 }, () => {
+    const before = Deno.memoryUsage().heapUsed;
+    for (let call = 0; call < CALLS; call++) operation(call & 63);
+    return (Deno.memoryUsage().heapUsed - before) / CALLS;
+  });
+  return Math.min(...growth.filter((bytes) => bytes >= 0));
+}
+
+const keys = crypto.getRandomValues(new Int32Array(256));
+const values = new Int32Array(8), outcomes = new Uint8Array(4), kept = [];
+const result = { control: bytesPerCall((at) => kept[at] = { at }) };
+for (const keyWords of [4, 9]) {
+  const table = Ehash.create({ keyWords, valueWords: 2, buckets: 16 });
+  result[`push and pull ${keyWords}`] = bytesPerCall((at) => {
+    table.pull(keys, 63 - at);
+    table.pushOrEvict(keys, at, keys, at);
+  });
+  result[`search ${keyWords}`] = bytesPerCall((at) => table.search(keys, at, values, 0));
+  table.pushOrEvict(keys, 0, keys, 0);
+  result[`batch ${keyWords}`] = bytesPerCall(() => table.searchBatch(keys, values, outcomes, 4));
+}
+console.log(JSON.stringify(result));

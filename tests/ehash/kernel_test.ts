@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { assembleKernel } from "../../scripts/ehash_kernel.ts";
+import { KERNEL_BASE64 } from "../../src/ehash/kernel_bytes.ts";
+import { HEADER, readLayout } from "../../src/ehash/layout.ts";
+import { Ehash, Outcome } from "../../src/ehash/mod.ts";
+import { mustRun } from "../support/processes.ts";
+import { SEED } from "../support/random.ts";
+
+Deno.test("kernel_bytes.ts is what `deno task kernel` makes of kernel.wat", async () => {
+  assert.equal(KERNEL_BASE64, await assembleKernel());
+});
+
+Deno.test("the default hash spreads keys that follow a pattern", () => {
+  const count = 4096, value = new Int32Array(0);
+  const patterns = {
+    "a counter in the first word": (key, n) => key[0] = n,
+    "a counter in the top bits of the last word": (key, n) => key[key.length - 1] = n << 20,
+    "the same counter in every word": (key, n) => key.fill(n),
+    "words with a constant sum": (key, n) => key.fill(n).fill(-n, key.length >> 1),
+    "top bits alone": (key, n) => key.forEach((_, word) => key[word] = n >> word << 31),
+  };
+  for (const [name, fill] of Object.entries(patterns)) {
+    for (const keyWords of [1, 3, 4, 12]) {
+      const table = Ehash.create({ keyWords, valueWords: 0, buckets: count, seed: SEED });
+      const key = new Int32Array(keyWords);
+      for (let n = 0; n < count; n++) {
+        fill(key, n);
+        table.push(key, 0, value, 0);
+      }
+      // A random function gives a chain of 13 in one table out of four million.
+      const longest = table.statistics().chainLengths.length - 1;
+      assert(longest < 13, `${name}, ${keyWords} words: a chain of ${longest}`);
+    }
+  }
+});
+
+Deno.test("each table has a seed of its own unless one is given", () => {
+  const order = (seed) => {
+    const table = Ehash.create({ keyWords: 1, valueWords: 0, buckets: 64, seed });
+    for (let n = 0; n < 64; n++) table.push(Int32Array.of(n), 0, new Int32Array(0), 0);
+    return [...table.entries()].join();
+  };
+  assert.notEqual(order(), order());
+  assert.equal(order(7), order(7));
+});
+
+Deno.test("a full batch of the largest keys and values fits the kernel", () => {
+  const words = 1024, count = 65, outcomes = new Uint8Array(count);
+  const table = Ehash.create({ keyWords: words, valueWords: words, buckets: count });
+  const keys = Int32Array.from({ length: count * words }, (_, index) => index);
+  for (let at = 0; at < keys.length; at += words) table.push(keys, at, keys, at);
+  const values = new Int32Array(keys.length);
+  assert.equal(table.searchBatch(keys, values, outcomes, count), count);
+  assert.deepEqual(values, keys);
+});
+
+Deno.test("the last node can be searched wherever the memory ends", () => {
+  const key = new Int32Array(1), empty = new Int32Array(0);
+  // Two words a node: these tables end on either side of the first 64 KiB.
+  for (let poolNodes = 8160; poolNodes < 8170; poolNodes++) {
+    const table = Ehash.create({ keyWords: 1, valueWords: 0, buckets: 1, poolNodes });
+    const words = new Int32Array(table.memory.buffer), layout = readLayout(table.memory);
+    words[HEADER.freeHead] = layout.statisticsStart - layout.nodeWords;
+    for (key[0] = 0; key[0] < 2; key[0]++) table.push(key, 0, empty, 0);
+    assert.equal(table.search(Int32Array.of(1), 0, empty, 0), Outcome.Found);
+  }
+});
+
+Deno.test("operations on keys allocate nothing", async () => {
+  // With so large a young generation nothing is collected, so the heap's growth is what was made.
+  const flags = "--v8-flags=--min-semi-space-size=256,--max-semi-space-size=256";
+  const probe = `${import.meta.dirname}/allocation_probe.ts`;
+  const { control, ...bytesPerCall } = JSON.parse(
+    await mustRun([Deno.execPath(), "run", "--no-check", flags, probe]),
+  );
+  assert(control >= 16, `the probe missed an allocation: ${control}`);
+  assert.equal(Object.keys(bytesPerCall).length, 6);
+  for (const [name, bytes] of Object.entries(bytesPerCall)) assert(bytes < 1, `${name}: ${bytes}`);
+});

@@ -1,0 +1,141 @@
+// Generated operations on tables of many shapes, with a Map as the model.
+import assert from "node:assert/strict";
+import { Ehash, Outcome } from "../../src/ehash/mod.ts";
+import { Random, rounds } from "../support/random.ts";
+import { checkStructure } from "./structure.ts";
+
+const UNTOUCHED = 0x5a5a5a5a;
+
+/** Keys differ from one another in single words, so that every word has to be compared. */
+function makeKeys(random, keyWords) {
+  const words = [0, 1, -1, 0x7fffffff, -0x80000000, 0x10000];
+  const keys = [new Int32Array(keyWords)];
+  while (keys.length < 60) {
+    const word = random.chance(0.5) ? random.pick(words) : random.below(2 ** 32);
+    keys.push(random.pick(keys).with(random.below(keyWords), word));
+  }
+  return keys;
+}
+
+class Trial {
+  model = new Map();
+
+  constructor(random, seen) {
+    const hash = random.chance(0.2) ? (key, offset) => key[offset] * 2.5 : undefined;
+    const created = Ehash.create({
+      keyWords: random.pick([1, 2, 3, 4, 5, 6, 17]),
+      valueWords: random.pick([0, 1, 2, 3, 8]),
+      buckets: random.pick([1, 2, 7, 64]),
+      poolNodes: random.pick([0, 1, 10, 100]),
+      seed: random.below(2 ** 32),
+      hash,
+    });
+    Object.assign(this, created.geometry, { random, seen });
+    this.handles = [created, Ehash.attach(created.memory, { hash })];
+    this.keys = makeKeys(random, this.keyWords);
+  }
+
+  get table() {
+    return this.random.pick(this.handles);
+  }
+
+  /** The words amid others, and their offset. */
+  padded(words) {
+    const offset = this.random.below(3);
+    return [Int32Array.of(...Array(offset).fill(UNTOUCHED), ...words, UNTOUCHED), offset];
+  }
+
+  expect(outcome, allowed) {
+    assert(allowed.includes(outcome), `outcome ${outcome} is not one of ${allowed}`);
+    this.seen.add(outcome);
+  }
+
+  push(key, method = "push") {
+    const value = Int32Array.from({ length: this.valueWords }, () => this.random.below(2 ** 32));
+    const whenFull = method === "push" ? Outcome.Full : Outcome.Evicted;
+    const room = this.table.statistics().poolUsed < this.poolNodes;
+    const outcome = this.table[method](...this.padded(key), ...this.padded(value));
+    if (this.model.has(key.join())) this.expect(outcome, [Outcome.Replaced]);
+    else this.expect(outcome, room ? [Outcome.Inserted] : [Outcome.Inserted, whenFull]);
+    if (outcome === Outcome.Evicted) {
+      const left = new Set([...this.table.entries()].map(([key]) => key.join()));
+      const gone = [...this.model.keys()].filter((name) => !left.has(name));
+      assert.equal(gone.length, 1);
+      this.model.delete(gone[0]);
+    }
+    if (outcome !== Outcome.Full) this.model.set(key.join(), value);
+  }
+
+  pushOrEvict(key) {
+    this.push(key, "pushOrEvict");
+  }
+
+  pull(key) {
+    const expected = this.model.delete(key.join()) ? Outcome.Pulled : Outcome.Missing;
+    this.expect(this.table.pull(...this.padded(key)), [expected]);
+  }
+
+  search(key) {
+    const [value, offset] = this.padded(Array(this.valueWords).fill(UNTOUCHED));
+    const expected = value.slice(), stored = this.model.get(key.join());
+    expected.set(stored ?? [], offset);
+    const outcome = this.table.search(...this.padded(key), value, offset);
+    this.expect(outcome, [stored ? Outcome.Found : Outcome.Missing]);
+    assert.deepEqual(value, expected);
+  }
+
+  searchBatch() {
+    const count = this.random.pick([0, 1, 5, 64, 65, 150]);
+    const keys = new Int32Array(count * this.keyWords),
+      outcomes = new Uint8Array(count + 1).fill(9);
+    const values = new Int32Array(count * this.valueWords + 1).fill(UNTOUCHED);
+    const expectedValues = values.slice(), expectedOutcomes = outcomes.slice();
+    for (let index = 0; index < count; index++) {
+      const key = this.random.pick(this.keys), stored = this.model.get(key.join());
+      keys.set(key, index * this.keyWords);
+      expectedValues.set(stored ?? [], index * this.valueWords);
+      expectedOutcomes[index] = stored ? Outcome.Found : Outcome.Missing;
+    }
+    const found = this.table.searchBatch(keys, values, outcomes, count);
+    assert.deepEqual([values, outcomes], [expectedValues, expectedOutcomes]);
+    assert.equal(found, outcomes.filter((outcome) => outcome === Outcome.Found).length);
+  }
+
+  sweep() {
+    const unvisited = new Set(this.model.keys()), share = this.random.pick([0, 0.3, 1]);
+    const shouldPull = (words, keyOffset, valueOffset) => {
+      const name = words.slice(keyOffset, keyOffset + this.keyWords).join();
+      assert(unvisited.delete(name));
+      assert.deepEqual(
+        words.slice(valueOffset, valueOffset + this.valueWords),
+        this.model.get(name),
+      );
+      return this.random.chance(share) && this.model.delete(name);
+    };
+    let cursor = 0;
+    do cursor = this.table.sweep(cursor, 1 + this.random.below(20), shouldPull); while (cursor);
+    assert.equal(unvisited.size, 0);
+  }
+
+  check() {
+    const entries = [...this.table.entries()].map(([key, value]) => [key.join(), value]);
+    assert.deepEqual(new Map(entries), this.model);
+    assert.equal(entries.length, this.model.size);
+    checkStructure(this.table);
+  }
+}
+
+Deno.test("tables of every shape behave as a Map does", () => {
+  const random = new Random(), seen = new Set();
+  const common = ["push", "push", "pushOrEvict", "pull", "search", "search"];
+  for (let round = 0; round < rounds(150); round++) {
+    const trial = new Trial(random, seen);
+    for (let step = 0; step < 300; step++) {
+      const steps = random.chance(0.95) ? common : ["searchBatch", "sweep", "check"];
+      trial[random.pick(steps)](random.pick(trial.keys));
+      assert.equal(trial.table.size, trial.model.size);
+    }
+    trial.check();
+  }
+  assert.deepEqual(Object.keys(Outcome).filter((name) => !seen.has(Outcome[name])), ["Busy"]);
+});
