@@ -5,6 +5,8 @@ import { VERSION } from "../base/version.ts";
 import type { Json } from "../json/json.ts";
 import type { Database } from "../ovsdb/database.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
+import { startPsm } from "../psm/service.ts";
+import type { PsmStatus } from "../psm/status.ts";
 import type { ControlCommand } from "../server/control_command.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
 import { startRemotes } from "../server/remotes/service.ts";
@@ -50,7 +52,9 @@ export class Agent {
     this.#undoSteps.push(claimFolder(runDir));
     if (stateDir !== runDir) this.#claimStateDir();
 
-    const { database, startLog } = await startDatabase(config, logger);
+    const { startLog, ...startup } = await startDatabase(config, logger), { database } = startup;
+    const { persist } = config;
+    this.#add("persistence", await startPsm({ ...startup, runDir, stateDir, persist, logger }));
     const file = startLog();
     this.#undoSteps.push(() => file.close());
 
@@ -94,7 +98,7 @@ export class Agent {
   #status(server: Server, database: Database, file: DatabaseFile): AgentStatus {
     const filled = [...database.tables.values()].filter((table) => table.rows.size > 0);
     return {
-      healthy: true,
+      healthy: (this.#services.get("persistence")!.status() as PsmStatus).lastError === null,
       version: VERSION,
       pid: Deno.pid,
       uptimeSeconds: Math.floor(performance.now() / 1000),

@@ -2,10 +2,12 @@
 import { printable } from "../base/text.ts";
 import { type FlowStatus, renderFlowStatus } from "../flow/status.ts";
 import type { Json } from "../json/json.ts";
+import { renderPsmStatus } from "../psm/status.ts";
 import type { ServerCounts } from "../server/server.ts";
 import { renderRemotesStatus } from "../server/remotes/status_text.ts";
 
 export interface AgentStatus {
+  /** False while flash refuses writes. */
   readonly healthy: boolean;
   readonly version: string;
   readonly pid: number;
@@ -47,6 +49,7 @@ export function renderStatus(status: AgentStatus): string {
       `${kibibytes(database.bytes)} of ${kibibytes(database.maxBytes)}, ` +
       `log ${kibibytes(database.logBytes)}`,
     ],
+    persistence: renderPsmStatus(status.persistence!),
     flows: status.flows ? renderFlowStatus(status.flows) : [],
     remotes: renderRemotesStatus(status.remotes!),
   };

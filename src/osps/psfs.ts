@@ -13,6 +13,7 @@ import {
   ALIGNMENT,
   checksum,
   claimedSize,
+  compareBytes,
   encodeRecord,
   isDeletion,
   isIntact,
@@ -39,8 +40,6 @@ export const RESERVED_PREFIX = "\x01";
 
 const SECTOR_BYTES = 512;
 const NO_VALUE = new Uint8Array(0);
-const MARK = encodeRecord(encodeUtf8(`${RESERVED_PREFIX}in`), NO_VALUE);
-const MARK_CRC = new DataView(MARK.buffer).getUint32(MARK.length - 4);
 const SEAL = new RegExp(`^${RESERVED_PREFIX}([0-9a-f]+):([0-9a-f]+)$`);
 
 /** False headers can each claim the rest of the file, which would make checking them quadratic. */
@@ -58,9 +57,10 @@ export function encodeBatch(records: readonly Uint8Array[], offset: number): Uin
   if (records.length === 1) return joinRecords(records);
   const framed: Uint8Array[] = [];
   for (const record of records) {
+    const mark = markFor(record);
     do {
-      framed.push(MARK);
-      offset += MARK.length;
+      framed.push(mark);
+      offset += mark.length;
     } while (offset % SECTOR_BYTES === 0);
     framed.push(record);
     offset += aligned(record.length);
@@ -101,7 +101,7 @@ export function parsePsfs(bytes: Uint8Array): Contents {
       if (checksum(bytes.subarray(start, offset)) !== parseInt(crc, 16)) continue;
       for (const member of members) apply(member.record);
       accept(start, offset + record.length);
-    } else if (offset > end && view.getUint32(offset - 4) === MARK_CRC) {
+    } else if (offset > end && endsWithMark(bytes.subarray(0, offset), record)) {
       marked.push({ offset, record });
     } else {
       apply(record);
@@ -110,6 +110,20 @@ export function parsePsfs(bytes: Uint8Array): Contents {
   }
   if (bytes.length > end) damage.push({ offset: end, length: bytes.length - end });
   return { records, damage, end };
+}
+
+/** It quotes the record's CRC, or a torn batch could pass its last mark on to another writer's record. */
+function markFor(record: Uint8Array): Uint8Array {
+  const quote = record.subarray(-2).map((byte) => 0x30 + byte % 64);
+  return encodeRecord(Uint8Array.of(RESERVED_PREFIX.charCodeAt(0), ...quote), NO_VALUE);
+}
+
+/** Its key or its CRC will do, as one of them may have decayed. */
+function endsWithMark(bytes: Uint8Array, record: Uint8Array): boolean {
+  const mark = markFor(record);
+  const agrees = (from: number, to?: number) =>
+    compareBytes(bytes.subarray(from, to), mark.subarray(from, to)) === 0;
+  return agrees(-4) || agrees(-8, -4);
 }
 
 function* intactRecords(bytes: Uint8Array, view: DataView): Generator<[number, Uint8Array]> {
