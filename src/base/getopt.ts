@@ -1,5 +1,8 @@
-/** Command lines as C tools read them with getopt_long, abbreviated long options included. @module */
-import type { ParseArgsOptionsConfig } from "node:util";
+/**
+ * Command lines as C tools read them with getopt_long. node:util's parseArgs has no abbreviations or
+ * optional values, gives no order on Deno 1.41, and takes as long to load as the runtime to start.
+ * @module
+ */
 import { UserError } from "./errors.ts";
 import { didYouMean } from "./text.ts";
 
@@ -11,58 +14,68 @@ export interface OptionSpec {
 }
 
 export interface CommandLine<Name> {
-  /** In the order given, under their full names. `value` is "" for an option that takes none. */
+  /** In the order given, under their full names. `value` is "" for an option that has none. */
   readonly options: { readonly name: Name; readonly value: string }[];
   readonly operands: string[];
 }
 
 /** `specs` is by long name. A mistake throws a UserError with `usageExitCode`. */
-export async function getopt<Name extends string>(
+export function getopt<Name extends string>(
   args: string[],
   specs: Record<Name, OptionSpec>,
   usageExitCode: number,
-): Promise<CommandLine<Name>> {
-  const names = Object.keys(specs) as Name[];
-  const meanings = (typed: string) =>
-    names.includes(typed as Name) ? [typed as Name] : names.filter((n) => n.startsWith(typed));
-  const spellings: ParseArgsOptionsConfig = {};
-  for (const name of names) {
-    const { short, takesValue } = specs[name], type = takesValue ? "string" : "boolean";
-    for (let end = 1; end < name.length; end++) spellings[name.slice(0, end)] ??= { type };
-    spellings[name] = short === undefined ? { type } : { type, short };
-  }
-
-  const { parseArgs } = await import("node:util");
-  const { tokens, positionals } = parseArgs({
-    args,
-    options: spellings,
-    strict: false,
-    tokens: true,
-  });
+): CommandLine<Name> {
+  const names = Object.keys(specs) as Name[], rest = [...args];
+  const line: CommandLine<Name> = { options: [], operands: [] };
   const refuse = (message: string) => new UserError(message, usageExitCode);
-  let finishedIndex = -1;
-  const options = tokens.flatMap((token) => {
-    if (token.kind !== "option" || token.index === finishedIndex) return [];
-    const { rawName, value } = token;
-    const [name, ...others] = rawName.startsWith("--")
-      ? meanings(token.name)
-      : names.filter((name) => `-${specs[name].short}` === rawName);
-    if (name === undefined) {
-      const hint = rawName.startsWith("--") && didYouMean(rawName, names.map((n) => `--${n}`));
-      throw refuse(`unknown option ${rawName}${hint || "; see --help"}`);
+
+  const add = (name: Name, typed: string, attached: string | undefined) => {
+    const value = specs[name].takesValue ? attached ?? rest.shift() : attached ?? "";
+    if (value === undefined) throw refuse(`${typed} needs a value`);
+    line.options.push({ name, value });
+  };
+  const allowsValue = (name: Name) => specs[name].takesValue || specs[name].mayTakeValue;
+
+  const readLong = (arg: string) => {
+    const [, typed, word, attached] = /^(--([^=]*))(?:=(.*))?$/s.exec(arg)!;
+    const exact = names.filter((name) => name === word);
+    const meant = exact.length > 0 ? exact : names.filter((name) => word && name.startsWith(word));
+    if (meant.length === 0) {
+      const hint = didYouMean(typed, names.map((name) => `--${name}`)) || "; see --help";
+      throw refuse(`unknown option ${typed}${hint}`);
     }
-    if (others.length > 0) {
-      throw refuse(`${rawName} could be --${[name, ...others].join(" or --")}`);
+    if (meant.length > 1) throw refuse(`${typed} could be --${meant.join(" or --")}`);
+    if (attached !== undefined && !allowsValue(meant[0])) throw refuse(`${typed} takes no value`);
+    add(meant[0], typed, attached);
+  };
+
+  const readBundle = (letters: string[]) => {
+    for (let letter; (letter = letters.shift()) !== undefined;) {
+      const name = names.find((name) => specs[name].short === letter);
+      if (name === undefined) throw refuse(`unknown option -${letter}; see --help`);
+      add(name, `-${letter}`, (allowsValue(name) && letters.splice(0).join("")) || undefined);
     }
-    if (specs[name].mayTakeValue) {
-      finishedIndex = token.index;
-      const arg = args[token.index], attached = arg.slice(arg.indexOf(rawName[1]) + 1);
-      return [{ name, value: rawName.startsWith("--") ? value ?? "" : attached }];
-    }
-    if ((value !== undefined) !== Boolean(specs[name].takesValue)) {
-      throw refuse(`${rawName} ${value === undefined ? "needs a" : "takes no"} value`);
-    }
-    return [{ name, value: value ?? "" }];
-  });
-  return { options, operands: positionals };
+  };
+
+  if (args.some((arg) => arg.includes("\ufffd")) && !isCommandLineUtf8()) {
+    throw refuse("an argument is not UTF-8 text");
+  }
+  for (let arg; (arg = rest.shift()) !== undefined;) {
+    if (arg === "--") line.operands.push(...rest.splice(0));
+    else if (arg.startsWith("--")) readLong(arg);
+    else if (arg.startsWith("-") && arg !== "-") readBundle([...arg.slice(1)]);
+    else line.operands.push(arg);
+  }
+  return line;
+}
+
+/** The runtime puts U+FFFD for bytes that it cannot decode, which would garble a stored value. */
+function isCommandLineUtf8(): boolean {
+  try {
+    return Boolean(
+      new TextDecoder("utf-8", { fatal: true }).decode(Deno.readFileSync("/proc/self/cmdline")),
+    );
+  } catch {
+    return false;
+  }
 }

@@ -105,8 +105,12 @@ Examples:
 `;
 }
 
-export async function run({ args }: Invocation): Promise<number> {
-  const { options, operands: [name, ...operands] } = await getopt(args, OPTIONS, 1);
+export function run({ args }: Invocation): Promise<number> {
+  return Promise.resolve(execute(args));
+}
+
+function execute(args: string[]): number {
+  const { options, operands: [name, ...operands] } = getopt(args, OPTIONS, 1);
   const count = (wanted: string) => options.filter(({ name }) => name === wanted).length;
   if (count("help") > 0 || name === "help") print(help());
   else if (count("version") > 0) print(`ovsdb-tool (ovsagent) ${VERSION}\n`);

@@ -60,7 +60,7 @@ Examples:
 `;
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const request = await parseRequest(args);
+  const request = parseRequest(args);
   if (request === "help") {
     print(HELP);
     return 0;

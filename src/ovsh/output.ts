@@ -59,7 +59,7 @@ function runPrintf(template: string, rows: string[][]): void {
 function spawnPrintf(args: string[]): void {
   let result: Deno.CommandOutput;
   try {
-    const env = { PATH: Deno.env.get("PATH") ?? "/bin:/usr/bin" };
+    const env = { PATH: `${Deno.env.get("PATH") ?? "/bin"}:/bin:/usr/bin` };
     result = new Deno.Command("printf", { args, env }).outputSync();
   } catch (cause) {
     throw new UserError(`-o cannot run printf: ${messageOf(cause)}`, 1, { cause });

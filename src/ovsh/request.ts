@@ -84,8 +84,8 @@ const OPTIONS = {
 /** The longest delay that a timer can hold. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-export async function parseRequest(args: string[]): Promise<Request | "help"> {
-  const line = await getopt(args, OPTIONS, USAGE_EXIT_CODE);
+export function parseRequest(args: string[]): Request | "help" {
+  const line = getopt(args, OPTIONS, USAGE_EXIT_CODE);
   const options: Options = {
     database: "Open_vSwitch",
     where: [],

@@ -51,12 +51,12 @@ export async function explain(
 
 function findMistake({ table, columns, terms }: TableUse, types: KeyTypes): string | undefined {
   const known = types.get(table);
-  if (known === undefined) return `unknown table "${table}"${didYouMean(table, types.keys())}`;
+  if (known === undefined) return `unknown table "${table}"${suggest(table, [...types.keys()])}`;
   const unknown = [...columns, ...terms.map(({ column }) => column)].find((c) => !known.has(c));
   if (unknown !== undefined) {
     const hint = looksLikeCondition(unknown)
       ? "; a condition needs -w before it"
-      : didYouMean(unknown, known.keys());
+      : suggest(unknown, [...known.keys()]);
     return `table ${table} has no column "${unknown}"${hint}`;
   }
   for (const { column, operator, value, guessedFrom } of terms) {
@@ -72,6 +72,12 @@ function findMistake({ table, columns, terms }: TableUse, types: KeyTypes): stri
       return `${table}.${column} holds ${type}s, but "${value}" reads as a string${fix}`;
     }
   }
+}
+
+/** People also type part of a long name, such as AWLAN for AWLAN_Node. */
+function suggest(typed: string, names: string[]): string {
+  const longer = names.find((name) => typed && name.toLowerCase().includes(typed.toLowerCase()));
+  return didYouMean(typed, names) || (longer === undefined ? "" : `; did you mean "${longer}"?`);
 }
 
 function usesOf({ table, columns, where, assignments, mutations, parents }: Request): TableUse[] {

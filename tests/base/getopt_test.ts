@@ -8,33 +8,34 @@ const SPECS = {
   "verbose": { short: "v", mayTakeValue: true },
 };
 
-async function read(line) {
-  const { options, operands } = await getopt(line.split(" "), SPECS, 9);
+function read(line) {
+  const { options, operands } = getopt(line.split(" "), SPECS, 9);
   return [...options.map(({ name, value }) => `${name}(${value})`), ...operands].join(" ");
 }
 
-Deno.test("getopt() reads bundles, abbreviations and values, in order", async () => {
-  assert.equal(await read("a -mMwx=1 b -w -m"), "multi-line() multi() where(x=1) where(-m) a b");
+Deno.test("getopt() reads bundles, abbreviations and values, in order", () => {
+  assert.equal(read("a -mMwx=1 b -w -m"), "multi-line() multi() where(x=1) where(-m) a b");
   assert.equal(
-    await read("--multi --multi- --wh x --w=y=z"),
+    read("--multi --multi- --wh x --w=y=z"),
     "multi() multi-line() where(x) where(y=z)",
   );
-  assert.equal(await read("-mw x - -- -m"), "multi-line() where(x) - -m");
+  assert.equal(read("-mw x - -- -m"), "multi-line() where(x) - -m");
   assert.equal(
-    await read("-v a -voff --verbose b --verb=dbg"),
+    read("-v a -voff --verbose b --verb=dbg"),
     "verbose() verbose(off) verbose() verbose(dbg) a b",
   );
 });
 
-Deno.test("getopt() names the mistake", async () => {
+Deno.test("getopt() names the mistake", () => {
   const cases = {
     "--mul": "--mul could be --multi-line or --multi",
     "--wehre x": 'unknown option --wehre; did you mean "--where"?',
     "-mx": "unknown option -x; see --help",
+    "--=x": "unknown option --; see --help",
     "a -w": "-w needs a value",
     "--multi=1": "--multi takes no value",
   };
   for (const [line, message] of Object.entries(cases)) {
-    await assert.rejects(read(line), { message, exitCode: 9 });
+    assert.throws(() => read(line), { message, exitCode: 9 });
   }
 });

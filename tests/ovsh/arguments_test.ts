@@ -3,6 +3,7 @@ import { UserError } from "../../src/base/errors.ts";
 import { parseJson, stringifyJson } from "../../src/json/json.ts";
 import { parseRequest } from "../../src/ovsh/request.ts";
 import { parseChange } from "../../src/ovsh/terms.ts";
+import { run } from "../support/processes.ts";
 import { Random, rounds } from "../support/random.ts";
 import { testOnBothServers } from "./support.ts";
 
@@ -34,6 +35,14 @@ function commandLine(random) {
     ])();
   const extras = Array.from({ length: random.below(4) }, extra).flat();
   return [often([..."siuUdwm"]), often(["Host"]), ...extras];
+}
+
+function attempt(action) {
+  try {
+    return action();
+  } catch (error) {
+    return error;
+  }
 }
 
 Deno.test("ovsh guesses types as the original does", () => {
@@ -70,7 +79,7 @@ Deno.test("ovsh guesses types as the original does", () => {
   for (const typed of strings) assert.equal(parseChange(`c:=${typed}`).value, typed);
 });
 
-Deno.test("generated text reaches the server unchanged, whatever operators it holds", async () => {
+Deno.test("generated text reaches the server unchanged, whatever operators it holds", () => {
   const random = new Random();
   for (let round = 0; round < rounds(300); round++) {
     const value = text(random);
@@ -79,7 +88,7 @@ Deno.test("generated text reaches the server unchanged, whatever operators it ho
       `d!='${value}'`,
     ]];
     words.splice(random.below(5), 0, [random.pick(["-r", "-jq", "--col"])]);
-    const { assignments, where } = await parseRequest(["u", "T", ...words.flat()]);
+    const { assignments, where } = parseRequest(["u", "T", ...words.flat()]);
     assert.deepEqual(
       [...assignments, ...where].map((term) => [term.column, term.value]),
       [..."abcd"].map((column) => [column, value]),
@@ -87,11 +96,11 @@ Deno.test("generated text reaches the server unchanged, whatever operators it ho
   }
 });
 
-Deno.test("generated arguments give a request that can be sent, or a usage error", async () => {
+Deno.test("generated arguments give a request that can be sent, or a usage error", () => {
   const random = new Random(), outcomes = new Set();
   for (let round = 0; round < rounds(2000); round++) {
     const args = commandLine(random);
-    const request = await parseRequest(args).catch((error) => error);
+    const request = attempt(() => parseRequest(args));
     outcomes.add(request.verb ?? "refused");
     if (request instanceof Error) {
       assert(request instanceof UserError && request.exitCode === 255, `${args}: ${request.stack}`);
@@ -118,5 +127,29 @@ testOnBothServers(
       if (code !== 0) assert.equal(await contents(), before, `${args}`);
     }
     assert.deepEqual(codes, new Set([0, 1, 255]));
+  },
+);
+
+testOnBothServers(
+  "ovsh refuses bytes that are not UTF-8, and needs no PATH",
+  async ({ command }) => {
+    const withName = (escapes) =>
+      run(["sh", "-c", `"$@" name:="$(printf '${escapes}')"`, "sh", ...command, "i", "Host"]);
+    const latin1 = await withName("caf\\351");
+    assert.match(latin1.stderr, /an argument is not UTF-8 text/);
+    assert.equal(latin1.code, 255);
+    await withName("\\357\\277\\275");
+    const { stdout } = await run([
+      "env",
+      "-u",
+      "PATH",
+      ...command,
+      "s",
+      "Host",
+      "name",
+      "-o",
+      "<%s>",
+    ]);
+    assert.equal(stdout, "<\ufffd>");
   },
 );

@@ -50,6 +50,7 @@ testOnBothServers("a failed ovsh names the cause and changes nothing", async ({ 
     ['u Host note:=new tags:ins:["set",[1]]', 1, /syntax error/],
     ["s Hots", 1, /: unknown table "Hots"; did you mean "Host"\?\n$/],
     ["s Host nmae", 1, /: table Host has no column "nmae"; did you mean "name"\?\n$/],
+    ["s Host ersi", 1, /did you mean "_version"/],
     ["d Host -w cuont==0", 1, /did you mean "count"/],
     ["monitor Host -w cuont==0", 1, /did you mean "count"/],
     ["i Port number:=1 -p Host:prots:name==a", 1, /did you mean "ports"/],
