@@ -134,6 +134,7 @@ export class JsoncFile {
 /** What people bring from other languages and from web pages. */
 function describeSlip(symbol: string): string | undefined {
   if (symbol.startsWith("#")) return "comments start with //, not with #";
+  if (symbol === "OVSDB") return "this is a database file, and JSON is needed here";
   if (symbol.startsWith("```")) return "remove the Markdown fence, ```";
   if (/^(NaN|Infinity)$/.test(symbol)) return `JSON has no number ${symbol}`;
   if (/^(true|false|null)$/i.test(symbol)) return `write ${symbol.toLowerCase()} in lower case`;

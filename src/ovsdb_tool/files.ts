@@ -1,5 +1,7 @@
 /** What ovsdb-tool does to database files. @module */
+import { kindOfFile } from "../agent/file_kind.ts";
 import { UserError } from "../base/errors.ts";
+import { exists } from "../base/files.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import { printError } from "../base/output.ts";
 import { printable } from "../base/text.ts";
@@ -30,6 +32,9 @@ export function rewrite(path: string, schema: Schema | undefined): void {
 export function rewriteTo(path: string, schema: Schema | undefined, destination: string): void {
   const target = followLinks(destination);
   if (target === followLinks(path)) return rewrite(path, schema);
+  if (exists(target) && !isReplaceable(target)) {
+    throw new UserError(`${destination} exists and is not a standalone database file`);
+  }
   const { database, fault } = replayFile(path, logger);
   if (fault) warn(describeFault(path, fault));
   // The copy holds the same passwords, so it is no more readable than the original.
@@ -81,6 +86,12 @@ function replayUndamaged(path: string) {
     `${path}: damaged at byte ${fault.offset}: ${fault.reason}; ` +
       "`compact DB NEW` copies the records before that to a new file",
   );
+}
+
+/** An empty file, such as mktemp makes, is; a schema given in the wrong place is not. */
+function isReplaceable(path: string): boolean {
+  const { isFile, size } = Deno.lstatSync(path);
+  return isFile && (size === 0 || kindOfFile(path) === "standalone");
 }
 
 function followLinks(path: string): string {

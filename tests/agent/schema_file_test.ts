@@ -43,6 +43,7 @@ Deno.test("a wrong schema is refused with its line", () => {
     ["9,", "0,", /s:6:7: table "Host": "maxRows" must be/],
     ["mutable", "mutible", /s:10:11: table "Host": column "count": .*did you mean "mutable"/],
     ['"integer"', '"int"', /s:[89]:\d+: table "Host": column "count": /],
+    [TEXT, "OVSDB JSON 2 0\n{}", /s:1:1: this is a database file/],
     [TEXT, "[]", /s:1:1: a schema must be an object/],
   ];
   for (const [from, to, message] of cases) {

@@ -152,6 +152,8 @@ testBesideOriginal(
     await succeed(theirs, "convert", db, at("v2"), at("expected"));
     const converted = await hosts(theirs, at("expected"));
     Deno.chmodSync(db, 0o600);
+    await refused(/v2 exists and is not a standalone database file/, "compact", db, at("v2"));
+    Deno.writeTextFileSync(at("copy"), "");
     await succeed(ours, "compact", db, at("copy"));
     await succeed(ours, "convert", db, at("v2"), at("converted"));
     assert.equal(await hosts(theirs, at("copy")), before);
