@@ -91,5 +91,8 @@ export function copyWords(
   toOffset: number,
   count: number,
 ): void {
-  for (let index = 0; index < count; index++) to[toOffset + index] = from[fromOffset + index];
+  // Entering a loop costs more than copying a short value: this is a tenth of a whole search.
+  if (count > 0) to[toOffset] = from[fromOffset];
+  if (count > 1) to[toOffset + 1] = from[fromOffset + 1];
+  for (let index = 2; index < count; index++) to[toOffset + index] = from[fromOffset + index];
 }

@@ -105,7 +105,9 @@ function chunkMask(chunk: number, keyWords: number): WebAssembly.Global {
 
 /** `count` unrelated numbers that follow from the seed. */
 export function expandSeed(seed: number, count: number): Int32Array {
-  return Int32Array.from({ length: count }, (_, index) => mix(mix(seed) ^ mix(index + 1)));
+  // A secret of 0 would cancel its neighbour's word, so no seed that people pick may give one.
+  const step = (index: number) => Math.imul(index + 1, 0x9e3779b9);
+  return Int32Array.from({ length: count }, (_, index) => mix((mix(seed) + step(index)) | 0));
 }
 
 /** A permutation of 32-bit numbers in which every input bit reaches every output bit. */

@@ -11,7 +11,7 @@ Deno.test("kernel_bytes.ts is what `deno task kernel` makes of kernel.wat", asyn
 });
 
 Deno.test("the default hash spreads keys that follow a pattern", () => {
-  const count = 4096, value = new Int32Array(0);
+  const count = 4096, value = new Int32Array(0), seeds = [0, 1, 2, 3, 4, -1, SEED];
   const patterns = {
     "a counter in the first word": (key, n) => key[0] = n,
     "a counter in the top bits of the last word": (key, n) => key[key.length - 1] = n << 20,
@@ -20,8 +20,8 @@ Deno.test("the default hash spreads keys that follow a pattern", () => {
     "top bits alone": (key, n) => key.forEach((_, word) => key[word] = n >> word << 31),
   };
   for (const [name, fill] of Object.entries(patterns)) {
-    for (const keyWords of [1, 3, 4, 12]) {
-      const table = Ehash.create({ keyWords, valueWords: 0, buckets: count, seed: SEED });
+    for (const [keyWords, seed] of [1, 3, 4, 12].flatMap((n) => seeds.map((seed) => [n, seed]))) {
+      const table = Ehash.create({ keyWords, valueWords: 0, buckets: count, seed });
       const key = new Int32Array(keyWords);
       for (let n = 0; n < count; n++) {
         fill(key, n);
@@ -29,7 +29,7 @@ Deno.test("the default hash spreads keys that follow a pattern", () => {
       }
       // A random function gives a chain of 13 in one table out of four million.
       const longest = table.statistics().chainLengths.length - 1;
-      assert(longest < 13, `${name}, ${keyWords} words: a chain of ${longest}`);
+      assert(longest < 13, `${name}, ${keyWords} words, seed ${seed}: a chain of ${longest}`);
     }
   }
 });
