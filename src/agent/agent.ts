@@ -13,6 +13,7 @@ import { startRemotes } from "../server/remotes/service.ts";
 import { Server } from "../server/server.ts";
 import { listenUnix } from "../server/unix/listener.ts";
 import type { Config } from "./config.ts";
+import { serverCommands } from "./control_commands.ts";
 import type { Log } from "./log.ts";
 import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
@@ -47,7 +48,7 @@ export class Agent {
     for (const undo of this.#undoSteps.splice(0).reverse()) await undo();
   }
 
-  async #start(_exit: () => void): Promise<void> {
+  async #start(exit: () => void): Promise<void> {
     const { config, log: logger } = this, { runDir, stateDir } = config;
     this.#undoSteps.push(claimFolder(runDir));
     if (stateDir !== runDir) this.#claimStateDir();
@@ -72,6 +73,7 @@ export class Agent {
     const status = () => JSON.stringify(this.#status(server, database, file));
     const commands: ControlCommand[] = [
       { name: "status", usage: "", minArgs: 0, maxArgs: 0, run: status },
+      ...serverCommands({ server, log: logger, exit, files: () => [file] }),
       ...[...this.#services.values()].flatMap((service) => service.commands),
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands), logger);

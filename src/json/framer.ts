@@ -23,6 +23,7 @@ export class FramingError extends Error {
 
 const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE = 0x7d;
+const POINT = 0x2e, NINE = 0x39, LETTER_E = 0x65, EXACT_DIGITS = 15;
 const NOTHING = new Uint8Array(0);
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
@@ -36,8 +37,10 @@ export class Framer {
   #depth = 0;
   #values = 0;
   #inString = false;
-  /** The size of the message that `next` returned last. */
-  lastMessageBytes = 0;
+  /** The length so far of the number being scanned. */
+  #digits = 0;
+  /** The message has no escape, exponent or long number, so the native parser reads it exactly. */
+  #plain = true;
 
   constructor(private readonly limits: FramerLimits) {}
 
@@ -100,10 +103,11 @@ export class Framer {
     }
     const message = this.#bytes.subarray(this.#start, this.#scanned);
     this.#start = this.#scanned;
+    const parse = this.#plain ? JSON.parse : parseJson;
     this.#values = 0;
-    this.lastMessageBytes = size;
+    this.#plain = true;
     try {
-      return parseJson(decoder.decode(message));
+      return parse(decoder.decode(message));
     } catch (cause) {
       if (cause instanceof TypeError) throw new FramingError("message is not valid UTF-8");
       // The parser quotes the text around the fault, and that may hold a password.
@@ -131,13 +135,24 @@ export class Framer {
   #scan(): boolean {
     const bytes = this.#bytes, end = this.#end;
     let at = this.#scanned, depth = this.#depth, inString = this.#inString, values = this.#values;
-    let complete = false;
+    let digits = this.#digits, complete = false;
     while (at < end && !complete) {
       const byte = bytes[at++];
       if (inString) {
         if (byte === QUOTE) inString = false;
-        else if (byte === BACKSLASH) at++; // May pass `end`: the escaped byte is in the next chunk.
-      } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+        else if (byte === BACKSLASH) {
+          this.#plain = false;
+          at++; // May pass `end`: the escaped byte is in the next chunk.
+        }
+        continue;
+      }
+      if (depth > 0 && byte >= POINT && byte <= NINE) {
+        if (++digits > EXACT_DIGITS) this.#plain = false;
+        continue;
+      }
+      if (digits > 0 && (byte | 0x20) === LETTER_E) this.#plain = false;
+      digits = 0;
+      if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
         values++;
         if (++depth > this.limits.nesting) {
           throw new FramingError(
@@ -154,6 +169,7 @@ export class Framer {
       else if (byte === COMMA) values++;
       else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) complete = --depth === 0;
     }
+    this.#digits = digits;
     this.#scanned = at;
     this.#depth = depth;
     this.#inString = inString;

@@ -121,7 +121,7 @@ function parseTable(name: string, json: Json, rootness: Rootness): TableSchema {
     defaults: columns.map((column) => defaultDatum(column.type)),
     isRoot: rootness.get(name)!,
     mutable: optional(table, "mutable", "a boolean") ?? true,
-    maxRows,
+    maxRows: maxRows >= 2 ** 32 - 1 ? Infinity : maxRows,
     indexes: optional(table, "indexes", "an array")
       ?.map((index) => parseIndex({ name, columnsByName }, index)) ?? [],
   };

@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { encodeUtf8 } from "../../src/base/text.ts";
+import { Framer, FramingError } from "../../src/json/framer.ts";
+import { INT64_MAX, INT64_MIN, parseJson, stringifyJson } from "../../src/json/json.ts";
+import { JsonWriter, OutputLimitError } from "../../src/json/writer.ts";
+import { mangleBytes } from "../support/mangle.ts";
+import { Random, rounds, SEED } from "../support/random.ts";
+
+const LIMITS = { messageBytes: 100_000, nesting: 32, messageValues: 10_000 };
+const text = fc.string({ unit: fc.constantFrom(...'a"\\{}[], \n\x01é\u{1F600}') });
+// V8 15's JSON.parse can mistake an escaped key for an earlier one that held a backslash. No name in
+// OVSDB has one, and a map's keys are not JSON keys.
+const key = text.map((name) => name.replaceAll("\\", ""));
+const { value } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 3 },
+    text,
+    fc.integer(),
+    fc.bigInt(2n ** 53n, INT64_MAX),
+    fc.array(tie("value")),
+    fc.dictionary(key, tie("value"), { noNullPrototype: true }),
+  ),
+}));
+const messages = fc.array(fc.array(value), { minLength: 1 });
+
+/** Feeds `bytes` in random pieces through one buffer, as a transport does. */
+function frame(bytes, random, limits = LIMITS) {
+  const framer = new Framer(limits), chunk = new Uint8Array(64), found = [];
+  for (let at = 0; at < bytes.length;) {
+    const piece = bytes.subarray(at, at += 1 + random.below(random.pick([1, 64])));
+    chunk.fill(0x7d).set(piece);
+    framer.push(chunk.subarray(0, piece.length));
+    for (let message; (message = framer.next()) !== undefined;) found.push(message);
+  }
+  return found;
+}
+
+Deno.test("fuzz: messages come out whole however the stream is cut, and damage is a FramingError", async () => {
+  const random = new Random();
+  await fc.assert(
+    fc.property(messages, (sent) => {
+      const bytes = encodeUtf8(sent.map(stringifyJson).join(random.pick(["", " \r\n"])));
+      assert.deepEqual(frame(bytes, random), sent);
+      try {
+        frame(mangleBytes(bytes, random), random);
+      } catch (error) {
+        assert(error instanceof FramingError, error);
+      }
+    }),
+    { seed: SEED, numRuns: rounds(300) },
+  );
+});
+
+Deno.test("a message past a limit or not JSON is refused by cause, without quoting it", () => {
+  for (
+    const [bytes, expected] of [
+      [encodeUtf8(`["${"x".repeat(100_000)}`), /limits\.messageBytes/],
+      [encodeUtf8("[".repeat(33)), /limits\.nesting/],
+      [encodeUtf8(`[${"0,".repeat(10_001)}`), /limits\.messageValues/],
+      [Uint8Array.of(0x5b, 0x22, 0xff, 0x22, 0x5d), /not valid UTF-8/],
+      [encodeUtf8('["\\u0000"]'), /null byte/],
+      [encodeUtf8('["\\ud800"]'), /surrogate/],
+      [encodeUtf8("GET / HTTP/1.1"), /starts with byte 0x47/],
+      [encodeUtf8('{"password": hunter2}'), /^(?!.*hunter2).*not valid JSON/],
+    ]
+  ) assert.throws(() => frame(bytes, new Random()), expected);
+});
+
+Deno.test("integers keep 64 bits, in any spelling", () => {
+  assert.deepEqual(
+    parseJson(
+      "[9223372036854775807,-9223372036854775808,9007199254740993,9007199254740993.0,1e18,1e2]",
+    ),
+    [INT64_MAX, INT64_MIN, 2n ** 53n + 1n, 2n ** 53n + 1n, 10n ** 18n, 100],
+  );
+  assert.throws(() => parseJson("[1e999]"), /outside the valid range/);
+});
+
+Deno.test("JsonWriter writes what stringifyJson does, and stops at its limit", async () => {
+  await fc.assert(
+    fc.property(fc.array(value), fc.nat(3000), (values, padding) => {
+      const out = new JsonWriter(), all = ["é".repeat(padding), ...values];
+      const write = () => {
+        out.ascii("[");
+        for (const item of all) out.separator(), out.json(item);
+        out.ascii("]");
+      };
+      write();
+      assert.equal(out.toString(), stringifyJson(all));
+      const length = out.length;
+      out.reset();
+      out.limitTo(length - 1);
+      assert.throws(write, OutputLimitError);
+    }),
+    { seed: SEED, numRuns: rounds(200) },
+  );
+});
