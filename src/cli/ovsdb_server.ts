@@ -49,7 +49,7 @@ Examples:
 `;
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const options = await parseServerOptions(args, Deno.env.get, Deno.cwd());
+  const options = parseServerOptions(args, Deno.env.get, Deno.cwd());
   if (options.show !== undefined) {
     print(options.show === "help" ? HELP : `${BANNER}\n`);
     return 0;

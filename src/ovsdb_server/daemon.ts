@@ -5,11 +5,12 @@
  */
 import { openLibc } from "../base/libc.ts";
 import type { Logger } from "../base/logger.ts";
-import { print } from "../base/output.ts";
-import { encodeUtf8 } from "../base/text.ts";
+import { writeAll } from "../base/output.ts";
 
 const ROLE_VARIABLE = "OVSAGENT_DAEMON_ROLE";
-const AT_EXECFN = 31, O_RDWR = 2;
+const AT_EXECFN = 31;
+/** A byte that no message holds. */
+const READY = 0;
 /** A server that was told to stop, or was killed on purpose, stays stopped. */
 const CRASH_SIGNALS = ["SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP", "SIGXCPU"];
 const MIN_RESTART_INTERVAL_MS = 10_000;
@@ -22,9 +23,6 @@ export type Role = "first" | "detached" | "monitored";
 const libc = openLibc({
   getauxval: { parameters: ["u32"], result: "pointer" },
   setsid: { parameters: [], result: "i32" },
-  open: { parameters: ["buffer", "i32"], result: "i32" },
-  dup2: { parameters: ["i32", "i32"], result: "i32" },
-  close: { parameters: ["i32"], result: "i32" },
 });
 
 /** Call once: the commands that we run must not inherit the role. */
@@ -39,26 +37,21 @@ export function takeRole(): Role {
 export function onStopSignal(stop: () => void): void {
   const [, mask] = /^SigIgn:\s*\w*(\w{4})$/m.exec(Deno.readTextFileSync("/proc/self/status"))!;
   for (const [name, number] of STOP_SIGNALS) {
-    if ((parseInt(mask, 16) & 1 << number - 1) === 0) Deno.addSignalListener(name, stop);
+    const isIgnored = (parseInt(mask, 16) & 1 << number - 1) !== 0;
+    // Listening for one signal makes the runtime take over the others, so each needs a listener.
+    Deno.addSignalListener(name, isIgnored ? () => {} : stop);
   }
 }
 
 /** Resolves to 0 once the daemon serves, or to its status if it gave up. It has said why. */
 export async function detach(): Promise<number> {
-  const daemon = startAgain("detached", "piped");
+  const daemon = startAgain("detached", true);
   return await isReady(daemon) ? 0 : (await daemon.status).code || 1;
 }
 
-/** Tells the process that waits in `detach` or `monitor`, and lets go of its terminal. */
+/** Tells the process that waits in `detach` or `monitor`, which then stops reading our stderr. */
 export function reportReady(): void {
-  try {
-    print("\n");
-  } catch {
-    // It was interrupted while it waited, which is no reason to stop serving.
-  }
-  const devNull = libc.open(encodeUtf8("/dev/null\0"), O_RDWR);
-  for (const standardFd of [0, 1, 2]) libc.dup2(devNull, standardFd);
-  libc.close(devNull);
+  relay(Uint8Array.of(READY));
 }
 
 /** Runs the server, and again after each crash. Resolves to its last status. */
@@ -70,10 +63,11 @@ export async function monitor(isDetached: boolean, logger: Logger): Promise<numb
     stop();
   });
   for (let restarts = 0, restartedMs = -Infinity; !stopping; restarts++) {
-    const server = startAgain("monitored", isDetached ? "piped" : "inherit");
+    const server = startAgain("monitored", isDetached);
     stop = () => server.kill("SIGTERM");
-    if (isDetached && await isReady(server) && restarts === 0) reportReady();
-    else if (isDetached && restarts === 0) stopping = true; // The user still waits for a status.
+    const failedToStart = isDetached && !await isReady(server);
+    if (restarts === 0 && failedToStart) return (await server.status).code;
+    if (restarts === 0 && isDetached) reportReady();
     const { code, signal } = await server.status;
     if (stopping || !CRASH_SIGNALS.includes(signal ?? "")) return code;
     logger.error(`process ${server.pid} died of ${signal}; starting it again`);
@@ -86,17 +80,31 @@ export async function monitor(isDetached: boolean, logger: Logger): Promise<numb
   return 0;
 }
 
-function startAgain(role: Role, stdout: "piped" | "inherit"): Deno.ChildProcess {
+/** The runtime can never let go of a stream that it inherits, so a daemon gets none of the user's. */
+function startAgain(role: Role, isDetached: boolean): Deno.ChildProcess {
   // Not Deno.execPath(), which resolves the link whose name picks the command and shows in pidof.
   const program = Deno.UnsafePointerView.getCString(libc.getauxval(AT_EXECFN)!);
-  const args = Deno.readTextFileSync("/proc/self/cmdline").split("\0").slice(1, -1);
-  const env = { [ROLE_VARIABLE]: role };
-  return new Deno.Command(program, { args, env, stdin: "null", stdout, stderr: "inherit" }).spawn();
+  return new Deno.Command(program, {
+    args: Deno.readTextFileSync("/proc/self/cmdline").split("\0").slice(1, -1),
+    env: { [ROLE_VARIABLE]: role },
+    ...isDetached && { stdin: "null", stdout: "null", stderr: "piped" },
+  }).spawn();
 }
 
+/** Passes on what the child says until it is ready or has ended. */
 async function isReady(child: Deno.ChildProcess): Promise<boolean> {
-  const reader = child.stdout.getReader();
-  const { done } = await reader.read();
-  await reader.cancel();
-  return !done;
+  for await (const chunk of child.stderr) {
+    const end = chunk.indexOf(READY);
+    relay(end < 0 ? chunk : chunk.subarray(0, end));
+    if (end >= 0) return true;
+  }
+  return false;
+}
+
+function relay(bytes: Uint8Array): void {
+  try {
+    writeAll(Deno.stderr, bytes);
+  } catch {
+    // Nobody waits any more, which is no reason to stop serving.
+  }
 }

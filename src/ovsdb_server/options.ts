@@ -63,15 +63,15 @@ const ABSENT = new Map([
 type Name = keyof typeof SUPPORTED;
 type Environment = (name: string) => string | undefined;
 
-export async function parseServerOptions(
+export function parseServerOptions(
   args: string[],
   env: Environment,
   cwd: string,
-): Promise<ServerOptions> {
+): ServerOptions {
   for (const [name] of args.map((arg) => arg.split("=", 1))) {
     if (ABSENT.has(name)) throw new UserError(`${name} is not supported: ${ABSENT.get(name)}`);
   }
-  const { options, operands: files } = await getopt<Name>(args, SUPPORTED, 1);
+  const { options, operands: files } = getopt<Name>(args, SUPPORTED, 1);
   const all = (...names: Name[]) =>
     options.filter(({ name }) => names.includes(name)).map(({ value }) => value);
   const has = (name: Name) => all(name).length > 0;

@@ -71,7 +71,8 @@ export async function serveFiles(
     cleanUps.push(() => remotes.stop());
     await remotes.refresh();
     onReady();
-    await (options.run === undefined ? stopped : Promise.race([stopped, runCommand(options.run)]));
+    const { run, detach } = options;
+    await (run === undefined ? stopped : Promise.race([stopped, runCommand(run, detach)]));
   } finally {
     for (const cleanUp of cleanUps.reverse()) cleanUp();
   }
@@ -90,8 +91,10 @@ function databaseCommands(files: ServedFiles, remotes: RemotesService): ControlC
   ];
 }
 
-async function runCommand(text: string): Promise<void> {
-  const { code, signal } = await new Deno.Command("/bin/sh", { args: ["-c", text] }).spawn().status;
+async function runCommand(text: string, isDetached: boolean): Promise<void> {
+  const stderr = isDetached ? "null" : "inherit";
+  const shell = new Deno.Command("/bin/sh", { args: ["-c", text], stderr }).spawn();
+  const { code, signal } = await shell.status;
   if (code === 0) return;
   const outcome = signal === null ? `exit status ${code}` : `killed by ${signal}`;
   throw new UserError(`${text}: child exited, ${outcome}`);
