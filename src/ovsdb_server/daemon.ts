@@ -6,6 +6,7 @@
 import { openLibc } from "../base/libc.ts";
 import type { Logger } from "../base/logger.ts";
 import { writeAll } from "../base/output.ts";
+import { onStopSignal } from "../base/signals.ts";
 
 const ROLE_VARIABLE = "OVSAGENT_DAEMON_ROLE";
 const AT_EXECFN = 31;
@@ -14,8 +15,6 @@ const READY = 0;
 /** A server that was told to stop, or was killed on purpose, stays stopped. */
 const CRASH_SIGNALS = ["SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP", "SIGXCPU"];
 const MIN_RESTART_INTERVAL_MS = 10_000;
-
-const STOP_SIGNALS = [["SIGHUP", 1], ["SIGINT", 2], ["SIGTERM", 15]] as const;
 
 /** `first` is what the user started. `detached` and `monitored` were started by one of us. */
 export type Role = "first" | "detached" | "monitored";
@@ -31,16 +30,6 @@ export function takeRole(): Role {
   Deno.env.delete(ROLE_VARIABLE);
   if (role === "detached") libc.setsid();
   return role === "detached" || role === "monitored" ? role : "first";
-}
-
-/** A signal that we were started to ignore, as by `nohup`, stays ignored. */
-export function onStopSignal(stop: () => void): void {
-  const [, mask] = /^SigIgn:\s*\w*(\w{4})$/m.exec(Deno.readTextFileSync("/proc/self/status"))!;
-  for (const [name, number] of STOP_SIGNALS) {
-    const isIgnored = (parseInt(mask, 16) & 1 << number - 1) !== 0;
-    // Listening for one signal makes the runtime take over the others, so each needs a listener.
-    Deno.addSignalListener(name, isIgnored ? () => {} : stop);
-  }
 }
 
 /** Resolves to 0 once the daemon serves, or to its status if it gave up. It has said why. */

@@ -2,6 +2,7 @@
 import { serverCommands } from "../agent/control_commands.ts";
 import type { Log } from "../agent/log.ts";
 import { UserError } from "../base/errors.ts";
+import { onStopSignal } from "../base/signals.ts";
 import { DatabaseFile } from "../ovsdb/database_file.ts";
 import type { ControlCommand } from "../server/control_command.ts";
 import { command, controlAcceptor } from "../server/control_socket.ts";
@@ -9,7 +10,6 @@ import type { Limits } from "../server/limits.ts";
 import { prepareRemotes, type RemotesService } from "../server/remotes/service.ts";
 import { Server } from "../server/server.ts";
 import { listenUnix } from "../server/unix/listener.ts";
-import { onStopSignal } from "./daemon.ts";
 import { absoluteDatabasePath, type ServerOptions } from "./options.ts";
 import { refuseIfRunning, writePidFile } from "./pid_file.ts";
 
