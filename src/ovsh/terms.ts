@@ -68,9 +68,9 @@ export function parseChange(text: string): Term {
   return { column, operator: WIRE_NAMES[operator], value };
 }
 
-/** A column to show. A value after it is allowed, and ignored. */
+/** A column to show. A value assigned to it is allowed, and ignored. */
 export function parseColumnName(text: string): string {
-  return splitAt(CHANGE_OPERATOR, text)?.[0] ?? text;
+  return splitAt(/:=|::|~=/, text)?.[0] ?? text;
 }
 
 export function looksLikeCondition(text: string): boolean {

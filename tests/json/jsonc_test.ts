@@ -56,7 +56,7 @@ Deno.test("errorAt() points at a value, or at the nearest one around it", () => 
   assert.equal(new JsoncFile("f", "// nothing").errorAt(["a"], "m").message, "f:1:1: m");
 });
 
-Deno.test("the fast and the careful parser both keep 64-bit integers and look-alike strings", () => {
+Deno.test("the fast and the careful parser both keep 64-bit integers and look-alike strings", async () => {
   const int64 = fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n - 1n });
   const lookAlike = fc.tuple(
     fc.constantFrom("", "\u0001", '"', "\\"),
@@ -72,10 +72,10 @@ Deno.test("the fast and the careful parser both keep 64-bit integers and look-al
     assert.deepEqual(file.parse(), json);
     assert.deepEqual(file.parseCarefully(), json);
   });
-  fc.assert(property, { seed: SEED, numRuns: rounds(300) });
+  await fc.assert(property, { seed: SEED, numRuns: rounds(300) });
 });
 
-Deno.test("any text is either JSONC or refused with a place", () => {
+Deno.test("any text is either JSONC or refused with a place", async () => {
   const pieces = [...'[]{},:"\\\n -.e0', "//", "/*", "*/", "true", '"a"', "9223372036854775807"];
   const property = fc.property(fc.array(fc.constantFrom(...pieces)), (text) => {
     try {
@@ -84,5 +84,5 @@ Deno.test("any text is either JSONC or refused with a place", () => {
       assert(error instanceof UserError && /^f:\d+:\d+: /.test(error.message), error);
     }
   });
-  fc.assert(property, { seed: SEED, numRuns: rounds(2000) });
+  await fc.assert(property, { seed: SEED, numRuns: rounds(2000) });
 });

@@ -51,6 +51,7 @@ testOnBothServers("a failed ovsh names the cause and changes nothing", async ({ 
     ["s Hots", 1, /: unknown table "Hots"; did you mean "Host"\?\n$/],
     ["s Host nmae", 1, /: table Host has no column "nmae"; did you mean "name"\?\n$/],
     ["s Host ersi", 1, /did you mean "_version"/],
+    ['s Host tags:ins:["set",["a"]]', 1, /has no column "tags:ins:/],
     ["d Host -w cuont==0", 1, /did you mean "count"/],
     ["monitor Host -w cuont==0", 1, /did you mean "count"/],
     ["i Port number:=1 -p Host:prots:name==a", 1, /did you mean "ports"/],
