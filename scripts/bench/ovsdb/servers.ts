@@ -77,10 +77,14 @@ function ramFolder(): string {
 export function startAgent(
   program: string,
   schema: string,
-  { limits = {}, env = {} }: { limits?: JsonObject; env?: Record<string, string> } = {},
+  { limits = {}, env = {}, stateDir = "state" }: {
+    limits?: JsonObject;
+    env?: Record<string, string>;
+    stateDir?: string;
+  } = {},
 ): RunningServer {
   const folder = ramFolder(), config = `${folder}/ovsagent.jsonc`;
-  const settings = { runDir: ".", stateDir: "state", schema, limits, logLevel: "warn" };
+  const settings = { runDir: ".", stateDir, schema, limits, logLevel: "warn" };
   Deno.writeTextFileSync(config, JSON.stringify(settings));
   return start(folder, [program, "serve"], { ...env, OVSAGENT_CONFIG: config });
 }

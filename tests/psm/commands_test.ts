@@ -1,0 +1,181 @@
+// The operator's commands and OpenSync's erase requests, in a running agent.
+import assert from "node:assert/strict";
+import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { storeAt } from "../../src/osps/stores.ts";
+import { maskSecrets } from "../../src/psm/secrets.ts";
+import { rowStoreAt, Shelf } from "../../src/psm/shelf.ts";
+import { renderPsmStatus } from "../../src/psm/status.ts";
+import { exportText } from "../../src/psm/transfer.ts";
+import { contents, put } from "../osps/support.ts";
+import { until } from "../support/processes.ts";
+import { amended, GRAPH_SCHEMA, insert, pppoe, Router, SEEDED_PORTS, update } from "./support.ts";
+
+const WITHOUT_VLAN_AND_PRIORITY = amended(BUILTIN_SCHEMA, ({ WAN_Config: { columns } }) => {
+  columns.type.type.key.enum = ["set", ["dhcp", "pppoe"]];
+  delete columns.priority;
+});
+
+async function routerAfterUpgrade() {
+  const router = await Router.boot();
+  router.transact(
+    insert("WAN_Config", pppoe()),
+    insert("WAN_Config", pppoe("hunter2", { type: "vlan" })),
+  );
+  return await router.reboot({ schema: WITHOUT_VLAN_AND_PRIORITY });
+}
+
+function exportOf({ stateDir }) {
+  const store = rowStoreAt(stateDir);
+  return exportText(store.read(() => new Shelf(store).rows()));
+}
+
+Deno.test("list and status say why a row is not restored, and hide its password", async () => {
+  using router = await routerAfterUpgrade();
+  assert.deepEqual((await router.list()).map(({ state, reason }) => [state, reason]).sort(), [
+    ["held", "the schema refuses its column type"],
+    ["partial", "the schema does not keep its column priority"],
+  ]);
+  assert.doesNotMatch(await router.command("list"), /hunter2|testpass/);
+  assert.match(await router.command("list", "--show-secrets"), /hunter2/);
+  assert.deepEqual(renderPsmStatus(router.psm.status()).slice(1), [
+    "flash since start: 0 bytes written, 0 syncs, 0 prunes, 0 failed writes",
+    "1 row of WAN_Config held on flash: the schema refuses its column type",
+    "1 row of WAN_Config restored in part: the schema does not keep its column priority",
+  ]);
+});
+
+Deno.test("likely secrets are masked wherever they stand, and nothing else", () => {
+  const row = (secret) => ({
+    apn_password: secret,
+    esim_activation_code: secret,
+    sim_pin: secret,
+    wpa_psks: ["map", [["home", secret]]],
+    private_key: ["set", [secret, secret]],
+    auth_config: ["map", [["token", secret], ["username", "u"]]],
+    server_url: `https://user:${secret}@est.example/a`,
+    key: "api_secret",
+    value: secret,
+    token: "a rule's label",
+    ping_interval: 5,
+    passive: true,
+  });
+  assert.deepEqual(maskSecrets(row("hunter2")), row("********"));
+});
+
+Deno.test("discard removes a held row or unrestored columns, and nothing that is live", async () => {
+  using router = await routerAfterUpgrade();
+  const { key } = (await router.list()).find(({ state }) => state === "held");
+  await assert.rejects(
+    router.command("discard", key, "ffffff"),
+    /no held or partial row has the key/,
+  );
+  assert.match(await router.command("discard", key.slice(0, 12)), /^discarded 1 row, .* of 0 rows/);
+  assert.doesNotMatch(router.file(), /hunter2/);
+  assert.match(await router.command("discard", "--all"), /^discarded 0 rows, .* of 1 row/);
+  assert.equal(await router.command("discard", "--all"), "nothing to discard\n");
+  await router.reboot({ schema: BUILTIN_SCHEMA });
+  assert.deepEqual(router.rows("WAN_Config").map(({ type, priority }) => [type, priority]), [[
+    "pppoe",
+    0,
+  ]]);
+});
+
+Deno.test("erase empties the file and the database of persistent rows, for good", async () => {
+  using router = await routerAfterUpgrade();
+  router.transact(insert("WAN_Config", { type: "dhcp" }));
+  assert.equal(await router.command("erase"), "erased 2 rows\n");
+  assert.deepEqual([router.file(), router.column("WAN_Config", "type")], ["", ["dhcp"]]);
+  router.transact(update("WAN_Config", { os_persist: true }));
+  assert.deepEqual((await router.reboot({ schema: BUILTIN_SCHEMA })).column("WAN_Config", "type"), [
+    "dhcp",
+  ]);
+});
+
+Deno.test("erase unflags a row that a volatile row holds", async () => {
+  using router = await Router.boot({ schema: GRAPH_SCHEMA });
+  router.transact(
+    insert("Item", { name: "volatile", parts: ["named-uuid", "p"] }),
+    insert("Part", { os_persist: true }, "p"),
+    insert("Item", { os_persist: true }),
+  );
+  await router.command("erase");
+  assert.deepEqual([router.column("Item", "name"), router.column("Part", "os_persist")], [[
+    "volatile",
+  ], [false]]);
+  assert.equal(router.file(), "");
+});
+
+Deno.test("export and import move rows, twins and references to another router", async () => {
+  const firmware = {
+    schema: GRAPH_SCHEMA,
+    seed: SEEDED_PORTS,
+    persist: { Item: { identity: ["name"] } },
+  };
+  using old = await Router.boot(firmware);
+  using fresh = await Router.boot(firmware);
+  const eth1 = (router) => router.rows("Port", [["name", "==", "eth1"]])[0]._uuid;
+  const item = (name, row) => insert("Item", { name, os_persist: true, ...row });
+  old.transact(
+    item("main", { size: 2n ** 62n + 1n, parts: ["named-uuid", "p"], port: eth1(old) }),
+    insert("Part", { name: "p", os_persist: true }, "p"),
+    item("twin"),
+    item("twin"),
+  );
+  fresh.transact(item("main", { size: 1 }), item("own"));
+
+  const check = () => {
+    assert.deepEqual(fresh.column("Item", "name"), ["main", "own", "twin", "twin"]);
+    const [{ size, parts, port }] = fresh.rows("Item", [["name", "==", "main"]]);
+    assert.deepEqual([size, parts, port], [
+      2n ** 62n + 1n,
+      fresh.rows("Part")[0]._uuid,
+      eth1(fresh),
+    ]);
+  };
+  assert.equal(await fresh.command("import", exportOf(old)), "imported 4 rows\n");
+  check();
+  const file = fresh.file();
+  await fresh.command("import", exportOf(old));
+  assert.equal(fresh.file(), file);
+  await fresh.reboot();
+  check();
+});
+
+const CONFIG = (module, key, value = "true") => insert("Node_Config", { module, key, value });
+const ERASED_BY = {
+  erase_wan_ps: ["wan"],
+  erase_lte_ps: ["lte"],
+  erase_gw_offline_ps: ["monitor", "offline"],
+  erase_topology_snapshot_ps: ["parent"],
+  erase_all_ps: ["wan", "lte", "monitor", "offline", "parent"],
+  erase_nothing_known: [],
+};
+for (const [request, expected] of Object.entries(ERASED_BY)) {
+  Deno.test(`the request ${request} erases ${expected.join(", ") || "nothing"}`, async () => {
+    const schema = amended(BUILTIN_SCHEMA, (tables) => tables.Lte_Config = tables.WAN_Config);
+    using router = await Router.boot({ schema });
+    const [offline, parent] = ["pm_gw_offline_store", "pm_last_parent_store"]
+      .map((name) => storeAt(router.stateDir, name));
+    for (const store of [offline, parent]) put(store, { k: "v" });
+    router.transact(
+      insert("WAN_Config", pppoe("wan-password")),
+      insert("WAN_Config", { type: "dhcp" }),
+      insert("Lte_Config", pppoe("lte-password")),
+      CONFIG("PM", "gw_offline_mon"),
+      CONFIG("PSM", request, "false"),
+      insert("Node_State", { module: "PSM", key: "erase_op_status", value: "earlier" }),
+    );
+    router.transact(update("Node_Config", { value: "true" }, [["module", "==", "PSM"]]));
+    await until("the answer", () => router.column("Node_State", "value")[0] !== "earlier");
+
+    assert.deepEqual(router.column("Node_State", "value"), [`${expected.length > 0}`]);
+    const isGone = {
+      wan: !router.file().includes("wan-password") && router.rows("WAN_Config").length === 1,
+      lte: !router.file().includes("lte-password") && router.rows("Lte_Config").length === 0,
+      monitor: !router.column("Node_Config", "module").includes("PM"),
+      offline: contents(offline).k === undefined,
+      parent: contents(parent).k === undefined,
+    };
+    assert.deepEqual(Object.keys(isGone).filter((name) => isGone[name]), expected);
+  });
+}
