@@ -30,4 +30,5 @@ export type Request = {
 
 export type Notice =
   | { readonly kind: "listening" | "linksChanged" }
+  | { readonly kind: "failed"; readonly message: string }
   | { readonly kind: "answer"; readonly id: number; readonly answer: unknown };

@@ -3,6 +3,7 @@
  * messages. Without any, it is an ordinary Worker that sleeps between them.
  * @module
  */
+import { messageOf } from "../base/errors.ts";
 import { Pipeline } from "./datapath/pipeline.ts";
 import { replay } from "./datapath/replayer.ts";
 import { trace } from "./datapath/tracer.ts";
@@ -67,8 +68,14 @@ if ("WorkerGlobalScope" in globalThis) {
   const scope = globalThis as unknown as WorkerScope;
   let session: Session;
   scope.onmessage = ({ data: request }) => {
-    if (request.kind === "setUp") session = new Session(scope, request.argument);
-    session.take(request);
+    try {
+      if (request.kind === "setUp") session = new Session(scope, request.argument);
+      session.take(request);
+    } catch (error) {
+      // Uncaught, it would also put a stack trace among the log's lines.
+      scope.onmessage = () => {};
+      scope.postMessage({ kind: "failed", message: messageOf(error) });
+    }
   };
   scope.postMessage({ kind: "listening" });
 }

@@ -37,7 +37,9 @@ class Thread {
     this.#pending.set(0, started);
     this.ready = started.promise.then(() => {});
     this.#worker.onmessage = ({ data: notice }: MessageEvent<Notice>) => {
-      if (notice.kind === "answer") {
+      if (this.#death !== undefined) return;
+      if (notice.kind === "failed") onError(notice.message);
+      else if (notice.kind === "answer") {
         this.#pending.get(notice.id)?.resolve(notice.answer);
         this.#pending.delete(notice.id);
       } else if (notice.kind === "linksChanged") owner.onLinksChanged();

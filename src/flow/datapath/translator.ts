@@ -151,8 +151,8 @@ export class Translator {
     } else if (isLinkLocal(key[K.MAC_WORD], key[K.MAC_WORD + 1] >>> 16)) {
       this.witness?.note("dropped: a bridge does not forward to this reserved address");
     } else {
-      // A tag that carries only a priority is not passed on.
-      if (vlan === 0) this.#setTci(0);
+      // A tag with neither a VLAN nor a priority is not passed on.
+      if (tci === K.VLAN_PRESENT) this.#setTci(0);
       this.#emitOutput(Op.normal, vlan);
       this.#setTci(tci);
     }

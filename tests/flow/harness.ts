@@ -1,0 +1,86 @@
+// The flow service on an in-process database, with real Workers.
+import assert from "node:assert/strict";
+import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { startFlows } from "../../src/flow/service.ts";
+import { Database } from "../../src/ovsdb/database.ts";
+import { parseSchema } from "../../src/ovsdb/schema.ts";
+
+/** Names that no interface can have, so that nothing is ever opened outside a namespace. */
+export function absentPorts(count) {
+  return Array.from({ length: count }, (_, index) => `no/port${index + 1}`);
+}
+
+export function newDatabase(schema = BUILTIN_SCHEMA) {
+  return new Database(parseSchema(schema));
+}
+
+export function insertRule(token, priority, rule, action, more = {}) {
+  const row = { bridge: "br0", token, priority, action, ...rule ? { rule } : {}, ...more };
+  return { op: "insert", table: "Openflow_Config", row };
+}
+
+export function updateRule(token, row) {
+  return { op: "update", table: "Openflow_Config", where: [["token", "==", token]], row };
+}
+
+export function deleteRules(...tokens) {
+  const where = tokens.map((token) => ["token", "==", token]);
+  return (where.length > 0 ? where.map((it) => [it]) : [[]])
+    .map((where) => ({ op: "delete", table: "Openflow_Config", where }));
+}
+
+export function insertTag(name, values, column = "device_value", table = "Openflow_Tag") {
+  return { op: "insert", table, row: { name, [column]: ["set", values] } };
+}
+
+export function mutateTag(name, mutator, values) {
+  const mutations = [["device_value", mutator, ["set", values]]];
+  return { op: "mutate", table: "Openflow_Tag", where: [["name", "==", name]], mutations };
+}
+
+/** `await using flows = await startSwitch()` */
+export async function startSwitch(
+  { database = newDatabase(), bridges = { br0: absentPorts(3) }, workers = 1 } = {},
+) {
+  const log = [], record = (line) => log.push(line);
+  const service = await startFlows({
+    database,
+    bridges: new Map(Object.entries(bridges).map(([name, ports]) => [name, { ports }])),
+    workers,
+    logger: { error: record, warn: record, info: record, debug: record },
+  });
+  const ask = async (name, ...args) =>
+    JSON.parse(await service.commands.find((it) => it.name === `flow/${name}`).run(args));
+  const trace = async (packet, bridge = "br0") => (await ask("trace", bridge, packet))[0];
+  const transact = (...operations) => {
+    const results = database.transact(operations.flat());
+    assert.deepEqual(results.filter((result) => result?.error), []);
+    return results;
+  };
+  return {
+    service,
+    log,
+    ask,
+    trace,
+    transact,
+    tokens: async (packet, bridge) => (await trace(packet, bridge)).flows.map((it) => it.token),
+    outputs: async (packet, bridge) => (await trace(packet, bridge)).outputs,
+    dumped: async (token) => (await ask("dump")).find((rule) => rule.token === token),
+    select: (table) => transact({ op: "select", table, where: [] })[0].rows,
+    [Symbol.asyncDispose]: () => service.stop(),
+  };
+}
+
+/** Collects the Workers that are started. `crash` makes one throw on its next message. */
+export function spyOnWorkers() {
+  const RealWorker = Worker, workers = [];
+  globalThis.Worker = class extends RealWorker {
+    constructor(...args) {
+      super(...args);
+      workers.push(this);
+    }
+  };
+  const crash = (worker) =>
+    worker.postMessage = () => RealWorker.prototype.postMessage.call(worker, null);
+  return { workers, crash, [Symbol.dispose]: () => globalThis.Worker = RealWorker };
+}

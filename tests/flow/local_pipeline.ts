@@ -1,0 +1,65 @@
+// A Worker's pipeline in the test's own thread, where each step can be taken by hand.
+import { Frame } from "../../src/flow/datapath/frame.ts";
+import { Pipeline } from "../../src/flow/datapath/pipeline.ts";
+import { RuleSet } from "../../src/flow/rule_set.ts";
+import { FlowCache } from "../../src/flow/tables/cache.ts";
+import { createCounters } from "../../src/flow/tables/counters.ts";
+import { EPOCH } from "../../src/flow/tables/layout.ts";
+import { MacTable } from "../../src/flow/tables/mac_table.ts";
+
+const bridge = { name: "br0", index: 0, ports: ["p1", "p2", "p3"], firstPort: 0 };
+
+export class LocalPipeline {
+  counters = createCounters(3);
+  ruleSet = new RuleSet([this.counters]);
+  cache = FlowCache.create();
+  macs = MacTable.create();
+  frame = new Frame(1);
+  pipeline = new Pipeline({
+    ruleMemory: this.ruleSet.classifier.memory,
+    counters: this.counters,
+    portCounts: [3],
+    tables: this.tables(),
+  });
+
+  tables() {
+    const { memory, tables: classifiers } = this.ruleSet.classifier;
+    const [cache, macs] = [this.cache.table.memory, this.macs.table.memory];
+    return { epoch: memory[EPOCH], classifiers, cache, macs };
+  }
+
+  /** Takes effect at `commit`. */
+  set(token, { table = 0, priority = 1, rule = "", action }) {
+    this.ruleSet.setRule(token, { bridge, table, priority, match: rule, actions: action, token });
+    return this;
+  }
+
+  commit() {
+    const result = this.ruleSet.commit();
+    if (result.tablesReplaced) this.pipeline.attach(this.tables());
+    this.pipeline.classifier.refresh();
+    return result;
+  }
+
+  /** Gives [port, bytes] for each copy. Like a real port, it reads the bytes only when flushed. */
+  send(inPort, bytes) {
+    const sent = [], waiting = [];
+    const sink = {
+      isLive: true,
+      send: (_bridge, port, { start, end }) => waiting.push([port, start, end]),
+      flush: () => {
+        for (const [port, ...span] of waiting.splice(0)) {
+          sent.push([port, this.frame.bytes.slice(...span)]);
+        }
+      },
+    };
+    this.frame.load(bytes, bytes.length);
+    if (!this.pipeline.process(this.frame, 0, inPort, sink)) return undefined;
+    sink.flush();
+    return sent;
+  }
+
+  ports(inPort, bytes) {
+    return this.send(inPort, bytes).map(([port]) => port);
+  }
+}
