@@ -93,7 +93,8 @@ export function generateMatch(random) {
   });
   if (name) terms.unshift(name);
   if (isIp && random.chance(0.1)) {
-    terms.push(`ip_frag=${random.pick([...FRAGMENTS, "yes", "not_later"])}`);
+    const later = /_type|_code|(tp|tcp|udp)_/.test(terms.join()) ? [] : ["later"];
+    terms.push(`ip_frag=${random.pick(["no", "yes", "first", "not_later", ...later])}`);
   }
   if (random.chance(0.25)) terms.push(random.pick(VLAN_MATCHES));
   if (random.chance(0.25)) terms.push(`in_port=${1 + random.below(PORT_COUNT)}`);

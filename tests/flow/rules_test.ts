@@ -43,6 +43,7 @@ Deno.test("a match that cannot be taken as written is refused with its cause", (
       ["tcp,icmp_type=8", /add icmp/],
       ["icmp6,nd_target=::1", /icmp_type 135 or 136/],
       ["tp_dst=${empty}", /prerequisite/],
+      ["tcp,ip_frag=later,tp_dst=80", /no TCP, UDP or ICMP header/],
       ["tcp,udp", /udp contradicts/],
       ["in_port=1,in_port=2", /in_port contradicts/],
       ["ct_state=+trk", /ct_state is not supported/],

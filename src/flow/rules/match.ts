@@ -5,7 +5,7 @@
  * @module
  */
 import { didYouMean } from "../../base/text.ts";
-import { extract, place, PORT } from "../key.ts";
+import { extract, LATER_FRAGMENT, place, PORT } from "../key.ts";
 import { MAX_FLOWS_PER_RULE, MAX_TAGS_PER_RULE } from "../limits.ts";
 import { quote, RuleError } from "./error.ts";
 import { type Field, FIELDS, type Protocols, SHORTHANDS, UNSUPPORTED_FIELD } from "./fields.ts";
@@ -27,6 +27,9 @@ const IN_PORT = FIELDS.get("in_port")!;
 const DL_TYPE = FIELDS.get("dl_type")!;
 const NW_PROTO = FIELDS.get("nw_proto")!;
 const ICMP_TYPE = FIELDS.get("icmp_type")!;
+const IN_LATER_FRAGMENT = exactly(FIELDS.get("ip_frag")!, LATER_FRAGMENT).value;
+const TRANSPORT_BITS = ["tp_src", "tp_dst", "tcp_flags"]
+  .reduce((bits, name) => bits | exactly(FIELDS.get(name)!, 0).mask, 0n);
 
 /** Throws a RuleError. A rule with an empty tag has no flows, but the rest of it is checked. */
 export function parseMatch(
@@ -34,6 +37,15 @@ export function parseMatch(
   portNames: readonly string[],
   tags: TagResolver,
 ): Masked[] {
+  const flows = expand(text, portNames, tags);
+  for (const { value, mask } of flows) {
+    if ((value & IN_LATER_FRAGMENT) === 0n || (mask & TRANSPORT_BITS) === 0n) continue;
+    throw new RuleError("ip_frag=later leaves no TCP, UDP or ICMP header to match");
+  }
+  return flows;
+}
+
+function expand(text: string, portNames: readonly string[], tags: TagResolver): Masked[] {
   if ((text.match(TAG)?.length ?? 0) > MAX_TAGS_PER_RULE) {
     throw new RuleError(`the rule has more than ${MAX_TAGS_PER_RULE} tags`);
   }
@@ -57,7 +69,7 @@ export function parsePacketText(text: string, portNames: readonly string[]): big
   if (text.includes("$")) throw new RuleError("a packet has no tags or ranges", quote(text));
   const masked = splitTerms(text).find(({ value }) => value.includes("/"));
   if (masked) throw new RuleError("a packet has no masks", quote(`${masked.name}=${masked.value}`));
-  const [{ value, mask }] = parseMatch(text, portNames, () => []);
+  const [{ value, mask }] = expand(text, portNames, () => []);
   return extract(IN_PORT.bits, mask) ? value : value | place(IN_PORT.bits, BigInt(PORT.none));
 }
 
