@@ -15,6 +15,7 @@ import { listenUnix } from "../server/unix/listener.ts";
 import type { Config } from "./config.ts";
 import { serverCommands } from "./control_commands.ts";
 import type { Log } from "./log.ts";
+import { MemoryKeeper } from "./memory.ts";
 import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
@@ -59,7 +60,9 @@ export class Agent {
     const file = startLog();
     this.#undoSteps.push(() => file.close());
 
-    const server = new Server({ limits: config.limits, logger, persists: true });
+    const memory = new MemoryKeeper(() => database.bytes), onActivity = memory.noteActivity;
+    this.#undoSteps.push(() => memory.stop());
+    const server = new Server({ limits: config.limits, logger, persists: true, onActivity });
     server.addDatabase(database);
     this.#undoSteps.push(() => server.disconnectAll());
     const { bridges, workers } = config;
@@ -78,6 +81,7 @@ export class Agent {
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands), logger);
     this.#undoSteps.push(() => control.close());
+    memory.trim();
     const listener = listenUnix(config.socket, (stream) => server.accept(stream), logger);
     this.#undoSteps.push(() => listener.close());
   }

@@ -1,12 +1,13 @@
 /** The database that the agent starts with: the one it had before it stopped, or else a seeded one. @module */
 import { sha1Hex } from "../base/digest.ts";
-import { messageOf, reasonOf, UserError } from "../base/errors.ts";
+import { messageOf, reasonOf } from "../base/errors.ts";
 import { exists } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import { Database } from "../ovsdb/database.ts";
 import { DatabaseFile, FileInUse } from "../ovsdb/database_file.ts";
+import { OvsdbError } from "../ovsdb/error.ts";
 import { parseSchema, type Schema, schemaText, schemaToJson } from "../ovsdb/schema.ts";
 import { checkPersistConfig, withPersistColumns } from "../psm/schema.ts";
 import type { Config } from "./config.ts";
@@ -29,22 +30,30 @@ export async function startDatabase(config: Config, logger: Logger): Promise<Sta
   checkPersistConfig(schema, config.persist, config.errorAt);
   const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
   startup.database.adaptSchema = adapt;
+  startup.database.addStage({ commit() {}, convert: () => markConversion(config, schema) });
   return startup;
 }
 
-/** Tells a schema that a client converted to, which stays, from one that the operator replaced. */
-function markerOf(config: Config, schema: Schema): string {
-  return `${config.runDir}/schema-${sha1Hex(schemaText(schema))}`;
+function digestOf(schema: Schema): string {
+  return sha1Hex(schemaText(schema));
 }
 
-function placeMarker(config: Config, schema: Schema): void {
+/** Exists once a client has converted the database. That outlasts a restart; a new `schema` ends it. */
+function conversionMarker(config: Config, configured: Schema): string {
+  return `${config.runDir}/converted-from-${digestOf(configured)}`;
+}
+
+function clearConversionMarkers({ runDir }: Config): void {
+  for (const { name } of [...Deno.readDirSync(runDir)]) {
+    if (/^converted-from-[\da-f]{40}$/.test(name)) Deno.removeSync(`${runDir}/${name}`);
+  }
+}
+
+function markConversion(config: Config, configured: Schema): void {
   try {
-    for (const { name } of [...Deno.readDirSync(config.runDir)]) {
-      if (/^schema-[\da-f]{40}$/.test(name)) Deno.removeSync(`${config.runDir}/${name}`);
-    }
-    Deno.writeTextFileSync(markerOf(config, schema), "");
+    Deno.writeTextFileSync(conversionMarker(config, configured), "");
   } catch (cause) {
-    throw new UserError(`cannot write in ${config.runDir}: ${reasonOf(cause)}`, 1, { cause });
+    throw new OvsdbError("I/O error", `cannot write in ${config.runDir}: ${reasonOf(cause)}`);
   }
 }
 
@@ -54,10 +63,11 @@ function resume(config: Config, schema: Schema, logger: Logger): Startup | undef
   let opened: ReturnType<typeof DatabaseFile.open> | undefined;
   try {
     const { database, file } = opened = DatabaseFile.open(path, logger);
-    const sameSchema = exists(markerOf(config, schema));
+    const sameSchema = digestOf(database.schema) === digestOf(schema) ||
+      exists(conversionMarker(config, schema));
     if (!sameSchema) {
       database.convert(schemaToJson(schema));
-      placeMarker(config, schema);
+      clearConversionMarkers(config);
       logger.info(`converted ${path} to the configured schema`);
     }
     const lastChanges = sameSchema && !opened.fault ? opened.lastChanges : undefined;
@@ -78,7 +88,7 @@ async function seed(config: Config, schema: Schema, logger: Logger): Promise<Sta
     (await import("./seed.ts")).applySeed(database, config.seed, logger);
   }
   const startLog = () => {
-    placeMarker(config, schema);
+    clearConversionMarkers(config);
     return DatabaseFile.create(config.databaseFile, database, { logger, mode: 0o600 });
   };
   return { database, resumed: false, lastChanges: undefined, startLog };

@@ -3,7 +3,12 @@
  * object for the collector: 12 MiB under load, and twice the time.
  * @module
  */
-import { createSHA1, createSHA256 } from "hash-wasm";
+
+// The library looks for Node's Buffer, and in Deno even a look loads it: a sixth of the agent's start.
+const nodeBuffer = Object.getOwnPropertyDescriptor(globalThis, "Buffer");
+Reflect.deleteProperty(globalThis, "Buffer");
+const { createSHA1, createSHA256 } = await import("./sha.ts");
+if (nodeBuffer !== undefined) Object.defineProperty(globalThis, "Buffer", nodeBuffer);
 
 const [sha1, sha256] = await Promise.all([createSHA1(), createSHA256()]);
 

@@ -12,9 +12,11 @@ export interface JsonObject {
 export const INT64_MIN = -(2n ** 63n);
 export const INT64_MAX = 2n ** 63n - 1n;
 
-/** Text that the native parser alone could misread: long numbers, exponents and `\u` escapes. */
-const NEEDS_CARE = /(?:^|[\[,:\s])-?(?:[\d.]{16}|[\d.]{1,15}[eE])|\\u(?:0000|[dD][89a-fA-F])/;
-const NUMBER = /^(-?\d+)(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
+/** A number that the native parser may round: 16 digits or more, or an exponent. */
+const LONG_NUMBER = /[-\d](?<![-+\w.].)(?:\d{15}|[\d.]*[eE])[-+\d.eE]*(?=\s*(?:[,\]}]|$))/g;
+const NUMBER = /^(-?(?:0|[1-9]\d*))(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
+/** Every escape; the group holds one that stands for NUL or for half a surrogate pair. */
+const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f])|.)/gis;
 
 export function isObject(json: Json | undefined): json is JsonObject {
   return typeof json === "object" && json !== null && !Array.isArray(json);
@@ -28,26 +30,62 @@ export function narrowInteger(value: bigint): number | bigint {
 
 /** Throws a SyntaxError, also for NUL and lone surrogates, which OVSDB strings cannot hold. */
 export function parseJson(text: string): Json {
-  return NEEDS_CARE.test(text) ? JSON.parse(text, revive) : JSON.parse(text);
+  if (text.includes("\\u")) checkEscapes(text);
+  const marked = markLongNumbers(text);
+  if (marked === undefined) return JSON.parse(text);
+  try {
+    return unmark(JSON.parse(marked));
+  } catch (error) {
+    JSON.parse(text); // Its message has the true position.
+    throw error;
+  }
 }
 
-function revive(key: string, value: Json, context?: { source?: string }): Json {
-  checkString(key);
-  if (typeof value === "string") checkString(value);
-  return typeof value === "number" ? exactNumber(context!.source!) : value;
+function checkEscapes(text: string): void {
+  for (const [, forbidden] of text.matchAll(ESCAPE)) {
+    if (forbidden === "u0000") throw new SyntaxError("a string holds a null byte");
+    if (forbidden !== undefined) throw new SyntaxError("a string holds half a surrogate pair");
+  }
 }
 
-function checkString(text: string): void {
-  if (text.includes("\0")) throw new SyntaxError("a string holds a null byte");
-  if (!text.isWellFormed()) throw new SyntaxError("a string holds half a surrogate pair");
+/**
+ * Long numbers cross the native parser as strings that start with NUL. A reviver would do as well,
+ * but one such number would make the whole text eight times as slow to parse.
+ */
+function markLongNumbers(text: string): string | undefined {
+  let marked = "", copied = 0, inString = false, quote = text.indexOf('"');
+  for (const { 0: literal, index } of text.matchAll(LONG_NUMBER)) {
+    for (; quote >= 0 && quote < index; quote = text.indexOf('"', quote + 1)) {
+      let backslashes = 0;
+      while (text[quote - 1 - backslashes] === "\\") backslashes++;
+      if (backslashes % 2 === 0) inString = !inString;
+    }
+    if (inString) continue;
+    marked += `${text.slice(copied, index)}"\\u0000${literal}"`;
+    copied = index + literal.length;
+  }
+  return copied === 0 ? undefined : marked + text.slice(copied);
+}
+
+function unmark(json: Json): Json {
+  if (typeof json === "string") return json[0] === "\0" ? exactNumber(json.slice(1)) : json;
+  if (Array.isArray(json)) json.forEach((item, i) => json[i] = unmark(item));
+  else if (isObject(json)) {
+    for (const name in json) {
+      const value = json[name]!, unmarked = unmark(value);
+      if (unmarked !== value) json[name] = unmarked;
+    }
+  }
+  return json;
 }
 
 /** The value of a JSON number literal. */
 export function exactNumber(literal: string): number | bigint {
-  const rounded = Number(literal);
+  const parts = NUMBER.exec(literal), rounded = Number(literal);
+  if (parts === null) throw new SyntaxError("a number is malformed");
   if (!Number.isFinite(rounded)) throw new SyntaxError("a number is outside the valid range");
   if (Math.abs(rounded) <= Number.MAX_SAFE_INTEGER || Math.abs(rounded) > 2 ** 63) return rounded;
-  const [, whole, fraction = "", exponent = "0"] = NUMBER.exec(literal)!;
+  const [, whole, fraction = "", exponent = "0"] = parts;
   const digits = whole + fraction;
   const shift = Number(exponent) - fraction.length;
   if (shift < 0 && /[1-9]/.test(digits.slice(shift))) return rounded;
@@ -57,19 +95,18 @@ export function exactNumber(literal: string): number | bigint {
 
 /** Compact JSON text. */
 export function stringifyJson(json: Json): string {
-  if (typeof json === "bigint") return String(json);
-  if (!holdsBigint(json)) return JSON.stringify(json);
-  if (Array.isArray(json)) return `[${json.map(stringifyJson).join(",")}]`;
-  const members: string[] = [];
-  for (const [name, value] of Object.entries(json as JsonObject)) {
-    if (value !== undefined) members.push(`${JSON.stringify(name)}:${stringifyJson(value)}`);
+  try {
+    return JSON.stringify(json);
+  } catch {
+    return stringifyWithBigints(json);
   }
-  return `{${members.join(",")}}`;
 }
 
-function holdsBigint(json: Json | undefined): boolean {
-  if (typeof json !== "object" || json === null) return typeof json === "bigint";
-  if (Array.isArray(json)) return json.some(holdsBigint);
-  for (const name in json) if (holdsBigint(json[name])) return true;
-  return false;
+function stringifyWithBigints(json: Json): string {
+  if (typeof json === "bigint") return String(json);
+  if (Array.isArray(json)) return `[${json.map(stringifyWithBigints).join(",")}]`;
+  if (!isObject(json)) return JSON.stringify(json);
+  const members = Object.entries(json).filter(([, value]) => value !== undefined)
+    .map(([name, value]) => `${JSON.stringify(name)}:${stringifyWithBigints(value!)}`);
+  return `{${members.join(",")}}`;
 }

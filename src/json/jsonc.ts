@@ -62,7 +62,7 @@ export class JsoncFile {
   /** Plain JSON takes the native parser, which is 20 times as fast and keeps a name's last value. */
   parse(): Json {
     try {
-      return parseNatively(this.text);
+      return parseJson(this.text);
     } catch {
       const value = this.parseCarefully();
       if (value === undefined) throw this.#errorAtOffset(0, "the file is empty");
@@ -142,27 +142,4 @@ function describeSlip(symbol: string): string | undefined {
   if (invisible === undefined) return undefined;
   const name = `U+${invisible.toString(16).toUpperCase().padStart(4, "0")}`;
   return `invisible character ${name}; remove it or use a plain space`;
-}
-
-const LONG_INTEGER = /[1-9]\d{15,}(?=\s*[,\]}])/g;
-const MARK = "\u0001", ESCAPED_MARK = "\\u0001";
-
-/**
- * One long integer, such as a schema's maxInteger, would send the whole text through a reviver, at
- * eight times the cost. So such integers cross the parser as marked strings. A mark that lands
- * anywhere else (in a string, after a point or a minus sign) is a syntax error.
- */
-function parseNatively(text: string): Json {
-  if (text.includes(ESCAPED_MARK)) return parseJson(text);
-  const marked = text.replace(LONG_INTEGER, `"${ESCAPED_MARK}$&"`);
-  return marked.length === text.length ? parseJson(text) : unmark(parseJson(marked));
-}
-
-function unmark(json: Json): Json {
-  if (typeof json === "string") return json[0] === MARK ? exactNumber(json.slice(1)) : json;
-  if (typeof json === "object") {
-    const members = json as JsonObject;
-    for (const name in members) members[name] = unmark(members[name]!);
-  }
-  return json;
 }

@@ -74,6 +74,19 @@ Deno.test("integers keep 64 bits, in any spelling", () => {
     ),
     [INT64_MAX, INT64_MIN, 2n ** 53n + 1n, 2n ** 53n + 1n, 10n ** 18n, 100],
   );
+  const lookalikes = [
+    'a\\", 12345678901234567890]',
+    "\\",
+    2n ** 60n,
+    "1e5,",
+    "\\u0000",
+    "\u{1F600}",
+  ];
+  assert.deepEqual(parseJson(stringifyJson(lookalikes)), lookalikes);
+  assert.deepEqual(parseJson('["\\uD83D\\ude00", -1E2]'), ["\u{1F600}", -100]);
+  for (const text of ["{12345678901234567:1}", "[012345678901234567]", "[1.e5]", "[1e5e5]"]) {
+    assert.throws(() => parseJson(text), SyntaxError);
+  }
   assert.throws(() => parseJson("[1e999]"), /outside the valid range/);
 });
 

@@ -1,0 +1,60 @@
+/**
+ * Gives memory back to the system. Left alone, V8 collects only when it needs room and glibc keeps
+ * what is freed, so a burst of work would set the agent's size for good.
+ * @module
+ */
+import { openLibc } from "../base/libc.ts";
+
+const libc = openLibc({
+  mallopt: { parameters: ["i32", "i32"], result: "i32" },
+  malloc_trim: { parameters: ["u32"], result: "i32" },
+});
+const M_MMAP_THRESHOLD = -3, M_ARENA_MAX = -8;
+const CHECK_MS = 1000;
+/** A full collection pauses the agent, so it is only done when there may be this much to gain. */
+const WORTH_COLLECTING_BYTES = 4 * 1024 * 1024;
+
+/** There with `--expose-gc`, which every installed form passes. */
+const { gc } = globalThis as { gc?: (options: Record<string, string>) => void };
+
+export class MemoryKeeper {
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #active = false;
+  #residentAtRest = 0;
+  #mostRowBytes = 0;
+
+  /** `rowBytes` gives the estimated memory of all rows, which tells when many have been deleted. */
+  constructor(private readonly rowBytes: () => number) {
+    libc.mallopt(M_ARENA_MAX, 1);
+    libc.mallopt(M_MMAP_THRESHOLD, 128 * 1024); // Fixed, or freeing one large block raises it.
+  }
+
+  /** Frees what starting up left behind, without the pause of a collection. */
+  trim(): void {
+    libc.malloc_trim(0);
+  }
+
+  /** Call after any work. Once the work has stopped and been cleared up after, no timer runs. */
+  readonly noteActivity = (): void => {
+    this.#active = true;
+    this.#timer ??= setTimeout(() => this.#check(), CHECK_MS);
+  };
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  #check(): void {
+    this.#mostRowBytes = Math.max(this.#mostRowBytes, this.rowBytes());
+    this.#timer = this.#active ? setTimeout(() => this.#check(), CHECK_MS) : undefined;
+    const deleted = this.#mostRowBytes - this.rowBytes();
+    const grown = Deno.memoryUsage().rss - this.#residentAtRest;
+    const collects = !this.#active && deleted + grown > WORTH_COLLECTING_BYTES;
+    this.#active = false;
+    if (collects) gc?.({ type: "major", execution: "sync", flavor: "last-resort" });
+    this.trim();
+    if (!collects) return;
+    this.#residentAtRest = Deno.memoryUsage().rss;
+    this.#mostRowBytes = this.rowBytes();
+  }
+}
