@@ -48,7 +48,8 @@ await runTask("deploy", async () => {
   if (values.identity !== undefined && !existsSync(values.identity)) {
     throw new UserError(`--identity: ${values.identity} does not exist`, USAGE_EXIT_CODE);
   }
-  await using router = new Router(positionals[0], values);
+  const router = new Router(positionals[0], values);
+  await router.connect();
   const found = await survey(router);
   const free = `${megabytes(found.flashBytes)} of flash and ${megabytes(found.ramBytes)} of RAM`;
   print(`${router.name} is ${found.cpu.name}, with ${free} free.\n`);
@@ -80,14 +81,7 @@ function findTarball(cpu: Cpu, folder: string): string {
 }
 
 async function install(router: Router, tarball: string): Promise<void> {
-  const folder = `/tmp/ovsagent-upload-${crypto.randomUUID()}`;
-  await router.read(["mkdir", "-m", "700", folder]);
-  try {
-    await router.upload([`${PACKAGING}/install.sh`, `${tarball}.sha256`, tarball], folder);
-  } catch (error) {
-    await router.show(["rm", "-rf", folder]);
-    throw error;
-  }
+  const folder = await router.upload([`${PACKAGING}/install.sh`, `${tarball}.sha256`, tarball]);
   // The router cleans up by itself, since restarting the agent may cut this connection.
   const script = 'sh "$1/install.sh" "$1/$2"; status=$?; rm -rf "$1"; exit $status';
   const status = await router.show(["sh", "-c", script, "sh", folder, basename(tarball)]);

@@ -32,7 +32,7 @@ export async function writeTarball(tree: string, cpu: Cpu, out: string): Promise
 export async function writeIpk(tarball: string, cpu: Cpu, out: string): Promise<string> {
   const values = { VERSION, CPU: cpu.name, BYTES: String(unpackedBytes(tarball)) };
   const control = scratchFolder(), members = scratchFolder();
-  for (const name of ["control", "conffiles", "preinst", "postinst", "prerm"]) {
+  for (const name of ["control", "conffiles", "preinst", "postinst", "prerm", "postrm"]) {
     const text = packagingText(`ipk/${name}`, values);
     placeText(text, `${control}/${name}`, text.startsWith("#!") ? EXECUTABLE : READABLE);
   }

@@ -11,6 +11,7 @@ export const DEFAULT_OUT = `${CHECKOUT}/dist`;
 
 const DEBIAN_PACKAGES: Record<string, string> = { ssh: "openssh-client", scp: "openssh-client" };
 
+const cleanUps: (() => void)[] = [];
 let scratch: string | undefined;
 
 /** Runs a task from the folder where it was typed, and prints a failure without a stack trace. */
@@ -45,13 +46,21 @@ export async function taskOptions<const T extends ParseArgsOptionsConfig>(
   return parsed;
 }
 
+/** Runs `cleanUp` when the process ends, by Ctrl-C too. The last one given runs first. */
+export function onExit(cleanUp: () => void): void {
+  if (cleanUps.length === 0) {
+    addEventListener("unload", () => cleanUps.forEach((run) => run()));
+    Deno.addSignalListener("SIGINT", () => Deno.exit(130));
+    Deno.addSignalListener("SIGTERM", () => Deno.exit(143));
+  }
+  cleanUps.unshift(cleanUp);
+}
+
 /** A new empty folder, removed when the process ends. */
 export function scratchFolder(): string {
   if (scratch === undefined) {
     const folder = scratch = Deno.makeTempDirSync({ prefix: "ovsagent-build-" });
-    addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
-    // Without a listener, Ctrl-C would leave hundreds of megabytes behind.
-    Deno.addSignalListener("SIGINT", () => Deno.exit(130));
+    onExit(() => Deno.removeSync(folder, { recursive: true }));
   }
   return Deno.makeTempDirSync({ dir: scratch });
 }

@@ -1,7 +1,7 @@
 /** A router, reached with the system's ssh and scp. @module */
 import { UserError } from "../../src/base/errors.ts";
 import { USAGE_EXIT_CODE } from "../../src/cli/command.ts";
-import { runTool, scratchFolder, shellQuote, spawnTool } from "../build/task.ts";
+import { onExit, runTool, scratchFolder, shellQuote, spawnTool } from "../build/task.ts";
 
 /** ssh hands both parts to a shell where its configuration has a ProxyCommand. */
 const DESTINATION =
@@ -44,37 +44,53 @@ export class Router {
       // One connection for every step, so that a password is asked for once.
       "ControlMaster=auto",
       `ControlPath="${scratchFolder().replaceAll("%", "%%")}/ssh"`,
-      "ControlPersist=120",
+      "ControlPersist=600",
     ];
     this.#options = options.flatMap((text) => ["-o", text]);
     if (identity !== undefined) this.#options.push("-i", identity);
   }
 
+  /** Opens the connection that every later step shares, until the process ends. */
+  async connect(): Promise<void> {
+    await this.read(["true"]);
+    onExit(() => this.#cleanUp(["-O", "exit", "--", this.#sshName]));
+  }
+
   /** Runs a command and gives its stdout. */
   read(command: string[]): Promise<string> {
-    return runTool(this.#ssh(command));
+    return runTool(["ssh", ...this.#options, ...this.#remote(command)]);
   }
 
   /** Runs a command with its output on ours, and gives its exit status. */
   async show(command: string[]): Promise<number> {
-    return (await spawnTool(this.#ssh(command), { stdin: "null" }).status).code;
+    const ssh = spawnTool(["ssh", ...this.#options, ...this.#remote(command)], { stdin: "null" });
+    return (await ssh.status).code;
   }
 
-  /** Copies files, named by absolute paths, with scp's own progress meter on a terminal. */
-  async upload(paths: string[], folder: string): Promise<void> {
+  /**
+   * Copies files, named by absolute paths, with scp's own progress meter on a terminal. Resolves to
+   * their new folder in /tmp, which the caller is to remove.
+   */
+  async upload(paths: string[]): Promise<string> {
+    const folder = `/tmp/ovsagent-upload-${crypto.randomUUID()}`;
+    let isComplete = false;
+    // Half a package would hold on to the router's RAM until the next boot.
+    onExit(() => isComplete || this.#cleanUp(this.#remote(["rm", "-rf", folder])));
+    await this.read(["mkdir", "-m", "700", folder]);
     // -O is the protocol from before SFTP, which dropbear lacks.
     const command = ["scp", "-O", ...this.#options, "--", ...paths, `${this.#scpName}:${folder}/`];
-    if (!(await spawnTool(command, { stdin: "null" }).status).success) {
-      throw new UserError("the upload failed; nothing was installed");
-    }
+    isComplete = (await spawnTool(command, { stdin: "null" }).status).success;
+    if (!isComplete) throw new UserError("the upload failed; nothing was installed");
+    return folder;
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
-    // It fails where no connection was made, and then there is none to end.
-    await runTool(["ssh", ...this.#options, "-O", "exit", "--", this.#sshName]).catch(() => {});
+  #remote(command: string[]): string[] {
+    return ["--", this.#sshName, command.map(shellQuote).join(" ")];
   }
 
-  #ssh(command: string[]): string[] {
-    return ["ssh", ...this.#options, "--", this.#sshName, command.map(shellQuote).join(" ")];
+  /** Asks for no password and reports no failure: the connection may be gone. */
+  #cleanUp(args: string[]): void {
+    new Deno.Command("ssh", { args: ["-o", "BatchMode=yes", ...this.#options, ...args] })
+      .outputSync();
   }
 }

@@ -1,16 +1,17 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { buildBundle } from "../../scripts/build/bundle.ts";
+import { cpuNamed, requireBuiltFor } from "../../scripts/build/cpu.ts";
 import { compile, heapCapOffset } from "../../scripts/build/executable.ts";
+import { pinnedRuntime } from "../../scripts/build/npm.ts";
 import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
-import { needs, testWith } from "../support/needs.ts";
+import { needs, ROOT, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder } from "../support/processes.ts";
 import { OLD_DENO, task, X86_64 } from "./support/tasks.ts";
 import { runTour } from "./support/tour.ts";
 
 const ON_OLD_DENO = { cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO };
-const OFFLINE_NEEDS = [needs.root(), needs.program("unshare")];
-const OFFLINE = ["unshare", "--net"];
+const OFFLINE_NEEDS = [needs.root(), ...["unshare", "zip", "unzip"].map(needs.program)];
 
 testWith([needs.file(OLD_DENO)], "compiled with Deno 1.41, it runs the tour", async (t) => {
   using folder = tempFolder();
@@ -69,16 +70,40 @@ Deno.test("the pinned Deno accepts the flags and embeds the program", async () =
   assert.match(metadata, /"code_cache_key":null,.*"allow_ffi":\[\]/);
 });
 
-testWith(OFFLINE_NEEDS, "without a base, compile fails and says why", async () => {
-  using folder = tempFolder();
-  const env = { DENORT_BIN: "", DENO_DIR: `${folder.path}/cache` };
-  const [deno, ...args] = task("compile", "--out", `${folder.path}/out`);
-  await mustRun([deno, "cache", "scripts/compile.ts"], { env });
-  const { code, stderr } = await run([...OFFLINE, deno, ...args], { env });
-  assert.equal(code, 1);
-  assert.match(stderr, /^compile: .*cannot download it: .*denort-x86_64.*\n.*set DENORT_BIN.*\n$/);
-  assert(!existsSync(`${folder.path}/out`));
-});
+testWith(
+  OFFLINE_NEEDS,
+  "compile takes its base from Deno's downloads, or says why not",
+  async () => {
+    using folder = tempFolder();
+    const cwd = folder.path, downloads = `${cwd}/cache/dl/release/v${Deno.version.deno}`;
+    const { denoDir } = JSON.parse(await mustRun([Deno.execPath(), "info", "--json"]));
+    Deno.mkdirSync(downloads, { recursive: true });
+    // All that Deno has fetched, the bundler too, but no base.
+    await buildBundle();
+    Deno.symlinkSync(`${denoDir}/npm`, `${cwd}/cache/npm`);
+    for (const { name } of Deno.readDirSync(`${denoDir}/dl`)) {
+      if (name !== "release") Deno.symlinkSync(`${denoDir}/dl/${name}`, `${cwd}/cache/dl/${name}`);
+    }
+    const command = ["unshare", "--net", ...task("compile", "--arch", "aarch64", "--out", "out")];
+    const options = { cwd, env: { DENORT_BIN: "", DENO_DIR: `${cwd}/cache` } };
+
+    const { code, stderr } = await run(command, options);
+    assert.equal(code, 1);
+    assert.match(
+      stderr,
+      /^compile: .*cannot download it: .*denort-aarch64.*\n.*set DENORT_BIN.*\n$/,
+    );
+    assert(!existsSync(`${cwd}/out`));
+
+    Deno.symlinkSync(await pinnedRuntime(cpuNamed("aarch64")), `${cwd}/denort`);
+    await mustRun(["zip", "-0", `${downloads}/denort-aarch64-unknown-linux-gnu.zip`, "denort"], {
+      cwd,
+    });
+    await mustRun(command, options);
+    requireBuiltFor(cpuNamed("aarch64"), `${cwd}/out/ovsagent`);
+    await mustRun(["grep", "-qF", "Openflow_Config", `${cwd}/out/ovsagent`]);
+  },
+);
 
 Deno.test("compile refuses a base that would give a broken program", async () => {
   const cases = [
@@ -92,4 +117,9 @@ Deno.test("compile refuses a base that would give a broken program", async () =>
     assert.notEqual(code, 0);
     assert.match(stderr, message);
   }
+});
+
+Deno.test("the manual gives the default heap cap", () => {
+  const manual = Deno.readTextFileSync(`${ROOT}/docs/deploy.md`);
+  assert.equal(Number(/`OVSAGENT_HEAP_MB` +\| (\d+)/.exec(manual)[1]), DEFAULT_HEAP_MB);
 });

@@ -1,6 +1,7 @@
 // `deno task deploy` against a real dropbear, in a stand-in router on a network of its own.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { buildBundle } from "../../scripts/build/bundle.ts";
 import { shippedPackages } from "../../scripts/build/npm.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, startProcess, tempFolder, until } from "../support/processes.ts";
@@ -31,8 +32,8 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
   const config = '{ "logLevel": "debug" } // mine';
 
   await t.step("builds, installs, enables and starts, in one command", async () => {
-    // Fetches the runtime while the registry can be reached.
-    await shippedPackages();
+    // Fetches the runtime and the bundler, since the router's network has no registry.
+    await Promise.all([shippedPackages(), buildBundle()]);
     const { code, stdout, stderr } = await router.deploy();
     assert.equal(code, 0, stderr);
     assert.match(stdout, /cannot download it[^]*Packaging the bundle beside Deno/);
@@ -74,6 +75,21 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
     await until("the clean-up", async () => await router.sh(UPLOADS) === "");
     assert.equal(await router.sh("ovsagent status; ovsagent --version"), "next\n");
   });
+});
+
+testWith(NEEDS, "an upload that fails or is interrupted leaves nothing behind", async () => {
+  using folder = tempFolder();
+  await using router = await routerWithSsh(folder.path);
+  await pretendPackage(folder.path, "new");
+  router.script("/usr/bin/scp", "exit 1");
+  assert.match((await router.deploy("--from", folder.path)).stderr, /the upload failed/);
+  assert.equal(await router.sh(UPLOADS), "");
+
+  router.script("/usr/bin/scp", "touch /stalled; exec busybox sleep 600");
+  await using deploy = startProcess(router.deployCommand("--from", folder.path, "127.0.0.1"));
+  await until("the upload", () => existsSync(`${router.flash}/stalled`));
+  assert.equal((await deploy.stop("SIGINT")).code, 130);
+  assert.equal(await router.sh(UPLOADS), "");
 });
 
 testWith(NEEDS, "deploy copies nothing", async (t) => {

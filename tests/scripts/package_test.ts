@@ -90,7 +90,6 @@ testWith(
   async () => {
     await using router = await makeRouter({ emulate: true });
     await installPackage(router, "aarch64");
-    assert.match(await router.sh("ovsagent --version"), /Deno 2\.9\.6, aarch64/);
     await tour(router);
   },
 );

@@ -36,6 +36,8 @@ const POWER_ON = `ip link set lo up
   mkdir tmp/run tmp/lock
   for device in null zero random urandom; do mount --bind /dev/$device dev/$device; done`;
 const INIT = "echo up; while :; do busybox sleep 600 & wait; done";
+/** What most such routers have. It is also quicker to emulate than qemu's default. */
+const QEMU_CPU = "QEMU_CPU=cortex-a53";
 const PATH = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 export const ROUTER_NEEDS = [
@@ -53,7 +55,7 @@ export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
     /** The start of a command line that runs in the router. */
     get enter() {
       const namespaces = [...emulate ? ["--user"] : [], "--mount", "--pid", "--net"];
-      const environment = ["/bin/env", "-i", `PATH=${PATH}`, "HOME=/root"];
+      const environment = ["/bin/env", "-i", `PATH=${PATH}`, "HOME=/root", QEMU_CPU];
       return ["nsenter", `--target=${initPid}`, ...namespaces, "--root", "--wd", ...environment];
     },
     /** The start of a command line that runs on this host, but reaches only the router. */

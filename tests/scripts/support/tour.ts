@@ -5,9 +5,8 @@ import { run } from "../../support/processes.ts";
 
 const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/g;
 const SEPARATOR = "--- next step ---\n";
-// What a reader does without being told: waits for a server to start, and for a killed one to go.
-const AWAIT_START = "until sleep 1; ovsagent status >/dev/null 2>&1; do kill -0 $!; done";
-const AWAIT_END = "wait $! || true";
+// What a reader does without being told: waits for a server to start.
+const AWAIT_START = "until find . -name db.sock | grep -q .; do kill -0 $! || exit; sleep 1; done";
 
 function readSteps() {
   const readme = Deno.readTextFileSync(`${ROOT}/README.md`);
@@ -35,10 +34,10 @@ export async function runTour(enter, options) {
   const lines = steps.flatMap(({ command }) => [
     `printf %s '${SEPARATOR}'`,
     command,
-    /&\s*(#.*)?$/.test(command) ? AWAIT_START : command.startsWith("kill ") ? AWAIT_END : "",
+    /&\s*(#.*)?$/.test(command) ? AWAIT_START : "[ $? = 0 ] || exit 1",
   ]);
-  const script = ["trap 'kill $! 2>/dev/null || true' EXIT", ...lines].join("\n");
-  const { code, stdout, stderr } = await run([...enter, "sh", "-ec", script], options);
+  const script = ["trap 'kill $! 2>/dev/null' EXIT", ...lines].join("\n");
+  const { code, stdout, stderr } = await run([...enter, "sh", "-c", script], options);
   const outputs = stdout.split(SEPARATOR).slice(1);
   assert.equal(code, 0, `failed: ${steps[outputs.length - 1]?.command}\n${stderr}`);
   steps.forEach(({ command, output }, i) => {
