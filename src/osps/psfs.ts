@@ -44,12 +44,20 @@ const SEAL = new RegExp(`^${RESERVED_PREFIX}([0-9a-f]+):([0-9a-f]+)$`);
 
 /** False headers can each claim the rest of the file, which would make checking them quadratic. */
 const MAX_FAILED_CHECK_BYTES = 64 * 1024 * 1024;
+/** Past that bound, only records up to this size are still looked for. */
+const USUAL_RECORD_BYTES = 4096;
 
-const singleBytes = new TextDecoder("latin1");
+const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 
-/** Tells keys apart even if a C program wrote some that are not UTF-8. */
+/** The key as text. A C program may write keys that are not UTF-8; a suffix keeps those apart. */
 export function keyId(key: Uint8Array): string {
-  return singleBytes.decode(key);
+  const text = utf8.decode(key);
+  return text.includes("\ufffd") ? `${text}\0${key}` : text;
+}
+
+export function keyText(id: string): string {
+  const end = id.indexOf("\0");
+  return end < 0 ? id : id.slice(0, end);
 }
 
 /** What to append at `offset` so that all of `records` count, or none. */
@@ -72,44 +80,71 @@ export function encodeBatch(records: readonly Uint8Array[], offset: number): Uin
 
 /** Reads any bytes at all. The records are views of `bytes`. */
 export function parsePsfs(bytes: Uint8Array): Contents {
+  const reading = new Reading(bytes);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const records = new Map<string, Uint8Array>();
-  const damage: Damage[] = [];
-  let end = 0;
-  let marked: { offset: number; record: Uint8Array }[] = [];
-
-  const apply = (record: Uint8Array) => {
-    const id = keyId(keyOf(record));
-    if (isDeletion(record)) records.delete(id);
-    else records.set(id, record);
-  };
-  const accept = (from: number, to: number) => {
-    if (from > end) damage.push({ offset: end, length: from - end });
-    end = aligned(to);
-    if (marked.length > 0) marked = [];
-  };
-
-  for (const [offset, record] of intactRecords(bytes, view)) {
-    const id = isDeletion(record) ? keyId(keyOf(record)) : "";
-    if (id.startsWith(RESERVED_PREFIX)) {
-      const [, length, crc] = SEAL.exec(id) ?? [];
-      if (length === undefined) continue;
-      const start = offset - parseInt(length, 16);
-      const members = marked.filter((member) => member.offset > start);
-      marked = [];
-      if (start < end || members.length === 0) continue;
-      if (checksum(bytes.subarray(start, offset)) !== parseInt(crc, 16)) continue;
-      for (const member of members) apply(member.record);
-      accept(start, offset + record.length);
-    } else if (offset > end && endsWithMark(bytes.subarray(0, offset), record)) {
-      marked.push({ offset, record });
+  let failedBytes = 0;
+  for (let offset = 0; offset < bytes.length;) {
+    let size = claimedSize(view, offset);
+    if (failedBytes > MAX_FAILED_CHECK_BYTES && size > USUAL_RECORD_BYTES) size = 0;
+    const record = size > 0 ? bytes.subarray(offset, offset + size) : undefined;
+    if (record !== undefined && isIntact(record)) {
+      reading.take(offset, record);
+      offset += aligned(size);
     } else {
-      apply(record);
-      accept(offset, offset + record.length);
+      failedBytes += size;
+      offset += ALIGNMENT;
     }
   }
-  if (bytes.length > end) damage.push({ offset: end, length: bytes.length - end });
-  return { records, damage, end };
+  reading.skipTo(bytes.length);
+  return { records: reading.records, damage: reading.damage, end: reading.end };
+}
+
+/** Decides which of a file's intact records count. */
+class Reading {
+  readonly records = new Map<string, Uint8Array>();
+  readonly damage: Damage[] = [];
+  end = 0;
+  #marked: { offset: number; id: string; record: Uint8Array }[] = [];
+
+  constructor(private readonly bytes: Uint8Array) {}
+
+  take(offset: number, record: Uint8Array): void {
+    const id = keyId(keyOf(record));
+    if (id[0] === RESERVED_PREFIX && isDeletion(record)) this.#takeSeal(offset, id, record);
+    else if (offset > this.end && endsWithMark(this.bytes.subarray(0, offset), record)) {
+      this.#marked.push({ offset, id, record });
+    } else {
+      applyRecord(this.records, id, record);
+      this.skipTo(offset);
+      this.end = aligned(offset + record.length);
+    }
+  }
+
+  skipTo(offset: number): void {
+    if (offset > this.end) this.damage.push({ offset: this.end, length: offset - this.end });
+  }
+
+  /** Passes over a mark. */
+  #takeSeal(offset: number, id: string, seal: Uint8Array): void {
+    const [, length, crc] = SEAL.exec(id) ?? [];
+    if (length === undefined) return;
+    const start = offset - parseInt(length, 16);
+    const members = this.#marked.splice(0).filter((member) => member.offset > start);
+    if (start < this.end || members.length === 0) return;
+    if (checksum(this.bytes.subarray(start, offset)) !== parseInt(crc, 16)) return;
+    for (const { id, record } of members) applyRecord(this.records, id, record);
+    this.skipTo(start);
+    this.end = aligned(offset + seal.length);
+  }
+}
+
+export function applyRecord(
+  records: Map<string, Uint8Array>,
+  id: string,
+  record: Uint8Array,
+): void {
+  if (isDeletion(record)) records.delete(id);
+  else records.set(id, record);
 }
 
 /** It quotes the record's CRC, or a torn batch could pass its last mark on to another writer's record. */
@@ -124,21 +159,4 @@ function endsWithMark(bytes: Uint8Array, record: Uint8Array): boolean {
   const agrees = (from: number, to?: number) =>
     compareBytes(bytes.subarray(from, to), mark.subarray(from, to)) === 0;
   return agrees(-4) || agrees(-8, -4);
-}
-
-function* intactRecords(bytes: Uint8Array, view: DataView): Generator<[number, Uint8Array]> {
-  let failedBytes = 0;
-  for (let offset = 0; offset < bytes.length;) {
-    const size = claimedSize(view, offset);
-    const worthChecking = size > 0 &&
-      (failedBytes < MAX_FAILED_CHECK_BYTES || size <= 8 * SECTOR_BYTES);
-    const record = worthChecking ? bytes.subarray(offset, offset + size) : undefined;
-    if (record !== undefined && isIntact(record)) {
-      yield [offset, record];
-      offset += aligned(size);
-    } else {
-      failedBytes += record?.length ?? 0;
-      offset += ALIGNMENT;
-    }
-  }
 }

@@ -7,7 +7,7 @@
 import { reasonOf, UserError } from "../base/errors.ts";
 import { encodeUtf8 } from "../base/text.ts";
 import { type Disk, StoreBusy } from "./disk.ts";
-import { type Damage, keyId, RESERVED_PREFIX } from "./psfs.ts";
+import { type Damage, keyId, keyText, RESERVED_PREFIX } from "./psfs.ts";
 import { compareBytes, encodeRecord, isDeletion, keyOf, valueOf } from "./record.ts";
 import { applyChanges, inKeyOrder, type Pruning, StoreFile, type Wear } from "./store_file.ts";
 
@@ -26,7 +26,6 @@ export interface StoreUsage extends Readonly<Wear> {
 /** Leaves room in a file name for `.NAME.tmp`. */
 const MAX_NAME_BYTES = 250;
 const NO_VALUE = new Uint8Array(0);
-const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export class Store {
   readonly path: string;
@@ -104,14 +103,12 @@ export class Store {
 
   /** In byte order. */
   keys(): string[] {
-    return inKeyOrder(this.#current().values()).map((record) => utf8.decode(keyOf(record)));
+    return inKeyOrder(this.#current().values()).map((record) => keyText(keyId(keyOf(record))));
   }
 
   /** In no particular order. */
-  *entries(): Generator<[key: string, value: Uint8Array]> {
-    for (const record of this.#current().values()) {
-      yield [utf8.decode(keyOf(record)), valueOf(record)];
-    }
+  forEach(visit: (key: string, value: Uint8Array) => void): void {
+    this.#current().forEach((record, id) => visit(keyText(id), valueOf(record)));
   }
 
   /** In memory until `sync`. An empty value deletes; an unchanged one costs no write. */

@@ -5,7 +5,7 @@
  * @module
  */
 import { type Disk, type DiskFile, MAX_STORE_BYTES } from "./disk.ts";
-import { type Damage, encodeBatch, parsePsfs } from "./psfs.ts";
+import { applyRecord, type Damage, encodeBatch, parsePsfs } from "./psfs.ts";
 import { aligned, compareBytes, isDeletion, joinRecords, keyOf, PADDING } from "./record.ts";
 
 /** What this process has asked of the flash for one store. */
@@ -112,7 +112,7 @@ export class StoreFile {
     this.#end = end;
     this.size = bytes.length;
     this.liveBytes = 0;
-    for (const record of records.values()) this.liveBytes += liveSize(record);
+    records.forEach(({ length }) => this.liveBytes += aligned(length));
     this.#nameIsDurable = this.#spoiled = false;
   }
 
@@ -225,10 +225,7 @@ export function applyChanges(
   records: Map<string, Uint8Array>,
   changes: ReadonlyMap<string, Uint8Array>,
 ): Map<string, Uint8Array> {
-  for (const [id, record] of changes) {
-    if (isDeletion(record)) records.delete(id);
-    else records.set(id, record);
-  }
+  for (const [id, record] of changes) applyRecord(records, id, record);
   return records;
 }
 

@@ -1,12 +1,12 @@
 /** Turns the references of stored rows into references to rows of the database. @module */
-import { isObject, type Json } from "../json/json.ts";
+import type { Json } from "../json/json.ts";
 import { atomsOf, strideOf } from "../ovsdb/datum.ts";
 import { sortedMap, sortedSet } from "../ovsdb/datum_json.ts";
 import { assign, parseAssignments } from "../ovsdb/row.ts";
 import type { Column } from "../ovsdb/schema.ts";
 import type { Atom, BaseType } from "../ovsdb/types.ts";
-import { fits } from "./decode.ts";
 import { type Placement, valuesKey } from "./placement.ts";
+import { ifItFits } from "./schema.ts";
 import type { StoredRow } from "./shelf.ts";
 import { targetsOf, type View } from "./view.ts";
 
@@ -21,7 +21,6 @@ export function link(
   view: View,
   leaving: ReadonlySet<string>,
 ): Map<Placement, string> {
-  const linker = new Linker(placements, stored, view, leaving);
   const refused = new Map<Placement, string>();
   const refuse = (placement: Placement, reason: string) => {
     refused.set(placement, reason);
@@ -30,6 +29,8 @@ export function link(
   const linked = [...placements].filter(({ table }) =>
     table.references.length > 0 || !table.schema.isRoot
   );
+  if (linked.length === 0) return refused;
+  const linker = new Linker(placements, stored, view, leaving);
   // Each refusal can take away the target, or the holder, of another row.
   for (let count = -1; count !== refused.size;) {
     count = refused.size;
@@ -117,8 +118,9 @@ class Linker {
 
   #findNamed(table: string, name: Json | undefined): string | undefined {
     const { schema } = this.view.catalog.get(table)!;
-    if (!isObject(name) || !fits(() => parseAssignments(schema, name))) return undefined;
-    const assignments = parseAssignments(schema, name).filter(({ column }) => column.index >= 0);
+    const assignments = ifItFits(() => parseAssignments(schema, name ?? null))
+      ?.filter(({ column }) => column.index >= 0);
+    if (assignments === undefined) return undefined;
     const columns = assignments.map(({ column }) => column);
     if (columns.length === 0 && this.view.rows(table).size > 1) return undefined;
     const indexName = [table, ...columns.map((column) => column.name)].join();

@@ -20,6 +20,7 @@ export class Matcher {
 
   /** Persistent rows with the same id or, references aside, the same contents. */
   matchRestored(): void {
+    if (this.free.size === 0) return;
     const isCandidate = (row: Row | undefined) => isPersistent(this.table, row);
     for (const placement of this.placements) {
       const row = this.free.get(placement.stored.id ?? "");
@@ -48,6 +49,7 @@ export class Matcher {
   /** The placements that an index or maxRows leaves no room for, while the `free` rows stay. */
   findSurplus(): Map<Placement, string> {
     const { indexes, maxRows } = this.table.schema;
+    if (indexes.length === 0 && maxRows === Infinity) return new Map();
     const staying = [...this.free.values()];
     for (const { binding, current } of this.placements) if (binding) staying.push(current!);
     const taken = indexes.filter((columns) => !columns.some(isReference)).map((columns) => ({
@@ -74,6 +76,7 @@ export class Matcher {
   }
 
   #matchBy(columns: readonly Column[], isCandidate: (row: Row) => boolean): void {
+    if (this.free.size === 0) return;
     const unmatched = this.placements.filter((placement) => placement.current === undefined);
     if (unmatched.length === 0) return;
     const candidates = Map.groupBy(

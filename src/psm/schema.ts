@@ -2,9 +2,11 @@
 import { UserError } from "../base/errors.ts";
 import { didYouMean } from "../base/text.ts";
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
-import { holdsOneAtMost } from "../ovsdb/types.ts";
+import { datumToJson, parseDatum } from "../ovsdb/datum_json.ts";
+import { OvsdbError } from "../ovsdb/error.ts";
 import type { Row } from "../ovsdb/row.ts";
 import type { Column, Schema, TableSchema } from "../ovsdb/schema.ts";
+import { holdsOneAtMost } from "../ovsdb/types.ts";
 
 export const FLAG = "os_persist";
 
@@ -64,6 +66,8 @@ export interface TableInfo {
   /** Those of `durable` that hold references, and those that do not. */
   readonly references: readonly Column[];
   readonly plain: readonly Column[];
+  /** Those of `durable` whose default the schema does not allow. */
+  readonly required: readonly Column[];
   /** Sets of columns that name a row. The empty set names the row of a table that has one at most. */
   readonly namings: readonly (readonly Column[])[];
 }
@@ -107,6 +111,7 @@ function describe(schema: TableSchema, persist: PersistConfig): TableInfo {
     durable,
     references: durable.filter(isReference),
     plain: durable.filter((column) => !isReference(column)),
+    required: durable.filter((column) => !allowsDefault(schema, column)),
     namings: schema.maxRows === 1 ? [[]] : namings,
   };
 }
@@ -118,6 +123,23 @@ function flagOf(table: TableSchema): Column | undefined {
 
 export function isReference({ type }: Column): boolean {
   return type.key.refTable !== undefined || type.value?.refTable !== undefined;
+}
+
+/** What `parse` gives, or undefined if the schema refuses it. */
+export function ifItFits<T>(parse: () => T): T | undefined {
+  try {
+    return parse();
+  } catch (error) {
+    if (error instanceof OvsdbError) return undefined;
+    throw error;
+  }
+}
+
+function allowsDefault({ defaults }: TableSchema, column: Column): boolean {
+  const { name, type, index } = column;
+  if (type.min === 0 || name === FLAG) return true;
+  const json = datumToJson(type, defaults[index]);
+  return !isReference(column) && ifItFits(() => parseDatum(type, json)) !== undefined;
 }
 
 function canName(column: Column): boolean {

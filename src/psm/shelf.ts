@@ -49,8 +49,9 @@ export interface EncodedRow {
 const KEY_LENGTH = 64;
 const KEY_PREFIX_LENGTH = 32;
 const SUPPLEMENT_KEY = /^\+([\da-f]{32})\.(0|[1-9]\d{0,8})$/;
+const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 const NO_SUPPLEMENT = "{}";
-const utf8 = new TextDecoder("utf-8", { fatal: true });
+const utf8 = new TextDecoder();
 
 export function rowStoreAt(stateDir: string): Store {
   return storeAt(stateDir, "ovsdb_persist", { preserved: true });
@@ -84,15 +85,12 @@ export function encodeContent(content: RowContent): EncodedRow {
   return encodeRow(content.table, row, content);
 }
 
-/** Undefined unless `json` has the members of a RowContent. */
-export function contentFrom(json: Json | undefined): RowContent | undefined {
-  if (!isObject(json)) return undefined;
+export function isRowContent(json: Json | undefined): json is JsonObject & RowContent {
+  if (!isObject(json)) return false;
   const { table, row, id, columns, names } = json;
-  const isValid = typeof table === "string" && isObject(row) &&
-    (id === undefined ||
-      typeof id === "string" && /^[\da-f]{8}(-[\da-f]{4}){4}[\da-f]{8}$/.test(id)) &&
+  return typeof table === "string" && isObject(row) &&
+    (id === undefined || typeof id === "string" && ID.test(id)) &&
     (columns === undefined || isObject(columns)) && (names === undefined || isObject(names));
-  return isValid ? { table, row, id, columns, names } : undefined;
 }
 
 /** Reads and edits a store while that is open. It is out of date once a write has failed. */
@@ -103,13 +101,12 @@ export class Shelf {
   #orphans: string[] = [];
 
   constructor(private readonly store: Store) {
-    const prefixes = new Set<string>(), supplements: RegExpExecArray[] = [];
-    for (const [key] of store.entries()) {
-      const supplement = key.length === KEY_LENGTH ? undefined : SUPPLEMENT_KEY.exec(key);
-      if (supplement === undefined) prefixes.add(prefixOf(key));
-      else if (supplement !== null) supplements.push(supplement);
-    }
-    for (const [key, prefix, copy] of supplements) {
+    const mainKeys: string[] = [], otherKeys: string[] = [];
+    store.forEach((key) => (key.length === KEY_LENGTH ? mainKeys : otherKeys).push(key));
+    const prefixes = new Set(otherKeys.length > 0 ? mainKeys.map(prefixOf) : []);
+    for (const key of otherKeys) {
+      const [, prefix, copy] = SUPPLEMENT_KEY.exec(key) ?? [];
+      if (prefix === undefined) continue;
       if (!prefixes.has(prefix)) this.#orphans.push(key);
       else this.#copies.set(prefix, (this.#copies.get(prefix) ?? new Set()).add(Number(copy)));
     }
@@ -118,13 +115,16 @@ export class Shelf {
   /** In key order. */
   rows(): StoredRow[] {
     const rows: StoredRow[] = [];
-    for (const [key, value] of this.store.entries()) {
-      if (key.length !== KEY_LENGTH) continue;
+    this.store.forEach((key, value) => {
+      if (key.length !== KEY_LENGTH) return;
       const main = parseRecord(value);
-      for (const copy of this.#copies.get(prefixOf(key)) ?? [0]) {
-        rows.push(this.#join({ key, copy }, main));
+      const copies = this.#copies.size > 0 ? this.#copies.get(prefixOf(key)) : undefined;
+      if (copies === undefined) return void rows.push(joinRow(key, 0, main, {}));
+      for (const copy of copies) {
+        const supplement = parseRecord(this.store.get(supplementKey({ key, copy }))!);
+        rows.push(joinRow(key, copy, main, supplement));
       }
-    }
+    });
     return rows.sort((a, b) => a.key === b.key ? a.copy - b.copy : a.key < b.key ? -1 : 1);
   }
 
@@ -157,18 +157,18 @@ export class Shelf {
     this.store.delete(slot.key);
   }
 
-  #join(slot: Slot, main: JsonObject | undefined): StoredRow {
-    const hasSupplement = this.#copies.has(prefixOf(slot.key));
-    const supplement = hasSupplement ? parseRecord(this.store.get(supplementKey(slot))!) : {};
-    const content = supplement &&
-      contentFrom({ ...supplement, table: main?.table, row: main?.row });
-    if (content !== undefined) return { ...slot, ...content };
-    return { ...slot, table: "", row: {}, fault: "the record is not a row in JSON" };
-  }
-
   #dropOrphans(): void {
     for (const key of this.#orphans.splice(0)) this.store.delete(key);
   }
+}
+
+function joinRow(key: string, copy: number, main?: JsonObject, supplement?: JsonObject): StoredRow {
+  if (main !== undefined && supplement !== undefined) {
+    const { table, row } = main, { id, columns, names } = supplement;
+    const stored = { key, copy, table, row, id, columns, names };
+    if (isRowContent(stored)) return stored;
+  }
+  return { key, copy, table: "", row: {}, fault: "the record is not a row in JSON" };
 }
 
 function prefixOf(key: string): string {
@@ -181,7 +181,9 @@ function supplementKey({ key, copy }: Slot): string {
 
 function parseRecord(value: Uint8Array): JsonObject | undefined {
   try {
-    const json = parseJson(utf8.decode(value.at(-1) === 0 ? value.subarray(0, -1) : value));
+    const json = parseJson(
+      utf8.decode(value[value.length - 1] === 0 ? value.subarray(0, -1) : value),
+    );
     return isObject(json) ? json : undefined;
   } catch {
     return undefined; // The parser's message would quote the text, which may hold a password.

@@ -5,7 +5,7 @@ import { decode } from "./decode.ts";
 import type { Revision } from "./ledger.ts";
 import { valuesKey } from "./placement.ts";
 import type { Catalog } from "./schema.ts";
-import { contentFrom, encodeContent, type RowContent, type StoredRow } from "./shelf.ts";
+import { encodeContent, isRowContent, type RowContent, type StoredRow } from "./shelf.ts";
 
 const FORMAT = "ovsagent-psm-1";
 
@@ -27,8 +27,7 @@ export function parseExport(
     throw errorAt([], `this is not from "psm export": it needs "format": "${FORMAT}" and "rows"`);
   }
   return json.rows.map((item, index) => {
-    const content = contentFrom(item);
-    if (content !== undefined) return content;
+    if (isRowContent(item)) return item;
     const message = 'a row needs a "table" and an object "row"; "id" must be a uuid, ' +
       'and "columns" and "names" objects';
     throw errorAt(["rows", index], message);

@@ -7,6 +7,7 @@ import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { rowStoreAt } from "../../src/psm/shelf.ts";
+import { contents } from "../osps/support.ts";
 import { tempFolder } from "../support/processes.ts";
 
 export const optional = (key) => ({ type: { key, min: 0, max: 1 } });
@@ -135,9 +136,7 @@ export class Router {
 
   /** The store's keys and values, as another program reads them. */
   records() {
-    const store = rowStoreAt(this.stateDir), decoder = new TextDecoder();
-    const entries = store.read(() => [...store.entries()]);
-    return Object.fromEntries(entries.map(([key, value]) => [key, decoder.decode(value)]));
+    return contents(rowStoreAt(this.stateDir));
   }
 
   /** What `action` adds to the counts of bytes, syncs and prunes. */
