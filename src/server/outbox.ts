@@ -58,9 +58,15 @@ export class Outbox {
     this.#enqueue(text);
   }
 
+  /** Takes what `out` holds. */
+  add(out: JsonWriter): void {
+    if (out.length < LARGE_BYTES) return this.writer.append(out.view());
+    if (this.#endsOnRead(out.length)) out.ascii(" ");
+    this.addShared({ bytes: out.take(), holders: 0 });
+  }
+
   flush(): void {
-    const burstBytes = this.#burstBytes + this.gatheredBytes;
-    if (burstBytes > 0 && burstBytes % CLIENT_READ_BYTES === 0) this.writer.ascii(" ");
+    if (this.#endsOnRead(0)) this.writer.ascii(" ");
     if (this.#queue.length > 0) {
       this.#enqueueGathered();
       this.#feed();
@@ -72,6 +78,11 @@ export class Outbox {
   discard(): void {
     while (this.#queue.length > 0) this.#dequeue();
     this.#releaseWriter();
+  }
+
+  #endsOnRead(moreBytes: number): boolean {
+    const bytes = this.#burstBytes + this.gatheredBytes + moreBytes;
+    return bytes > 0 && bytes % CLIENT_READ_BYTES === 0;
   }
 
   #enqueue(text: SharedText): void {

@@ -93,8 +93,7 @@ export class Session implements StreamHandler, Client, Member {
     out.limitTo(Infinity);
     out.ascii(',"error":null}');
     if (!this.#prepareToSend()) return;
-    if (out.length < LARGE_BYTES) this.#outbox.writer.append(out.view());
-    else this.#outbox.addShared({ bytes: out.take(), holders: 0 });
+    this.#outbox.add(out);
     this.#sent();
   }
 

@@ -1,7 +1,9 @@
 // Runs ovsagent and its peers as real processes, in folders of their own.
+import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
 import { ROOT } from "./needs.ts";
 
-export const OVSAGENT = [Deno.execPath(), "run", "-A", "--no-check", `${ROOT}/main.ts`];
+const V8_FLAGS = `--v8-flags=${v8Flags(String(DEFAULT_HEAP_MB))}`;
+export const OVSAGENT = [Deno.execPath(), "run", "-A", "--no-check", V8_FLAGS, `${ROOT}/main.ts`];
 
 export function sleep(ms) {
   return new Promise((resolve) => setTimeout(resolve, ms));
@@ -78,15 +80,19 @@ export async function startServer(command, socket, options) {
   return Object.assign(server, { socket });
 }
 
-/** `ovsagent serve` with run/ and state/ under `folder`. Its `cli(...args)` runs a command. */
-export async function startAgent(folder, config = {}, options = {}) {
+/**
+ * `ovsagent serve` with run/ and state/ under `folder`. Its `cli(...args)` runs a command.
+ * `under` is a command to run it with, such as `prlimit`.
+ */
+export async function startAgent(folder, config = {}, { under = [], ...options } = {}) {
   const configPath = `${folder}/ovsagent.jsonc`;
   Deno.writeTextFileSync(
     configPath,
     JSON.stringify({ runDir: "run", stateDir: "state", ...config }),
   );
   const command = [...OVSAGENT, "--config", configPath];
-  const agent = await startServer([...command, "serve"], `${folder}/run/db.sock`, options);
+  const socket = `${folder}/${config.socket ?? "run/db.sock"}`;
+  const agent = await startServer([...under, ...command, "serve"], socket, options);
   return Object.assign(agent, { configPath, cli: (...args) => run([...command, ...args]) });
 }
 
