@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { ROOT } from "../support/needs.ts";
 import { mustRun, run, startProcess, tempFolder, until } from "../support/processes.ts";
+import { TASK } from "./support/tasks.ts";
 import { runTour } from "./support/tour.ts";
 
 const SOURCES = ["deno.json", "deno.lock", "main.ts", "packaging", "schemas", "scripts", "src"];
-const TASK = [Deno.execPath(), "task", "--quiet"];
 
 async function copyCheckout(path) {
   Deno.mkdirSync(path);

@@ -9,8 +9,11 @@ import { tempFolder } from "../../support/processes.ts";
 export const OLD_DENO = `${ROOT}/.local/deno-1.41/bin/deno`;
 export const X86_64 = cpuNamed("x86_64");
 
+/** Inherited from `deno task test`, INIT_CWD would say that each task was typed in the checkout. */
+export const TASK = ["/usr/bin/env", "-u", "INIT_CWD", Deno.execPath(), "task", "--quiet"];
+
 export function task(name, ...args) {
-  return [Deno.execPath(), "task", "--quiet", `--config=${ROOT}/deno.json`, name, ...args];
+  return [...TASK, `--config=${ROOT}/deno.json`, name, ...args];
 }
 
 export function packagingNeeds(cpu) {
