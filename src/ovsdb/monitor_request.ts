@@ -113,7 +113,8 @@ export function withChangedConditions(
     }
     if (!Array.isArray(list)) throw syntaxError("a table's condition changes must be an array");
     const changes = list.map((change) => objectWith(change, ["where"], "a condition change"));
-    return [table, changes.length > 0 ? parseFilter(table, changes) : undefined] as const;
+    // Each change replaces the one before, as in Open vSwitch.
+    return [table, changes.map((change) => parseFilter(table, [change])).at(-1)] as const;
   }));
   return requests.map((request) => ({
     ...request,

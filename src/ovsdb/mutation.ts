@@ -60,7 +60,14 @@ function parseEdit(type: ColumnType, mutator: string, json: Json, names: UuidNam
   const argumentType = byKeys
     ? setOf(type.key, 0, Infinity)
     : resized(type, 0, mutator === "delete" ? Infinity : type.max);
-  const argument = parseDatum(argumentType, json, names);
+  let argument: Datum;
+  try {
+    argument = parseDatum(argumentType, json, names);
+  } catch (error) {
+    // Open vSwitch reads a faulty map again as a set of keys, and reports that it is none.
+    const retried = mutator === "delete" && !byKeys && error instanceof OvsdbError;
+    throw retried ? syntaxError(error.details) : error;
+  }
   return {
     // Copying an element is far cheaper than looking for one.
     steps: (datum) => 1 + 4 * sizeOf(argumentType, argument) + (sizeOf(type, datum) >> 4),

@@ -101,7 +101,7 @@ function insert(execution: Execution, operation: JsonObject): void {
 
 function columnsOf(table: Table, names: Json[] | undefined): Column[] {
   if (names === undefined) return [UUID_COLUMN, VERSION_COLUMN, ...table.schema.columns];
-  return [...new Set(parseColumnNames(table.schema, names))];
+  return parseColumnNames(table.schema, names);
 }
 
 /** The work of comparing or keying `rows` by `columns`. */

@@ -63,7 +63,13 @@ export function findColumn(table: Columns, name: Json, tag: Tag = "unknown colum
 
 export function parseColumnNames(table: Columns, json: Json): Column[] {
   if (!Array.isArray(json)) throw syntaxError("expected an array of column names");
-  return json.map((name) => findColumn(table, name, "syntax error"));
+  const columns = new Set<Column>();
+  for (const name of json) {
+    const column = findColumn(table, name, "syntax error");
+    if (columns.has(column)) throw syntaxError(`column ${column.name} mentioned more than once`);
+    columns.add(column);
+  }
+  return [...columns];
 }
 
 /** Throws an OvsdbError that names the table and column at fault. */

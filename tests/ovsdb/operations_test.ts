@@ -125,3 +125,27 @@ Deno.test("a full database refuses growth, and still takes deletions and equal c
   commit(database, op.delete("Item", "a"));
   assert.equal(database.bytes, 0);
 });
+
+Deno.test("a list of columns names each one once", () => {
+  const database = withItem({});
+  const wait = { op: "wait", table: "Item", where: [], until: "!=", rows: [] };
+  for (
+    const operation of [
+      op.select("Item", [], "name", "name"),
+      { ...op.select("Item", []), sort: ["count", "count"] },
+      { ...wait, columns: ["_uuid", "_uuid"] },
+    ]
+  ) {
+    const { error, details } = refusal(database, operation);
+    assert.equal(error, "syntax error");
+    assert.match(details, /mentioned more than once/);
+  }
+});
+
+Deno.test("any fault in a map to delete is a syntax error, which names it", () => {
+  const twice = map(["a", "1"], ["a", "2"]), database = withItem({});
+  const refuse = (mutator) => refusal(database, op.mutate("Item", "a", ["labels", mutator, twice]));
+  assert.equal(refuse("insert").error, "ovsdb error");
+  assert.equal(refuse("delete").error, "syntax error");
+  assert.match(refuse("delete").details, /duplicate key/);
+});

@@ -89,7 +89,7 @@ export function refusal(database, ...operations) {
 
 /** One column of the rows that match. */
 export function column(database, table, where, name) {
-  const [{ rows }] = commit(database, op.select(table, where, "_uuid", name));
+  const [{ rows }] = commit(database, op.select(table, where, ...new Set(["_uuid", name])));
   return rows.map((row) => row[name]);
 }
 
