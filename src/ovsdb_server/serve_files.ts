@@ -1,6 +1,7 @@
 /** The running ovsdb-server: database files, remotes, the control socket and `--run`. @module */
 import { serverCommands } from "../agent/control_commands.ts";
 import type { Log } from "../agent/log.ts";
+import { MemoryKeeper } from "../agent/memory.ts";
 import { UserError } from "../base/errors.ts";
 import { onStopSignal } from "../base/signals.ts";
 import { DatabaseFile } from "../ovsdb/database_file.ts";
@@ -17,6 +18,10 @@ class ServedFiles {
   readonly byName = new Map<string, DatabaseFile>();
 
   constructor(private readonly server: Server, private readonly log: Log) {}
+
+  get rowBytes(): number {
+    return [...this.byName.values()].reduce((sum, { database }) => sum + database.bytes, 0);
+  }
 
   add(path: string): void {
     if ([...this.byName.values()].some((file) => file.path === path)) {
@@ -50,8 +55,10 @@ export async function serveFiles(
   const { runDir, pidFile, controlSocket } = options;
   const { promise: stopped, resolve: exit } = Promise.withResolvers<void>();
   onStopSignal(exit);
-  const server = new Server({ limits, logger: log }), files = new ServedFiles(server, log);
-  const cleanUps = [() => files.byName.forEach((file) => file.close())];
+  const memory = new MemoryKeeper(() => files.rowBytes);
+  const server = new Server({ limits, logger: log, onActivity: memory.noteActivity });
+  const files: ServedFiles = new ServedFiles(server, log);
+  const cleanUps = [() => memory.stop(), () => files.byName.forEach((file) => file.close())];
   try {
     if (pidFile !== undefined && !options.overwritePidFile) refuseIfRunning(pidFile);
     for (const path of options.databases) files.add(path);
@@ -70,6 +77,7 @@ export async function serveFiles(
     }
     cleanUps.push(() => remotes.stop());
     await remotes.refresh();
+    memory.trim();
     onReady();
     const { run, detach } = options;
     await (run === undefined ? stopped : Promise.race([stopped, runCommand(run, detach)]));

@@ -1,8 +1,9 @@
 // `ovsagent ovsdb-server` as init scripts and the real ovs-appctl drive it.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import net from "node:net";
 import { needs, ROOT, testWith } from "../support/needs.ts";
-import { ovsIn, VSWITCH_SCHEMA } from "../support/ovsdb_server.ts";
+import { freePort, ovsIn, VSWITCH_SCHEMA } from "../support/ovsdb_server.ts";
 import { OVSAGENT, startAgent, tempFolder, until } from "../support/processes.ts";
 
 const NEEDS = [needs.program("ovs-appctl"), needs.file(VSWITCH_SCHEMA)];
@@ -230,7 +231,7 @@ testWith(
   "plain TCP beyond loopback gets a warning",
   async () => {
     using folder = await folderWithDatabase();
-    const remotes = ["--remote=ptcp:6640", "--remote=ptcp:6641:127.0.0.1", "--remote=pssl:6642"];
+    const remotes = ["--remote=ptcp:6640", "--remote=ptcp:6641:127.0.0.1"];
     const { stderr } = await folder.ovs.run(
       "unshare",
       "--net",
@@ -241,6 +242,35 @@ testWith(
     assert.deepEqual(stderr.match(/\S+(?=: plain TCP beyond loopback)/g), ["ptcp:6640:0.0.0.0"]);
   },
 );
+
+testWith(NEEDS, "a crowd on TCP leaves descriptors for the rest, and TCP recovers", async () => {
+  using folder = await folderWithDatabase();
+  const { ovs } = folder, port = freePort();
+  const remotes = ["--remote=punix:db.sock", `--remote=ptcp:${port}:127.0.0.1`];
+  await using server = ovs.start(
+    "sh",
+    "-c",
+    'ulimit -n 96; exec "$@"',
+    "-",
+    ...SERVER,
+    "--pidfile",
+    ...remotes,
+  );
+  await until("the port", () => server.stderr.includes("on port"));
+  // Stopped, so that it finds a full backlog at once.
+  Deno.kill(server.pid, "SIGSTOP");
+  const crowd = Array.from(
+    { length: 100 },
+    () => net.connect(port, "127.0.0.1").on("error", () => {}),
+  );
+  await until("a full backlog", () => crowd.filter(({ connecting }) => !connecting).length >= 64);
+  Deno.kill(server.pid, "SIGCONT");
+  await until("a refusal", () => server.stderr.includes("out of file descriptors"));
+  await folder.appctl("ovsdb-server/compact");
+  for (const socket of crowd) socket.destroy();
+  const list = () => ovs.run("ovsdb-client", "--timeout=5", "list-dbs", `tcp:127.0.0.1:${port}`);
+  await until("TCP to be served again", async () => (await list()).code === 0);
+});
 
 const DENO_1 = `${ROOT}/.local/deno-1.41/bin/deno`;
 

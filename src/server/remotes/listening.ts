@@ -61,14 +61,21 @@ export class Listening implements Endpoint {
       if (this.#stopped) return this.#listener.close();
       const { port } = this.#listener;
       logger.info(`${name}: listening${port === undefined ? "" : ` on port ${port}`}`);
+      this.#backoff.reset();
       this.#report(undefined);
     } catch (error) {
-      if (this.#stopped) return;
-      const reason = describeFailure(error);
-      logger[reason === this.#lastError ? "debug" : "error"](`${name}: cannot listen: ${reason}`);
-      this.#backoff.wait();
-      this.#report(reason);
+      this.#fail(error);
     }
+  }
+
+  #fail(error: unknown): void {
+    if (this.#stopped) return;
+    const { logger, name } = this.context, reason = describeFailure(error);
+    logger[reason === this.#lastError ? "debug" : "error"](`${name}: cannot listen: ${reason}`);
+    this.#listener?.close();
+    this.#listener = undefined;
+    this.#backoff.wait();
+    this.#report(reason);
   }
 
   async #bind(): Promise<Listener> {
@@ -82,7 +89,11 @@ export class Listening implements Endpoint {
       stream.probe.setInterval(this.#probeMs);
       stream.start(() => this.#accept(stream));
     };
-    return await listen(target, context, serve, (reason) => this.#report(reason));
+    return await listen(target, context, {
+      onStream: serve,
+      onRefusal: (reason) => this.#report(reason),
+      onBroken: (error) => this.#listener && this.#fail(error),
+    });
   }
 
   #accept(stream: Stream): StreamHandler {

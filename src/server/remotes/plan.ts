@@ -122,10 +122,13 @@ export class Plan {
 }
 
 /** Throws a UserError for a remote that could never work, whatever the rows come to hold. */
-export function checkRemote(spec: string, databases: Databases): void {
+export function checkRemote(spec: string, tls: TlsSettings, databases: Databases): void {
   if (isColumnReference(spec)) return void resolveColumn(spec, databases, true);
   try {
-    usableTarget(spec, "");
+    const isTlsSet = tls.privateKey && tls.certificate && tls.caCert;
+    if (usableTarget(spec, "").transport === "ssl" && !isTlsSet) {
+      throw new Error("TLS needs a private key, a certificate and a CA certificate");
+    }
   } catch (cause) {
     throw new UserError(`remote "${spec}": ${messageOf(cause)}`, 1, { cause });
   }

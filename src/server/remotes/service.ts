@@ -48,8 +48,9 @@ export interface RemotesService {
 
 /** Opens nothing until `refresh`. Throws a UserError for a setting that could never work. */
 export function prepareRemotes(options: RemotesOptions): RemotesService {
-  for (const spec of options.remotes) checkRemote(spec, options.server.databases);
-  checkTlsSettings(options.tls ?? {}, options.server.databases);
+  const { server, remotes, tls = {} } = options;
+  for (const spec of remotes) checkRemote(spec, tls, server.databases);
+  checkTlsSettings(tls, server.databases);
   return new Remotes(options);
 }
 
@@ -66,7 +67,7 @@ class Remotes implements RemotesService {
       return [...this.#specs].sort().map((spec) => `${spec}\n`).join("");
     }),
     command("ovsdb-server/add-remote", "REMOTE", ([spec]) => {
-      checkRemote(spec, this.options.server.databases);
+      checkRemote(spec, this.options.tls ?? {}, this.options.server.databases);
       this.#specs.add(spec);
       return this.refresh();
     }),
@@ -103,7 +104,8 @@ class Remotes implements RemotesService {
 
   async refresh(): Promise<void> {
     if (this.#stopped) return;
-    clearTimeout(this.#refreshTimer);
+    // The first use of any timer function slows the runtime's start.
+    if (this.#refreshTimer !== undefined) clearTimeout(this.#refreshTimer);
     this.#refreshTimer = undefined;
     const { server, tls = {}, runDir, logger } = this.options;
     const previous = this.#plan;

@@ -20,8 +20,13 @@ export class SocketStream implements Stream {
   #closed = false;
   #handler?: StreamHandler;
 
-  constructor(readonly name: string, private readonly socket: Socket) {
-    socket.on("error", (error) => this.fail(error));
+  /** `carrier` is the TCP socket under a TLS one. */
+  constructor(
+    readonly name: string,
+    private readonly socket: Socket,
+    private readonly carrier: Socket = socket,
+  ) {
+    for (const layer of [socket, carrier]) layer.on("error", (error) => this.fail(error));
   }
 
   /** Hands the connection to the protocol, and starts to read. */
@@ -66,8 +71,7 @@ export class SocketStream implements Stream {
   setPaused(paused: boolean): void {
     if (paused === this.#paused || this.#closed) return;
     this.#paused = paused;
-    if (paused) this.socket.pause();
-    else this.socket.resume();
+    for (const layer of [this.socket, this.carrier]) layer[paused ? "pause" : "resume"]();
   }
 
   fail(error: Error): void {

@@ -2,6 +2,7 @@
 import type { AddressInfo, Socket } from "node:net";
 import { messageOf } from "../../base/errors.ts";
 import type { Listener } from "../stream.ts";
+import { AF_UNIX, libc, SOCK_STREAM } from "../unix/syscalls.ts";
 import { setDscp } from "./dscp.ts";
 import type { EndpointContext } from "./endpoint.ts";
 import { describeFailure } from "./failure.ts";
@@ -14,6 +15,16 @@ const net = await import("node:net");
 const SETUP_MS = 10_000;
 /** Unfinished handshakes of one listener. The oldest makes room, so idlers lock nobody out. */
 const MAX_HANDSHAKES = 32;
+/** As ovsdb-server's. The runtime accepts a whole backlog before we can refuse any of it. */
+const BACKLOG = 64;
+
+export interface ListenerEvents {
+  /** A connection that is not yet started. A TLS peer has been verified. */
+  onStream(stream: SocketStream): void;
+  onRefusal(reason: string): void;
+  /** The listener accepts no more, and must be replaced. */
+  onBroken(error: Error): void;
+}
 
 export interface InternetListener extends Listener {
   readonly port: number;
@@ -39,20 +50,30 @@ export async function dial(
     mark(socket, context);
     return tls ? await tls.secureAsClient(socket, target.host, credentials!) : socket;
   };
-  return new SocketStream(context.name, await withinSetupTime(socket, signal, setUp()));
+  return new SocketStream(context.name, await withinSetupTime(socket, signal, setUp()), socket);
 }
 
-/** `onStream` gets each connection, not yet started, and only after a TLS peer is verified. */
 export async function listen(
   target: InternetTarget,
   context: EndpointContext,
-  onStream: (stream: SocketStream) => void,
-  onRefusal: (reason: string) => void,
+  { onStream, onRefusal, onBroken }: ListenerEvents,
 ): Promise<InternetListener> {
   const handshakes = new Set<AbortController>();
+  const refuse = (name: string, reason: string) => {
+    context.logger.warn(`${context.name}: refused ${name}: ${reason}`);
+    onRefusal(reason);
+  };
   const admit = async (socket: Socket) => {
     const { remoteAddress: host = "", remotePort: port = 0 } = socket;
     const name = formatTarget({ transport: target.transport, passive: false, host, port });
+    // Peers on the network get half of the descriptors, so that flash and local clients have some.
+    const descriptor = lowestFreeDescriptor();
+    if (descriptor > libc.getdtablesize() / 2) {
+      socket.destroy();
+      // Once its accept has failed for want of one, the runtime never tries again, nor says so.
+      if (descriptor === Infinity) onBroken(new Error("Too many open files"));
+      return refuse(name, "out of file descriptors");
+    }
     socket.setNoDelay(true);
     if (target.transport === "tcp") return onStream(new SocketStream(name, socket));
 
@@ -64,10 +85,9 @@ export async function listen(
     }
     try {
       const secure = await withinSetupTime(socket, handshake.signal, secured(socket, context));
-      onStream(new SocketStream(name, secure));
+      onStream(new SocketStream(name, secure, socket));
     } catch (error) {
-      context.logger.warn(`${context.name}: refused ${name}: ${describeFailure(error)}`);
-      onRefusal(describeFailure(error));
+      refuse(name, describeFailure(error));
     } finally {
       handshakes.delete(handshake);
     }
@@ -75,9 +95,9 @@ export async function listen(
 
   const server = net.createServer({ allowHalfOpen: true }, admit);
   await new Promise<void>((resolve, reject) => {
-    server.on("error", reject).listen(target.port, target.host, resolve);
+    server.on("error", reject).listen(target.port, target.host, BACKLOG, resolve);
   });
-  server.on("error", (error) => context.logger.warn(`${context.name}: ${describeFailure(error)}`));
+  server.on("error", onBroken);
   mark(server, context);
   return {
     port: (server.address() as AddressInfo).port,
@@ -88,10 +108,15 @@ export async function listen(
   };
 }
 
+function lowestFreeDescriptor(): number {
+  const descriptor = libc.socket(AF_UNIX, SOCK_STREAM, 0);
+  libc.close(descriptor);
+  return descriptor < 0 ? Infinity : descriptor;
+}
+
 async function secured(socket: Socket, context: EndpointContext): Promise<Socket> {
   const credentials = await context.credentials();
   const { secureAsServer } = await import("./tls_handshake.ts");
-  if (socket.destroyed) throw new Error("connection closed before the TLS handshake");
   return await secureAsServer(socket, credentials);
 }
 

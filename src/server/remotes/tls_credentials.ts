@@ -26,6 +26,8 @@ const MAX_FILE_BYTES = 1024 * 1024;
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
 export class CredentialFiles {
+  /** By role. Parsed keys hold memory that the collector does not see, so they are made seldom. */
+  readonly #parsed = new Map<string, { text: string; value: unknown }>();
   #lastGood?: { readonly paths: string; readonly identity: Identity };
 
   constructor(private readonly logger: Logger) {}
@@ -37,7 +39,7 @@ export class CredentialFiles {
     }
     const identity = this.#identity(values);
     // Unlike the identity, this has no fallback: a CA that was taken away is no longer trusted.
-    const authorities = readCertificates("CA certificate", values.caCert);
+    const authorities = this.#readCertificates("CA certificate", values.caCert);
     const versions = parseTlsVersions(values.protocols?.value);
     return { options: { ...identity, ...versions, ca: toPem(authorities) }, authorities };
   }
@@ -46,56 +48,61 @@ export class CredentialFiles {
   #identity(values: TlsValues): Identity {
     const paths = `${values.privateKey?.value}\0${values.certificate?.value}`;
     try {
-      this.#lastGood = { paths, identity: readIdentity(values) };
+      this.#lastGood = { paths, identity: this.#readIdentity(values) };
     } catch (error) {
       if (this.#lastGood?.paths !== paths) throw error;
       this.logger.warn(`${messageOf(error)}; still using the previous key and certificate`);
     }
     return this.#lastGood.identity;
   }
-}
 
-function readIdentity({ privateKey, certificate, peerCaCert }: TlsValues): Identity {
-  const key = readPem("private key", privateKey, "an unencrypted private key", (text) => {
-    return crypto.createPrivateKey(text);
-  });
-  const chain = readCertificates("certificate", certificate);
-  if (!chain[0].checkPrivateKey(key)) {
-    throw new Error(`certificate ${certificate!.label} is not for the key ${privateKey!.label}`);
+  #readIdentity({ privateKey, certificate, peerCaCert }: TlsValues): Identity {
+    const key = this.#readPem("private key", privateKey, "an unencrypted private key", (text) => {
+      return crypto.createPrivateKey(text);
+    });
+    const chain = [...this.#readCertificates("certificate", certificate)];
+    if (!chain[0].checkPrivateKey(key)) {
+      throw new Error(`certificate ${certificate!.label} is not for the key ${privateKey!.label}`);
+    }
+    if (peerCaCert !== undefined) {
+      chain.push(...this.#readCertificates("peer CA certificate", peerCaCert));
+    }
+    return { key: key.export({ type: "pkcs8", format: "pem" }) as string, cert: toPem(chain) };
   }
-  if (peerCaCert !== undefined) chain.push(...readCertificates("peer CA certificate", peerCaCert));
-  return { key: key.export({ type: "pkcs8", format: "pem" }) as string, cert: toPem(chain) };
-}
 
-function readCertificates(role: string, file: TlsSetting | undefined): X509Certificate[] {
-  return readPem(role, file, "a certificate", (text) => {
-    return (text.match(PEM_CERTIFICATE) ?? [text]).map((pem) => new crypto.X509Certificate(pem));
-  });
+  #readCertificates(role: string, file: TlsSetting | undefined): X509Certificate[] {
+    return this.#readPem(role, file, "a certificate", (text) => {
+      return (text.match(PEM_CERTIFICATE) ?? [text]).map((pem) => new crypto.X509Certificate(pem));
+    });
+  }
+
+  #readPem<T>(
+    role: string,
+    file: TlsSetting | undefined,
+    expected: string,
+    parse: (text: string) => T,
+  ): T {
+    if (file === undefined) throw new Error(`no ${role} is configured`);
+    let text: string;
+    try {
+      // The path may come from a row, and reading a pipe or a device would never end.
+      const { isFile, size } = Deno.statSync(file.value);
+      if (!isFile || size > MAX_FILE_BYTES) throw new Error("not a regular file of at most 1 MiB");
+      text = Deno.readTextFileSync(file.value);
+    } catch (error) {
+      throw new Error(`cannot read ${role} ${file.label}: ${reasonOf(error)}`);
+    }
+    try {
+      if (this.#parsed.get(role)?.text !== text) {
+        this.#parsed.set(role, { text, value: parse(text.replace(/^\uFEFF/, "")) });
+      }
+      return this.#parsed.get(role)!.value as T;
+    } catch {
+      throw new Error(`${role} ${file.label} does not hold ${expected} in PEM form`);
+    }
+  }
 }
 
 function toPem(certificates: X509Certificate[]): string {
   return certificates.map((certificate) => certificate.toString()).join("\n");
-}
-
-function readPem<T>(
-  role: string,
-  file: TlsSetting | undefined,
-  expected: string,
-  parse: (text: string) => T,
-): T {
-  if (file === undefined) throw new Error(`no ${role} is configured`);
-  let text: string;
-  try {
-    // The path may come from a row, and reading a pipe or a device would never end.
-    const { isFile, size } = Deno.statSync(file.value);
-    if (!isFile || size > MAX_FILE_BYTES) throw new Error("not a regular file of at most 1 MiB");
-    text = Deno.readTextFileSync(file.value);
-  } catch (error) {
-    throw new Error(`cannot read ${role} ${file.label}: ${reasonOf(error)}`);
-  }
-  try {
-    return parse(text.replace(/^\uFEFF/, ""));
-  } catch {
-    throw new Error(`${role} ${file.label} does not hold ${expected} in PEM form`);
-  }
 }

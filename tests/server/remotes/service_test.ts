@@ -253,6 +253,7 @@ Deno.test("a column of targets is followed, through a conversion too", async () 
 Deno.test("a setting that could never work is refused at the start", async () => {
   const cases = [
     [["ptcp:http"], /remote "ptcp:http": the port must be a number/],
+    [["pssl:0:127.0.0.1"], /TLS needs a private key, a certificate and a CA/, { caCert: "ca.pem" }],
     [["db:Open_vSwitch,Manager"], /expected db:DB,TABLE,COLUMN/],
     [["db:Open_vSwitch,Manger,target"], /no table named Manger; did you mean "Manager"/],
     [["db:Open_vSwitch,Open_vSwitch,next_cfg"], /must hold strings or references/],
@@ -263,14 +264,35 @@ Deno.test("a setting that could never work is refused at the start", async () =>
   }
 });
 
-Deno.test("megabytes reach a peer whole, even after it has stopped sending", async () => {
-  using router = await startRouter(["ptcp:0:127.0.0.1"]);
-  const peer = connect(router.service.status()[0].boundPort, "127.0.0.1");
-  const text = "é0123456789".repeat(300_000), reply = peer.call("echo", [text]);
-  peer.socket.end();
-  assert((await reply)[0] === text);
-  await until("our side to close too", () => peer.closed);
-});
+for (const method of ["ptcp", "pssl"]) {
+  const startWithPeer = async () => {
+    const keys = tempFolder(), ca = await issue(keys.path, "CA"), read = Deno.readTextFileSync;
+    const identity = await issue(keys.path, "both", { issuer: ca });
+    const router = await startRouter([`${method}:0:127.0.0.1`], identity);
+    const socket = (method === "pssl" ? tls : net).connect({
+      host: "127.0.0.1",
+      port: router.service.status()[0].boundPort,
+      key: read(identity.privateKey),
+      cert: read(identity.certificate),
+      rejectUnauthorized: false,
+    });
+    const dispose = () => [router, keys].forEach((each) => each[Symbol.dispose]());
+    return { router, socket, [Symbol.dispose]: () => (socket.destroy(), dispose()) };
+  };
+
+  testWith(
+    [needs.program("openssl")],
+    `${method}: megabytes reach a peer that has stopped sending`,
+    async () => {
+      using pair = await startWithPeer();
+      const peer = peerOn(pair.socket);
+      const text = "é0123456789".repeat(200_000), reply = peer.call("echo", [text]);
+      peer.socket.end();
+      assert((await reply)[0] === text);
+      await until("our side to close too", () => peer.closed);
+    },
+  );
+}
 
 testWith(
   [needs.program("openssl")],

@@ -9,7 +9,7 @@ import { CredentialFiles } from "../../../src/server/remotes/tls_credentials.ts"
 import { parseTlsVersions } from "../../../src/server/remotes/tls_settings.ts";
 import { needs, testWith } from "../../support/needs.ts";
 import { issue } from "../../support/pki.ts";
-import { tempFolder, until } from "../../support/processes.ts";
+import { run, sleep, tempFolder, until } from "../../support/processes.ts";
 
 const test = (name, fn) => testWith([needs.program("openssl")], name, fn);
 const read = Deno.readTextFileSync;
@@ -34,7 +34,11 @@ async function listenAs(identity) {
   const outcomes = [];
   const admit = (stream) => (outcomes.push("admitted"), stream.close());
   const target = { ...LOOPBACK, passive: true, port: 0 };
-  const listener = await listen(target, contextOf(identity), admit, (why) => outcomes.push(why));
+  const listener = await listen(target, contextOf(identity), {
+    onStream: admit,
+    onRefusal: (why) => outcomes.push(why),
+    onBroken: assert.ifError,
+  });
   const visit = async (options) => {
     const socket = tls.connect({ host: "127.0.0.1", port: listener.port, ...options });
     socket.on("error", () => {}).resume();
@@ -107,6 +111,22 @@ test("a peer is admitted only with a version 3 certificate, in date, from the CA
   assert.match(await listener.visit(peerOptions()), /no certificate/);
 });
 
+test("a controller is reached over IPv6, and by a name, which it is told", async () => {
+  using pki = await authority();
+  const names = [];
+  for (const [bound, host] of [["::1", "::1"], ["127.0.0.1", "localhost"]]) {
+    const server = tls.createServer(peerOptions(pki.us), (socket) => {
+      names.push(socket.on("error", () => {}).resume().servername || "none");
+    });
+    await once(server.listen(0, bound), "listening");
+    const target = { transport: "ssl", passive: false, host, port: server.address().port };
+    (await dial(target, contextOf(pki.us), new AbortController().signal)).close();
+    server.close();
+  }
+  await until("both handshakes", () => names.length === 2);
+  assert.deepEqual(names, ["none", "localhost"]);
+});
+
 test("a replaced CA file holds from the next connection on", async () => {
   using pki = await authority();
   const newCa = await issue(pki.path, "new CA");
@@ -121,6 +141,52 @@ test("a replaced CA file holds from the next connection on", async () => {
   assert.match(await listener.visit(newPeer), /cannot read CA certificate/);
 });
 
+test("resuming a session does not get round the check", async () => {
+  using pki = await authority();
+  using listener = await listenAs(pki.us);
+  const peer = await pki.sign(), session = `${pki.path}/session`;
+  const visit = async (sessionOption) => {
+    const { stdout } = await run([
+      ...["openssl", "s_client", "-tls1_2", "-connect", `127.0.0.1:${listener.port}`],
+      ...["-key", peer.privateKey, "-cert", peer.certificate, sessionOption, session],
+    ]);
+    return `${/^(New|Reused),/m.exec(stdout)[1]}: ${await until(
+      "an outcome",
+      () => listener.outcomes.shift(),
+    )}`;
+  };
+  assert.equal(await visit("-sess_out"), "New: admitted");
+  assert.match(await visit("-sess_in"), /: admitted$/);
+  Deno.copyFileSync((await issue(pki.path, "new CA")).certificate, pki.us.caCert);
+  assert.match(await visit("-sess_in"), /not signed by the CA/);
+});
+
+test("a paused connection stops taking the peer's bytes", async () => {
+  using pki = await authority();
+  const { promise: accepted, resolve: onStream } = Promise.withResolvers();
+  const target = { ...LOOPBACK, passive: true, port: 0 };
+  const listener = await listen(target, contextOf(pki.us), {
+    onStream,
+    onRefusal: assert.fail,
+    onBroken: assert.ifError,
+  });
+  const peer = tls.connect({ host: "127.0.0.1", port: listener.port, ...peerOptions(pki.us) });
+  const stream = await accepted, piece = new Uint8Array(1 << 20);
+  let received = 0, sent = 0;
+  stream.start(() => ({ onData: (chunk) => received += chunk.length, onClose() {} }));
+  stream.setPaused(true);
+  // A slow machine can only end this early, and so pass.
+  const isTaken = () =>
+    Promise.race([new Promise((done) => peer.write(piece, () => done(true))), sleep(500)]);
+  while (++sent < 64 && await isTaken());
+  assert(sent < 64, "the bytes piled up in the runtime");
+  assert.equal(received, 0);
+  stream.setPaused(false);
+  await until("every byte", () => received === sent * piece.length);
+  for (const open of [stream, listener]) open.close();
+  peer.destroy();
+});
+
 test("clients that never shake hands, or speak plain text, lock nobody out", async () => {
   using pki = await authority();
   using listener = await listenAs(pki.us);
@@ -128,9 +194,9 @@ test("clients that never shake hands, or speak plain text, lock nobody out", asy
   const idlers = Array.from({ length: 40 }, connect);
   await until("the oldest to be dropped", () => listener.outcomes.length === 8);
   assert.match(listener.outcomes.splice(0)[0], /32 TLS handshakes/);
-  for (const idler of idlers) idler.end('{"method":"list_dbs","params":[],"id":0}');
+  idlers.forEach((idler, i) => idler.end(i % 2 ? "" : '{"method":"list_dbs","params":[],"id":0}'));
   await until("all to be refused", () => listener.outcomes.length === 32);
-  assert(!listener.outcomes.splice(0).includes("admitted"));
+  assert.doesNotMatch(listener.outcomes.splice(0).join(), /admitted|timed out/);
   assert.equal(await listener.visit(peerOptions(await pki.sign())), "admitted");
 });
 
