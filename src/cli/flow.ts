@@ -48,11 +48,11 @@ interface Context {
 
 type Subcommand = (context: Context, ...args: string[]) => Promise<number>;
 
-const SUBCOMMANDS = new Map<string, [usage: string, argCounts: number[], run: Subcommand]>([
-  ["trace", ["BRIDGE PACKET", [2], trace]],
-  ["dump", ["[BRIDGE]", [0, 1], dump]],
-  ["stats", ["", [0], stats]],
-  ["replay", ["BRIDGE FILE", [2], replay]],
+const SUBCOMMANDS = new Map<string, [usage: string, least: number, most: number, run: Subcommand]>([
+  ["trace", ["BRIDGE PACKET", 2, Infinity, trace]],
+  ["dump", ["[BRIDGE]", 0, 1, dump]],
+  ["stats", ["", 0, 0, stats]],
+  ["replay", ["BRIDGE FILE", 2, 2, replay]],
 ]);
 
 const PACKETS_PER_CALL = 16;
@@ -71,8 +71,8 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     const hint = didYouMean(name, SUBCOMMANDS.keys()) || "; see ovsagent flow --help";
     throw new UserError(`unknown command "${name}"${hint}`, USAGE_EXIT_CODE);
   }
-  const [usage, argCounts, subcommand] = SUBCOMMANDS.get(name)!;
-  if (!argCounts.includes(rest.length)) {
+  const [usage, least, most, subcommand] = SUBCOMMANDS.get(name)!;
+  if (rest.length < least || rest.length > most) {
     throw new UserError(`usage: ovsagent flow ${name} ${usage}`.trimEnd(), USAGE_EXIT_CODE);
   }
   if (values["in-port"] !== undefined && name !== "replay") {
@@ -111,9 +111,9 @@ function show<Report>({ json }: Context, report: Report, render: (it: Report) =>
   );
 }
 
-async function trace(context: Context, bridge: string, packet: string): Promise<number> {
+async function trace(context: Context, bridge: string, ...words: string[]): Promise<number> {
   type Answer = TraceReport | { error: string };
-  const ask = await context.connect();
+  const ask = await context.connect(), packet = words.join(" ");
   if (packet !== "-") {
     const [answer] = await ask<Answer[]>("trace", bridge, packet);
     if ("error" in answer) throw new UserError(answer.error);

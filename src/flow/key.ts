@@ -74,8 +74,13 @@ export function extract({ start, width }: Bits, key: bigint): bigint {
   return BigInt.asUintN(width, key >> BigInt(KEY_WORDS * 32 - start - width));
 }
 
+const WORD_SHIFTS = Array.from(
+  { length: KEY_WORDS },
+  (_, word) => BigInt(32 * (KEY_WORDS - 1 - word)),
+);
+
 export function wordOf(key: bigint, word: number): number {
-  return Number(extract(bitsAt(word, 0, 32), key)) | 0;
+  return Number(BigInt.asIntN(32, key >> WORD_SHIFTS[word]));
 }
 
 export function toWords(key: bigint): Int32Array {

@@ -32,7 +32,8 @@ export class Rule implements Placed {
   /** 0 until the rule is first installed. */
   slot = 0;
   keys: readonly string[] = [];
-  error: RuleError | undefined;
+  /** Not the RuleError itself, whose stack trace would weigh more than the rule. */
+  error: Pick<RuleError, "reason" | "message"> | undefined;
   /** The tag lists that its match reads. */
   lists: readonly string[] = [];
   /** What the slot's counters stood at when this rule got it. */
@@ -47,10 +48,6 @@ export class Rule implements Placed {
   get priority(): number {
     return this.row.priority;
   }
-
-  get rank(): string {
-    return `${this.row.token}\0${this.row.actions}`;
-  }
 }
 
 export interface Commit {
@@ -63,14 +60,15 @@ export interface Commit {
 export class RuleSet {
   readonly classifier = new ClassifierWriter();
   readonly #rules = new Map<string, Rule>();
-  /** A rule stays here after it has gone, until its slot is reused. */
-  readonly #bySlot: Rule[] = [];
+  readonly #bySlot = new Map<number, Rule>();
+  /** Rules that are in `#bySlot` only because an answer that is on its way may name them. */
+  readonly #gone: Rule[] = [];
   readonly #slots = new IdPool(RULE_SLOTS, RESTING_SLOTS);
   readonly #tags = new Tags();
   readonly #readers = new Map<string, Set<Rule>>();
   readonly #added = new Set<Rule>();
   readonly #retagged = new Set<Rule>();
-  readonly #waitingForRoom = new Set<Rule>();
+  readonly #waitingForRoom = new Map<Rule, () => boolean>();
   readonly #retired: Rule[] = [];
   #slotsInUse = 0;
 
@@ -119,8 +117,8 @@ export class RuleSet {
       outcomes.push(rule);
     }
     if (retired.length > 0 || classifier.flows < flows || classifier.masks < masks) {
-      for (const rule of waiting) {
-        if (!(rule.error as NoRoomError).mayFitNow()) continue;
+      for (const [rule, mayFitNow] of waiting) {
+        if (!mayFitNow()) continue;
         this.#uninstall(rule);
         if (this.#install(rule)) outcomes.push(rule);
       }
@@ -129,6 +127,8 @@ export class RuleSet {
     this.#retagged.clear();
     const tablesReplaced = classifier.commit();
     for (const { slot } of retired) if (slot !== 0) this.#slots.give(slot);
+    for (const rule of retired) this.#gone.push(rule);
+    this.#forgetGoneRules();
     return { outcomes, tablesReplaced };
   }
 
@@ -145,9 +145,17 @@ export class RuleSet {
   async withSlotsHeld<T>(work: (ruleIn: (slot: number) => Rule) => Promise<T>): Promise<T> {
     this.#slots.holds++;
     try {
-      return await work((slot) => this.#bySlot[slot]);
+      return await work((slot) => this.#bySlot.get(slot)!);
     } finally {
       this.#slots.holds--;
+      this.#forgetGoneRules();
+    }
+  }
+
+  #forgetGoneRules(): void {
+    if (this.#slots.holds > 0 && this.#gone.length < MAX_RULES) return;
+    for (const rule of this.#gone.splice(0)) {
+      if (this.#bySlot.get(rule.slot) === rule) this.#bySlot.delete(rule.slot);
     }
   }
 
@@ -158,15 +166,16 @@ export class RuleSet {
     try {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
-      const flows = parseMatch(match, bridge.ports, this.#tags.resolver(lists));
       const program = parseActions(actions, { table, portNames: bridge.ports });
+      const tags = this.#tags.resolver(lists);
+      const flows = parseMatch(match, bridge.ports, tags, this.classifier.checkRoom);
       if (rule.slot === 0) this.#giveSlot(rule, program);
       this.classifier.add(rule, flows);
       rule.error = undefined;
     } catch (error) {
       if (!(error instanceof RuleError)) throw error;
-      rule.error = error;
-      if (error instanceof NoRoomError) this.#waitingForRoom.add(rule);
+      rule.error = { reason: error.reason, message: error.message };
+      if (error instanceof NoRoomError) this.#waitingForRoom.set(rule, error.mayFitNow);
     }
     rule.lists = [...lists];
     for (const list of lists) {
@@ -192,7 +201,7 @@ export class RuleSet {
     rule.slot = this.#slots.take();
     const inherited = this.traffic(rule);
     if (inherited.packets > 0) rule.baseline = inherited;
-    this.#bySlot[rule.slot] = rule;
+    this.#bySlot.set(rule.slot, rule);
     this.classifier.setProgram(rule.slot, program);
   }
 }

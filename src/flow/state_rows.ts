@@ -20,7 +20,9 @@ export class StateRows {
   readonly #dueRules = new Set<string>();
   #strays: string[] = [];
   #isWriting = false;
-  #hasWarned = false;
+  /** After a failure, another try waits for a rule to change or for the database to shrink. */
+  #failedAtBytes: number | undefined;
+  #hasNews = false;
 
   constructor(
     private readonly database: Database,
@@ -51,35 +53,48 @@ export class StateRows {
   }
 
   markDue(rule: string): void {
-    if (this.ruleSet.rules.has(rule) || this.#states.has(rule)) this.#dueRules.add(rule);
+    if (!this.ruleSet.rules.has(rule) && !this.#states.has(rule)) return;
+    this.#dueRules.add(rule);
+    this.#hasNews = true;
   }
 
   get isDue(): boolean {
-    return !this.#isWriting && this.#dueRules.size + this.#strays.length > 0;
+    const mayHaveRoom = this.#hasNews || this.database.bytes < (this.#failedAtBytes ?? Infinity);
+    return !this.#isWriting && mayHaveRoom && this.#dueRules.size + this.#strays.length > 0;
   }
 
   /** What cannot be written, as when the database is full, stays due. */
   write(): void {
-    const table = this.database.table(STATE_TABLE);
+    const table = this.database.table(STATE_TABLE), due = [...this.#dueRules];
     this.#isWriting = true;
+    this.#hasNews = false;
     try {
-      const written = table && this.database.write((transaction) => {
-        for (const uuid of this.#strays) deleteRow(transaction, table, uuid);
-        return [...this.#dueRules].map((rule) => [rule, this.#writeOne(transaction, table, rule)]);
-      });
-      for (const [rule, state] of written ?? []) {
-        if (state === undefined) this.#states.delete(rule!);
-        else this.#states.set(rule!, state);
-      }
-      this.#dueRules.clear();
-      this.#strays = [];
-      this.#hasWarned = false;
+      // Apart, so that no row stays wrong only because there is no room for new ones.
+      const fresh = due.filter((rule) => !this.#states.has(rule));
+      this.#writeSome(table, due.filter((rule) => this.#states.has(rule)));
+      this.#writeSome(table, fresh);
+      this.#failedAtBytes = undefined;
     } catch (error) {
-      if (!this.#hasWarned) this.logger.warn(`${STATE_TABLE} is out of date: ${messageOf(error)}`);
-      this.#hasWarned = true;
+      if (this.#failedAtBytes === undefined) {
+        this.logger.warn(`${STATE_TABLE} is out of date: ${messageOf(error)}`);
+      }
+      this.#failedAtBytes = this.database.bytes;
     } finally {
       this.#isWriting = false;
     }
+  }
+
+  #writeSome(table: Table | undefined, rules: readonly string[]): void {
+    const states = table && this.database.write((transaction) => {
+      for (const uuid of this.#strays) deleteRow(transaction, table, uuid);
+      return rules.map((rule) => this.#writeOne(transaction, table, rule));
+    });
+    this.#strays = [];
+    rules.forEach((rule, index) => {
+      this.#dueRules.delete(rule);
+      if (states?.[index] === undefined) this.#states.delete(rule);
+      else this.#states.set(rule, states[index]);
+    });
   }
 
   #writeOne(transaction: Transaction, table: Table, ruleUuid: string): string | undefined {

@@ -10,9 +10,12 @@ import { trace } from "./datapath/tracer.ts";
 import type { Notice, Request, Setup } from "./messages.ts";
 import { Forwarder } from "./ports/forwarder.ts";
 import { monotonicSeconds } from "./ports/linux.ts";
+import type { SharedTables } from "./tables/layout.ts";
 
 /** This file or, in a bundle, the bundle, whose entry comes here when it runs as a Worker. */
 export const WORKER_URL = import.meta.url;
+
+const WORTH_COLLECTING_BYTES = 1024 * 1024;
 
 interface WorkerScope {
   onmessage: (event: MessageEvent<Request>) => void;
@@ -23,11 +26,13 @@ class Session {
   readonly #pipeline: Pipeline;
   #forwarder: Forwarder | undefined;
   #mailTaken = 0;
+  #tableBytes: number;
   /** Requests wait here while the tables that they need are on their way. */
   readonly #waiting: Request[] = [];
 
   constructor(private readonly scope: WorkerScope, private readonly setup: Setup) {
     const { bridges, descriptors } = setup;
+    this.#tableBytes = bytesOfRules(setup.tables);
     const portCounts = bridges.map(({ ports }) => ports.length);
     this.#pipeline = new Pipeline({ ...setup, portCounts });
     if (descriptors.ports.length === 0) return;
@@ -37,13 +42,21 @@ class Session {
 
   take(request: Request): void {
     this.#mailTaken = (this.#mailTaken + 1) | 0;
-    if (request.kind === "attach") this.#pipeline.attach(request.argument);
+    if (request.kind === "attach") this.#attach(request.argument);
     this.#waiting.push(request);
     while (this.#waiting.length > 0 && this.#answer(this.#waiting[0])) this.#waiting.shift();
     this.#forwarder?.run(this.#hasMail);
   }
 
   readonly #hasMail = () => Atomics.load(this.setup.mailCount, 0) !== this.#mailTaken;
+
+  /** A thread that allocates nothing never collects, and would keep the old tables for good. */
+  #attach(tables: SharedTables): void {
+    const before = this.#tableBytes;
+    this.#pipeline.attach(tables);
+    this.#tableBytes = bytesOfRules(tables);
+    if (before > WORTH_COLLECTING_BYTES) (globalThis as { gc?: () => void }).gc?.();
+  }
 
   #answer(request: Request): boolean {
     let answer: unknown = null;
@@ -62,6 +75,10 @@ class Session {
     this.scope.postMessage({ kind: "answer", id: request.id, answer });
     return true;
   }
+}
+
+function bytesOfRules({ classifiers }: SharedTables): number {
+  return classifiers.reduce((bytes, { buffer }) => bytes + buffer.byteLength, 0);
 }
 
 if ("WorkerGlobalScope" in globalThis) {

@@ -82,6 +82,7 @@ export class WorkerPool {
   readonly #threads: Thread[];
   readonly #timers = new Set<ReturnType<typeof setTimeout>>();
   #turn = 0;
+  #isStopping = false;
 
   constructor(count: number, private readonly owner: PoolOwner) {
     this.#bells = Array.from({ length: count }, openBell);
@@ -124,12 +125,13 @@ export class WorkerPool {
   }
 
   async stop(): Promise<void> {
+    this.#isStopping = true;
+    for (const timer of this.#timers) clearTimeout(timer);
     await Promise.allSettled(this.#threads.map(async (thread) => {
       // It must have left its loop before the descriptors are closed.
       await thread.ready;
       await thread.ask("stop", undefined);
     }));
-    for (const timer of this.#timers) clearTimeout(timer);
     for (const thread of this.#threads) thread.end("the agent is stopping");
     for (const bell of this.#bells) libc.close(bell);
   }
@@ -139,6 +141,7 @@ export class WorkerPool {
     const thread = new Thread(this.owner, index, this.#bells[index], (message) => {
       this.owner.logger.error(`Worker ${index + 1} died and will be replaced: ${message}`);
       thread.end(`a Worker died: ${message}`);
+      if (this.#isStopping) return;
       this.owner.onDeath();
       const delayMs = performance.now() - bornMs > LAST_RESTART_MS ? FIRST_RESTART_MS : restartMs;
       const timer = setTimeout(() => {

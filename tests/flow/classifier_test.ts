@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Ehash } from "../../src/ehash/mod.ts";
 import { toWords } from "../../src/flow/key.ts";
-import { MAX_FLOWS, MAX_FLOWS_PER_RULE, MAX_MASKS } from "../../src/flow/limits.ts";
+import { MAX_FLOWS, MAX_FLOWS_PER_RULE, MAX_MASKS, MAX_RULES } from "../../src/flow/limits.ts";
 import { parseMatch, parsePacketText } from "../../src/flow/rules/match.ts";
 import { Random, rounds } from "../support/random.ts";
 import { udpFrame } from "./frames.ts";
@@ -172,4 +172,20 @@ Deno.test("a rule that does not fit is left out whole, and comes in when there i
   local.set("masks", { table: 9, rule: "tcp,tp_src=${masks}", action: "2" }).commit();
   assert.match(ruleSet.rules.get("masks").error.message, /4096 masks/);
   assert.deepEqual([ruleSet.classifier.flows, ruleSet.classifier.masks], [5, 5]);
+});
+
+Deno.test("the most rules can all be replaced at once, and one more is refused", () => {
+  const local = new LocalPipeline();
+  for (const port of [2, 3, 2]) {
+    for (let index = 0; index <= MAX_RULES; index++) {
+      local.set(`r${index}`, {
+        priority: index,
+        rule: `in_port=${index % 100}`,
+        action: `${port}`,
+      });
+    }
+    const refused = local.commit().outcomes.filter(({ error }) => error);
+    assert.deepEqual(refused.map(({ uuid }) => uuid), [`r${MAX_RULES}`]);
+    assert.deepEqual(local.ports(1, udpFrame()), [port]);
+  }
 });

@@ -137,6 +137,10 @@ Deno.test("a rule works even if the database has no room for its state row", asy
   database.maxBytes = Infinity;
   flows.transact(H.deleteRules("b"));
   assert.deepEqual(states(flows), ["br0 a true a"]);
+  flows.transact(H.insertRule("c", 1, "arp", "2"));
+  database.maxBytes = 0;
+  flows.transact(H.deleteRules("a"), H.updateRule("c", { action: "?" }));
+  assert.deepEqual(states(flows), ["br0 c false c"]);
 });
 
 testWith(

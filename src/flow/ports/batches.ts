@@ -4,7 +4,7 @@ import { Frame, HEADROOM, OFFLOAD_HEADER_BYTES, SLOT_BYTES } from "../datapath/f
 import { ETH_VLAN } from "../key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { PortCounter } from "../tables/counters.ts";
-import { addressOf, EAGAIN, libc, setPointer } from "./linux.ts";
+import { addressOf, EAGAIN, ENETDOWN, ENOTSOCK, libc, setPointer } from "./linux.ts";
 
 export const BATCH_FRAMES = 32;
 
@@ -97,7 +97,9 @@ export class SendBatch {
           counters[PortCounter.sentBytes] += bytes - OFFLOAD_HEADER_BYTES;
         }
       } else {
-        done = errno() === EAGAIN ? this.#count : 1;
+        const code = errno(),
+          isPortsFault = code === EAGAIN || code === ENETDOWN || code === ENOTSOCK;
+        done = isPortsFault ? this.#count : 1;
         counters[PortCounter.sendErrors] += done;
       }
       this.#count -= done;

@@ -23,7 +23,7 @@ export const libc = openLibc({
 export const CLOSE_ON_EXEC = 0o2000000;
 export const NON_BLOCKING = 0o4000;
 export const SOCK_RAW = 3;
-export const EPERM = 1, EAGAIN = 11, ENODEV = 19, ENETDOWN = 100;
+export const EPERM = 1, EAGAIN = 11, ENODEV = 19, ENOTSOCK = 88, ENETDOWN = 100;
 
 const CLOCK_MONOTONIC_COARSE = 6;
 const timespec = new Int32Array(new ArrayBuffer(16));

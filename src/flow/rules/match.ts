@@ -28,49 +28,67 @@ const DL_TYPE = FIELDS.get("dl_type")!;
 const NW_PROTO = FIELDS.get("nw_proto")!;
 const ICMP_TYPE = FIELDS.get("icmp_type")!;
 const IN_LATER_FRAGMENT = exactly(FIELDS.get("ip_frag")!, LATER_FRAGMENT).value;
-const TRANSPORT_BITS = ["tp_src", "tp_dst", "tcp_flags"]
-  .reduce((bits, name) => bits | exactly(FIELDS.get(name)!, 0).mask, 0n);
+const TRANSPORT_BITS = bitsOf("tp_src", "tp_dst", "tcp_flags");
+const PROTOCOL_BITS = bitsOf("dl_type", "nw_proto", "icmp_type");
 
-/** Throws a RuleError. A rule with an empty tag has no flows, but the rest of it is checked. */
+/**
+ * Throws a RuleError. A rule with an empty tag has no flows, but the rest of it is checked.
+ * `checkRoom` gets the number of flows before the work of making them is done.
+ */
 export function parseMatch(
   text: string,
   portNames: readonly string[],
   tags: TagResolver,
+  checkRoom: (flows: number) => void = () => {},
 ): Masked[] {
-  const flows = expand(text, portNames, tags);
-  for (const { value, mask } of flows) {
-    if ((value & IN_LATER_FRAGMENT) === 0n || (mask & TRANSPORT_BITS) === 0n) continue;
+  if ((text.match(TAG)?.length ?? 0) > MAX_TAGS_PER_RULE) {
+    throw new RuleError(`the rule has more than ${MAX_TAGS_PER_RULE} tags`);
+  }
+  const clauses = splitTerms(text).map((term) => parseClause(term, portNames, tags));
+  const count = clauses.reduce((count, { choices }) => count * choices.length, 1);
+  checkFlowCount(count);
+  // Most faults show in any one flow. An empty tag may be what would have named the protocol.
+  const sample = firstFlow(clauses);
+  if (!clauses.some((it) => it.choices.length === 0 && mayNameProtocol(it))) {
+    checkPrerequisites(clauses, sample);
+  }
+  if (count === 0) return [];
+  checkRoom(count);
+  const flows = clauses.reduce(
+    (flows, { name, choices }) =>
+      flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, name))),
+    [ANYTHING],
+  );
+  const protocolVaries = clauses.some((it) => it.choices.length > 1 && mayNameProtocol(it));
+  for (const flow of flows) {
+    if (protocolVaries) checkPrerequisites(clauses, flow);
+    if ((flow.value & IN_LATER_FRAGMENT) === 0n || (flow.mask & TRANSPORT_BITS) === 0n) continue;
     throw new RuleError("ip_frag=later leaves no TCP, UDP or ICMP header to match");
   }
   return flows;
 }
 
-function expand(text: string, portNames: readonly string[], tags: TagResolver): Masked[] {
-  if ((text.match(TAG)?.length ?? 0) > MAX_TAGS_PER_RULE) {
-    throw new RuleError(`the rule has more than ${MAX_TAGS_PER_RULE} tags`);
-  }
-  const clauses = splitTerms(text).map((term) => parseClause(term, portNames, tags));
-  const empty = clauses.filter(({ choices }) => choices.length === 0);
-  checkFlowCount(clauses.reduce((count, { choices }) => count * (choices.length || 1), 1));
-  let flows = [ANYTHING];
-  for (const { name, choices } of clauses) {
-    if (choices.length === 0) continue;
-    flows = flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, name)));
-  }
-  const protocolIsOpen = empty.some(({ field }) =>
-    field === undefined || [DL_TYPE, NW_PROTO, ICMP_TYPE].some((it) => overlap(it, field))
-  );
-  if (!protocolIsOpen) { for (const flow of flows) checkPrerequisites(clauses, flow); }
-  return empty.length > 0 ? [] : flows;
-}
-
 /** The key of a packet that is described as for `ovs-appctl ofproto/trace`. */
 export function parsePacketText(text: string, portNames: readonly string[]): bigint {
   if (text.includes("$")) throw new RuleError("a packet has no tags or ranges", quote(text));
-  const masked = splitTerms(text).find(({ value }) => value.includes("/"));
+  const terms = splitTerms(text), masked = terms.find(({ value }) => value.includes("/"));
   if (masked) throw new RuleError("a packet has no masks", quote(`${masked.name}=${masked.value}`));
-  const [{ value, mask }] = expand(text, portNames, () => []);
-  return extract(IN_PORT.bits, mask) ? value : value | place(IN_PORT.bits, BigInt(PORT.none));
+  const clauses = terms.map((term) => parseClause(term, portNames, () => []));
+  const packet = firstFlow(clauses);
+  checkPrerequisites(clauses, packet);
+  const hasPort = extract(IN_PORT.bits, packet.mask) !== 0n;
+  return hasPort ? packet.value : packet.value | exactly(IN_PORT, PORT.none).value;
+}
+
+function firstFlow(clauses: readonly Clause[]): Masked {
+  return clauses.reduce(
+    (flow, { name, choices: [choice = ANYTHING] }) => combine(flow, choice, name),
+    ANYTHING,
+  );
+}
+
+function mayNameProtocol({ field }: Clause): boolean {
+  return field !== undefined && (exactly(field, 0).mask & PROTOCOL_BITS) !== 0n;
 }
 
 function parseClause(term: Term, portNames: readonly string[], tags: TagResolver): Clause {
@@ -145,8 +163,8 @@ function exactly({ bits }: Field, value: number): Masked {
   return { value: place(bits, BigInt(value)), mask: place(bits, ones(bits.width)) };
 }
 
-function overlap(a: Field, b: Field): boolean {
-  return (exactly(a, 0).mask & exactly(b, 0).mask) !== 0n;
+function bitsOf(...names: string[]): bigint {
+  return names.reduce((bits, name) => bits | exactly(FIELDS.get(name)!, 0).mask, 0n);
 }
 
 function combine(a: Masked, b: Masked, name: string): Masked {

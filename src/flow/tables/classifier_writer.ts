@@ -12,8 +12,8 @@ export interface Placed {
   readonly tableId: number;
   readonly priority: number;
   readonly slot: number;
-  /** Of rules with the same match and priority, the least wins, whatever order they came in. */
-  readonly rank: string;
+  /** Decides between rules with the same match and priority, whatever order they came in. */
+  readonly row: { readonly token: string; readonly actions: string };
   /** Its entries. Only the classifier changes this. */
   keys: readonly string[];
 }
@@ -38,7 +38,7 @@ export class ClassifierWriter {
   readonly memory = new Int32Array(new SharedArrayBuffer(L.RULE_MEMORY_BYTES));
   readonly #tables = L.KEY_WIDTHS.map((_, width) => createTable(width, 0));
   /** By entry key, which is its words as 16-bit characters: the rules that have it, winner first. */
-  readonly #entries = new Map<string, readonly Placed[]>();
+  readonly #entries = new Map<string, Placed[]>();
   readonly #groupsByName = new Map<string, Group>();
   readonly #groupsById = new Map<number, Group>();
   readonly #maskIds = new IdPool(L.MASK_IDS);
@@ -71,28 +71,41 @@ export class ClassifierWriter {
     this.memory.set([program.length, ...program], L.programAt(slot));
   }
 
+  /** Throws a NoRoomError unless this many more flows fit. */
+  readonly checkRoom = (flows: number): void => {
+    NoRoomError.unless(() => this.#flows + flows <= MAX_FLOWS, MAX_FLOWS, "flows");
+  };
+
   /** Gives a rule that has no flows these. If they do not fit, it throws and changes nothing. */
   add(rule: Placed, flows: readonly Masked[]): void {
-    const names = new Map<bigint, string>();
-    for (const { mask } of flows) {
-      if (!names.has(mask)) names.set(mask, `${rule.tableId} ${mask.toString(32)}`);
-    }
-    this.#checkRoom(flows.length, [...names.values()]);
+    this.checkRoom(flows.length);
+    const byMask = groupByMask(rule.tableId, flows);
+    this.#checkRoomForMasks([...byMask.keys()]);
     const keys = new Set<string>();
-    for (const { value, mask } of flows) {
-      const name = names.get(mask)!;
-      const group = this.#groupsByName.get(name) ?? this.#createGroup(name, rule.tableId, mask);
-      keys.add(encodeKey([group.id, ...group.words.map((word) => wordOf(value, word))]));
+    for (const [name, alike] of byMask) {
+      const group = this.#groupsByName.get(name) ??
+        this.#createGroup(name, rule.tableId, alike[0].mask);
+      for (const { value } of alike) keys.add(encodeKey(group, value));
     }
     rule.keys = [...keys];
     for (const key of keys) {
-      this.#change(key, rule, 1, (this.#entries.get(key) ?? []).concat(rule).sort(byPrecedence));
+      this.#noteChange(key, rule, 1);
+      const rules = this.#entries.get(key);
+      if (rules === undefined) this.#entries.set(key, [rule]);
+      else if (precedes(rule, rules[0])) rules.unshift(rule);
+      else rules.push(rule);
     }
   }
 
   remove(rule: Placed): void {
     for (const key of rule.keys) {
-      this.#change(key, rule, -1, this.#entries.get(key)!.filter((other) => other !== rule));
+      this.#noteChange(key, rule, -1);
+      const rules = this.#entries.get(key)!, hadWon = rules[0] === rule;
+      rules.splice(rules.indexOf(rule), 1);
+      if (rules.length === 0) this.#entries.delete(key);
+      for (let index = 1; hadWon && index < rules.length; index++) {
+        if (precedes(rules[index], rules[0])) [rules[0], rules[index]] = [rules[index], rules[0]];
+      }
     }
     rule.keys = [];
   }
@@ -137,11 +150,10 @@ export class ClassifierWriter {
     return stale.includes(true);
   }
 
-  #checkRoom(flows: number, groupNames: readonly string[]): void {
+  #checkRoomForMasks(groupNames: readonly string[]): void {
     const isNew = (name: string) => !this.#groupsByName.get(name)?.priorities.size;
-    NoRoomError.unless(() => this.#flows + flows <= MAX_FLOWS, MAX_FLOWS, "flows");
-    const masksFit = () => this.#masks + groupNames.filter(isNew).length <= MAX_MASKS;
-    NoRoomError.unless(masksFit, MAX_MASKS, "masks");
+    const needed = groupNames.filter(isNew).length;
+    NoRoomError.unless(() => this.#masks + needed <= MAX_MASKS, MAX_MASKS, "masks");
   }
 
   #createGroup(name: string, tableId: number, mask: bigint): Group {
@@ -161,10 +173,8 @@ export class ClassifierWriter {
     return group;
   }
 
-  #change(key: string, { priority }: Placed, delta: number, rules: readonly Placed[]): void {
+  #noteChange(key: string, { priority }: Placed, delta: number): void {
     if (!this.#changed.has(key)) this.#changed.set(key, hitOf(this.#entries.get(key)));
-    if (rules.length > 0) this.#entries.set(key, rules);
-    else this.#entries.delete(key);
     const group = this.#groupsById.get(key.charCodeAt(0))!, { priorities } = group;
     const count = (priorities.get(priority) ?? 0) + delta;
     if (priorities.size === 0) this.#masks++;
@@ -212,8 +222,13 @@ export class ClassifierWriter {
 
   #rebuild(width: number, commit: number): void {
     const keys = [...this.#entries.keys()].filter((key) => widthOf(key) === width);
-    const table = this.#tables[width] = createTable(width, keys.length);
-    for (const key of keys) this.#push(table, key, commit, hitOf(this.#entries.get(key)), 0);
+    // Under an unlucky seed the pool runs out. Each new table has another.
+    for (let isWhole = false; !isWhole;) {
+      const table = this.#tables[width] = createTable(width, keys.length);
+      isWhole = keys.every((key) =>
+        this.#push(table, key, commit, hitOf(this.#entries.get(key)), 0)
+      );
+    }
   }
 }
 
@@ -232,17 +247,30 @@ export class NoRoomError extends RuleError {
   }
 }
 
+/** With as many entries as buckets, 37% of them need the pool. */
 function createTable(width: number, entries: number): Ehash {
-  return Ehash.create({
-    keyWords: L.KEY_WIDTHS[width],
-    valueWords: L.ENTRY_WORDS,
-    buckets: Math.max(LEAST_BUCKETS, Math.ceil(entries * 1.5)),
-    lockWaitMs: LOCK_WAIT_MS,
-  });
+  const buckets = Math.max(LEAST_BUCKETS, 2 ** Math.ceil(Math.log2(entries)));
+  const sizes = { keyWords: L.KEY_WIDTHS[width], valueWords: L.ENTRY_WORDS };
+  return Ehash.create({ ...sizes, buckets, poolNodes: buckets / 2, lockWaitMs: LOCK_WAIT_MS });
 }
 
-function byPrecedence(a: Placed, b: Placed): number {
-  return b.priority - a.priority || (a.rank < b.rank ? -1 : 1);
+/** By the name of their group. A Map would hash only a BigInt's low bits, which masks share. */
+function groupByMask(tableId: number, flows: readonly Masked[]): Map<string, Masked[]> {
+  const groups = new Map<string, Masked[]>();
+  let alike: Masked[] = [];
+  for (const flow of flows) {
+    if (flow.mask !== alike[0]?.mask) {
+      const name = `${tableId} ${flow.mask.toString(32)}`;
+      groups.set(name, alike = groups.get(name) ?? []);
+    }
+    alike.push(flow);
+  }
+  return groups;
+}
+
+function precedes(a: Placed, b: Placed): boolean {
+  if (a.priority !== b.priority) return a.priority > b.priority;
+  return a.row.token === b.row.token ? a.row.actions < b.row.actions : a.row.token < b.row.token;
 }
 
 function hitOf(rules: readonly Placed[] | undefined): number {
@@ -253,8 +281,13 @@ function widthOf(key: string): number {
   return L.widthIndexOf(key.length / 2 - 1);
 }
 
-function encodeKey(words: readonly number[]): string {
-  return String.fromCharCode(...words.flatMap((word) => [word & 0xffff, word >>> 16]));
+function encodeKey({ id, words }: Group, value: bigint): string {
+  const halves = [id, 0];
+  for (const index of words) {
+    const word = wordOf(value, index);
+    halves.push(word & 0xffff, word >>> 16);
+  }
+  return String.fromCharCode(...halves);
 }
 
 function decodeKey(key: string, words: Int32Array): Int32Array {

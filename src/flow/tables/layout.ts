@@ -37,7 +37,7 @@ const PROGRAMS_START = MASKS_START + MASK_IDS * MASK_WORDS;
 export const RULE_MEMORY_BYTES = 4 * (PROGRAMS_START + RULE_SLOTS * PROGRAM_WORDS);
 
 /** An entry's key is a mask id and the masked words. It goes to the narrowest table it fits. */
-export const KEY_WIDTHS = [4, 8, 1 + KEY_WORDS] as const;
+export const KEY_WIDTHS = [4, 12, 1 + KEY_WORDS] as const;
 
 /** An entry's value. A hit is priority << 16 | rule slot, and 0 is none. */
 export const CHANGED_IN = 0;
