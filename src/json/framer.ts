@@ -21,9 +21,11 @@ export class FramingError extends Error {
   }
 }
 
-const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c;
+const QUOTE = 0x22, COMMA = 0x2c, COLON = 0x3a, BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE = 0x7d;
 const POINT = 0x2e, NINE = 0x39, LETTER_E = 0x65, EXACT_DIGITS = 15;
+/** Keeping a number exact takes the memory of this many plain values. */
+const LONG_NUMBER_VALUES = 4;
 const NOTHING = new Uint8Array(0);
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
@@ -147,10 +149,13 @@ export class Framer {
         continue;
       }
       if (depth > 0 && byte >= POINT && byte <= NINE) {
-        if (++digits > EXACT_DIGITS) this.#plain = false;
+        digits++;
         continue;
       }
-      if (digits > 0 && (byte | 0x20) === LETTER_E) this.#plain = false;
+      if (digits > EXACT_DIGITS || (digits > 0 && (byte | 0x20) === LETTER_E)) {
+        this.#plain = false;
+        values += LONG_NUMBER_VALUES - 1;
+      }
       digits = 0;
       if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
         values++;
@@ -166,7 +171,7 @@ export class Framer {
         }
         this.#start = at;
       } else if (byte === QUOTE) inString = true;
-      else if (byte === COMMA) values++;
+      else if (byte === COMMA || byte === COLON) values++;
       else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) complete = --depth === 0;
     }
     this.#digits = digits;

@@ -3,7 +3,7 @@
 export interface Limits {
   /** The size of one request. */
   readonly messageBytes: number;
-  /** Array elements and object members in one request. */
+  /** Names and values in one request. A number with an exponent or over 15 digits counts as four. */
   readonly messageValues: number;
   /** Arrays and objects inside one another. */
   readonly nesting: number;
