@@ -76,7 +76,7 @@ export function parseColumnNames(table: Columns, json: Json): Column[] {
 export function parseSchema(json: Json): Schema {
   const schema = objectWith(json, ["name", "version", "cksum", "tables"], "a schema");
   const name = required(schema, "name", "an identifier");
-  const version = optional(schema, "version", "a string") || undefined;
+  const version = optional(schema, "version", "a string");
   if (version !== undefined && !/^\d+\.\d+\.\d+$/.test(version)) {
     throw syntaxError(`"version" must look like 1.2.3, and is ${quoted(version)}`);
   }

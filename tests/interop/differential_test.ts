@@ -6,6 +6,7 @@ import { needs, testWith } from "../support/needs.ts";
 import { mustRun, OVSAGENT, tempFolder } from "../support/processes.ts";
 import { Random, rounds, SEED } from "../support/random.ts";
 import { canonical, canonicalResults } from "./differential/canonical.ts";
+import { convertAndReturn } from "./differential/conversions.ts";
 import { Coverage } from "./differential/coverage.ts";
 import { Pair } from "./differential/pair.ts";
 import { CLIENTS, Scenario } from "./differential/scenario.ts";
@@ -38,22 +39,40 @@ async function compareLogs(pair, folder) {
   }
 }
 
-testWith(
-  [needs.program("ovsdb-server"), needs.program("ovsdb-tool")],
-  `ovsagent answers generated traffic as ovsdb-server does (seed ${SEED})`,
-  async () => {
+async function compareContents(pair, folder) {
+  await pair.request(0, "transact", [DATABASE, ...selectAll(() => true)]);
+  await compareLogs(pair, folder);
+}
+
+function differentialTest(name, run) {
+  const peers = [needs.program("ovsdb-server"), needs.program("ovsdb-tool")];
+  testWith(peers, `${name} as ovsdb-server does (seed ${SEED})`, async () => {
     using folder = tempFolder();
     await using pair = await Pair.start(folder.path, CLIENTS);
-    const coverage = new Coverage(), scenario = new Scenario(pair, new Random(), coverage);
+    const scenario = new Scenario(pair, new Random(), new Coverage());
     await scenario.begin();
-    // An unlucky seed gets more rounds in which to reach everything.
-    const more = (round) => round < rounds(4) || (round < 12 && coverage.missing().length > 0);
-    for (let round = 0; more(round); round++) {
-      for (let step = 0; step < STEPS_PER_ROUND; step++) await scenario.step();
-      await pair.request(0, "transact", [DATABASE, ...selectAll(() => true)]);
-      await compareLogs(pair, folder.path);
-    }
-    assert.deepEqual(coverage.missing(), []);
+    await run(scenario, () => compareContents(pair, folder.path));
     assert.doesNotMatch(pair.ours.server.stderr, /error/i);
-  },
-);
+  });
+}
+
+differentialTest("ovsagent answers generated traffic", async (scenario, compareContents) => {
+  const { coverage } = scenario;
+  // An unlucky seed gets more rounds in which to reach everything.
+  const more = (round) => round < rounds(3) || (round < 12 && coverage.missing().length > 0);
+  for (let round = 0; more(round); round++) {
+    for (let step = 0; step < STEPS_PER_ROUND; step++) await scenario.step();
+    await compareContents();
+  }
+  assert.deepEqual(coverage.missing(), []);
+});
+
+differentialTest("ovsagent converts to generated schemas", async (scenario, compareContents) => {
+  const unseen = new Set(["converted", "syntax error", "constraint violation"]);
+  for (let round = 0; round < rounds(50) || (round < 400 && unseen.size > 0); round++) {
+    for (let step = 0; step < (round === 0 ? 200 : 8); step++) await scenario.step();
+    unseen.delete(await convertAndReturn(scenario));
+  }
+  await compareContents();
+  assert.deepEqual([...unseen], []);
+});

@@ -55,3 +55,8 @@ Deno.test("fuzz: a damaged schema is refused, or is served and survives a round 
   }
   assert(accepted > 0 && refused > 0);
 });
+
+Deno.test("a version may be left out, but not be empty", () => {
+  assert.equal(parseSchema({ name: "Test", tables: {} }).version, undefined);
+  assert.throws(() => parseSchema({ name: "Test", version: "", tables: {} }), /like 1\.2\.3/);
+});

@@ -68,9 +68,14 @@ export class Scenario {
     this.monitors = new Monitors(random, this.transactions);
   }
 
+  /** At the start, and after a conversion has ended every monitor. */
   async begin() {
+    for (const map of [...Object.values(this.rows), ...this.#monitors]) map.clear();
     const everything = Object.fromEntries(Object.keys(COLUMNS).map((table) => [table, {}]));
-    await this.request(0, "monitor", [DATABASE, "all", everything]);
+    const { reply } = await this.request(0, "monitor", [DATABASE, "all", everything]);
+    for (const [table, rows] of Object.entries(reply.result)) {
+      for (const [uuid, update] of Object.entries(rows)) this.#apply({ table, uuid, update });
+    }
   }
 
   async step() {
@@ -81,11 +86,13 @@ export class Scenario {
     const escaped = this.random.chance(0.2);
     const step = await this.pair.request(client, method, params, { escaped, ...options });
     this.coverage.note(method, params, step);
-    for (const { table, uuid, update } of step.heard[0].flatMap(({ rows }) => rows ?? [])) {
-      if (update.new) this.rows[table].set(uuid, { ...update.new, _uuid: ["uuid", uuid] });
-      else this.rows[table].delete(uuid);
-    }
+    for (const row of step.heard[0].flatMap(({ rows }) => rows ?? [])) this.#apply(row);
     return step;
+  }
+
+  #apply({ table, uuid, update }) {
+    if (update.new) this.rows[table].set(uuid, { ...update.new, _uuid: ["uuid", uuid] });
+    else this.rows[table].delete(uuid);
   }
 
   async transact(client) {

@@ -21,7 +21,8 @@ const WRONG_ATOMS = {
   string: [1, false, ["string", "a"]],
   uuid: [aliasOf(1), ["uuid", "1-2-3"], ["uuid", 1], ["uuid"], ["Uuid", aliasOf(1)]],
 };
-const SPELLINGS = ["1.0", "2e0", "30E-1", "-0", "0.7e1", "9007199254740993.0", "1e18"].map(literal);
+/** Each but the zero is of a number that is in no pool, so that it makes no duplicate. */
+const SPELLINGS = ["11.0", "12e0", "130E-1", "1.4e1", "9007199254740995.0", "1e18", "-0"];
 
 function allows(base, atom) {
   const size = typeof atom === "string" ? [...atom].length : atom;
@@ -33,6 +34,11 @@ function allows(base, atom) {
 function poolOf(base) {
   if (base.type === "integer") return [...INTEGERS, ...LONG_INTEGERS, ...EXTREMES];
   return { real: REALS, string: STRINGS, boolean: [false, true] }[base.type];
+}
+
+function identity(atom) {
+  if (atom === literal("-0")) return 0;
+  return Array.isArray(atom) ? String(atom).toLowerCase() : atom;
 }
 
 export function elementsOf(datum) {
@@ -74,12 +80,12 @@ export class Values {
     if (base.type === "uuid") return this.uuid(base.refTable ?? "Plain");
     if (base.enum) return random.pick(base.enum[1]);
     const unbounded = base.type === "integer" && base.minInteger === undefined;
-    if (unbounded && random.chance(0.03)) return random.pick(SPELLINGS);
+    if (unbounded && random.chance(0.03)) return literal(random.pick(SPELLINGS));
     const pool = poolOf(base).filter((atom) => allows(base, atom));
     return random.pick(random.chance(0.4) ? pool.slice(0, 4) : pool);
   }
 
-  /** A value that suits the column, but for a rare duplicate, in any of its spellings. */
+  /** A value that suits the column, in any of its spellings. */
   datum(column, min = column.min, max = column.max) {
     const { random } = this, { key, value } = column;
     const target = key.refTable ?? value?.refTable;
@@ -88,7 +94,7 @@ export class Values {
     const large = max === Infinity && key.type === "integer" && !key.enum && random.chance(0.1);
     if (large) size = 45;
     const keys = Array.from({ length: size }, () => large ? random.below(90) : this.atom(key));
-    const distinct = [...new Map(keys.map((atom) => [String(atom).toLowerCase(), atom])).values()];
+    const distinct = [...new Map(keys.map((atom) => [identity(atom), atom])).values()];
     if (value) return ["map", distinct.map((atom) => [atom, this.atom(value)])];
     return distinct.length === 1 && random.chance(0.8) ? distinct[0] : ["set", distinct];
   }
