@@ -1,12 +1,13 @@
 /** `ovsagent osps`: OpenSync's tool for key-value stores, with its commands. @module */
 import { loadConfig } from "../agent/config.ts";
 import { UserError } from "../base/errors.ts";
+import { getopt } from "../base/getopt.ts";
 import { print, printError, writeAll } from "../base/output.ts";
 import { didYouMean, encodeUtf8, printable } from "../base/text.ts";
 import { MAX_STORE_BYTES } from "../osps/disk.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
 import { storeAt, whenUnlocked } from "../osps/stores.ts";
-import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
+import { type Invocation, USAGE_EXIT_CODE } from "./command.ts";
 
 interface StoreCommand {
   /** The arguments after STORE, from which their number follows. */
@@ -36,6 +37,13 @@ const COMMANDS = new Map<string, StoreCommand>([
   }],
 ]);
 
+const OPTIONS = {
+  preserve: { short: "p" },
+  verbose: { short: "v" },
+  debug: { short: "d" },
+  help: { short: "h" },
+};
+
 const HELP = `Usage: ovsagent osps [-p] [-v] COMMAND STORE [ARGS]
 
 Reads and writes key-value stores under the configuration's stateDir.
@@ -58,13 +66,8 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   const firstWord = args.findIndex((arg) => !arg.startsWith("-"));
   const options = firstWord < 0 ? args : args.slice(0, firstWord);
   const [name, storeName, ...rest] = args.slice(options.length);
-  const { values } = await parseOptions(options, {
-    preserve: { type: "boolean", short: "p" },
-    verbose: { type: "boolean", short: "v" },
-    debug: { type: "boolean", short: "d" },
-    help: { type: "boolean", short: "h" },
-  });
-  if (values.help || storeName === "--help") print(HELP);
+  const given = new Set(getopt(options, OPTIONS, USAGE_EXIT_CODE).options.map(({ name }) => name));
+  if (given.has("help") || storeName === "--help") print(HELP);
   else if (name === "help") printError(storeName === undefined ? HELP : `${helpLine(storeName)}\n`);
   else {
     if (name === undefined) throw usageError("a command is needed; see ovsagent osps --help");
@@ -74,13 +77,13 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     if (storeName === undefined || !fits) throw usageError(`usage: ${synopsis(name)}`);
 
     const { stateDir } = loadConfig(configPath);
-    const store = storeAt(stateDir, storeName, { preserved: values.preserve });
+    const store = storeAt(stateDir, storeName, { preserved: given.has("preserve") });
     const exists = await whenUnlocked(() => store.exists());
     if (!exists && name !== "set") throw new UserError(`there is no store ${store.path}`);
     const damage = describeDamage(store);
     if (damage !== undefined) printError(`warning: ${printable(damage)}\n`);
     await command.run(store, rest);
-    if (values.verbose || values.debug) printUsage(store);
+    if (given.has("verbose") || given.has("debug")) printUsage(store);
   }
   return 0;
 }

@@ -58,7 +58,7 @@ const SYNTAX = new Map<string, [string[], number]>([
 ]);
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const line = await getopt(args, OPTIONS, USAGE_EXIT_CODE);
+  const line = getopt(args, OPTIONS, USAGE_EXIT_CODE);
   const options = new Map(line.options.map(({ name, value }) => [name, value]));
   if (options.has("help")) {
     print(HELP);

@@ -91,6 +91,7 @@ async function accepts(socket: string): Promise<boolean> {
 async function rehearseBoot(config: Config): Promise<Keeper> {
   const { startDatabase } = await import("../agent/startup.ts");
   const { database } = await startDatabase({ ...config, databaseFile: "" }, silentLogger);
+  database.maxBytes = config.limits.databaseBytes;
   const keeper = new LocalKeeper(
     database,
     rowStoreAt(config.stateDir),
@@ -113,14 +114,13 @@ async function exportRows({ stateDir }: Config, path = "-"): Promise<void> {
   const store = rowStoreAt(stateDir);
   const rows = await whenUnlocked(() => store.read(() => new Shelf(store).rows()));
   warn(describeDamage(store));
-  const unreadable = rows.filter(({ fault }) => fault !== undefined).length;
-  if (unreadable > 0) warn(`left out records that are not rows: ${unreadable}`);
-  if (path === "-") return print(exportText(rows));
+  const text = exportText(rows, ({ key }) => warn(`left out ${key}, which is not a row`));
+  if (path === "-") return print(text);
   try {
     const file = Deno.openSync(path, { write: true, create: true, truncate: true, mode: 0o600 });
     try {
       if (file.statSync().isFile) Deno.chmodSync(path, 0o600);
-      writeAll(file, encodeUtf8(exportText(rows)));
+      writeAll(file, encodeUtf8(text));
     } finally {
       file.close();
     }

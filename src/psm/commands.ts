@@ -4,6 +4,7 @@
  * @module
  */
 import { UserError } from "../base/errors.ts";
+import { compareUtf8 } from "../base/text.ts";
 import { type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ControlCommand } from "../server/control_command.ts";
@@ -36,7 +37,7 @@ export function psmCommands(keeper: Keeper): ControlCommand[] {
       usage: `[${SHOW_SECRETS}]`,
       minArgs: 0,
       maxArgs: 1,
-      run: async ([option]) => stringifyJson(await list(keeper, option === SHOW_SECRETS)),
+      run: ([option]) => list(keeper, option === SHOW_SECRETS),
     },
     {
       name: "psm/discard",
@@ -56,19 +57,22 @@ export function psmCommands(keeper: Keeper): ControlCommand[] {
   ];
 }
 
-async function list({ ledger }: Keeper, showsSecrets: boolean): Promise<ListedRow[]> {
+/** A JSON array of ListedRow, by table. */
+async function list({ ledger }: Keeper, showsSecrets: boolean): Promise<string> {
   const rows = await whenUnlocked(() => ledger.refresh());
   const problems = new Map(ledger.problems().map((problem) => [slotName(problem.slot), problem]));
-  return rows.map((stored): ListedRow => {
+  const texts = Array.from(rows, (stored) => {
     const key = slotName(stored), problem = problems.get(key), row = columnsOf(stored);
-    return {
-      key,
+    const listed: ListedRow = {
       table: stored.table,
+      key,
       state: problem === undefined ? "stored" : problem.columns ? "partial" : "held",
       reason: problem?.reason,
       row: showsSecrets ? row : maskSecrets(row),
     };
-  }).sort((a, b) => a.table === b.table ? 0 : a.table < b.table ? -1 : 1);
+    return { table: stored.table, text: stringifyJson(listed) };
+  });
+  return `[${texts.sort((a, b) => compareUtf8(a.table, b.table)).map(({ text }) => text)}]`;
 }
 
 function discard({ ledger }: Keeper, keys: string[]): string {
@@ -111,7 +115,7 @@ async function erase(keeper: Keeper): Promise<string> {
 
 async function importRows(keeper: Keeper, text: string): Promise<string> {
   const rows = parseExport(parseJson(text));
-  await keeper.revise(importRevision(rows, keeper.view.catalog));
+  await keeper.revise(importRevision(rows, keeper));
   const problems = describeProblems(summarize(keeper.ledger.problems()));
   return [`imported ${countRows(rows.length)}`, ...problems].map((line) => `${line}\n`).join("");
 }

@@ -48,7 +48,7 @@ export function keptBy(placement: Placement, row: Row): KeptColumns | undefined 
     if (column !== undefined && flashDecides) shown.set(name, row.values[column.index]);
   }
   for (const name of absent) shown.set(name, undefined);
-  return shown.size === 0 ? undefined : { from: stored, shown };
+  return shown.size === 0 ? undefined : { from: { ...stored, row: placement.row! }, shown };
 }
 
 /** Drops the columns that a client has set since. */

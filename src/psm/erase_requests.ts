@@ -4,6 +4,7 @@ import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { eraseStore, storeAt, whenUnlocked } from "../osps/stores.ts";
 import type { Keeper } from "./keeper.ts";
+import { headOf } from "./shelf.ts";
 
 export const REQUEST_TABLE = "Node_Config";
 export const ANSWER_TABLE = "Node_State";
@@ -70,7 +71,10 @@ function deletion(table: string, columns: Record<string, string>): Json {
 /** Held rows go too. */
 function eraseTable(keeper: Keeper, name: string): Promise<void> {
   return keeper.revise({
-    edit: (rows) => ({ remove: rows.filter(({ table }) => table === name), add: [] }),
+    edit: (rows) => ({
+      remove: Array.from(rows, headOf).filter(({ table }) => table === name),
+      add: [],
+    }),
     clears: (table) => table === name,
   });
 }

@@ -1,6 +1,7 @@
 /** What the agent's own database and another server's have in common, for PSM. @module */
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
+import { OvsdbError } from "../ovsdb/error.ts";
 import type { Ledger, Revision } from "./ledger.ts";
 import { listColumns } from "./placement.ts";
 import type { Plan } from "./plan.ts";
@@ -10,10 +11,18 @@ import type { View } from "./view.ts";
 export interface Keeper {
   readonly view: View;
   readonly ledger: Ledger;
+  /** The most rows that may be stored. */
+  readonly maxRows: number;
   /** Changes the stored rows, and then the database to match. */
   revise(revision: Revision): Promise<void>;
   /** Throws if the database refuses. */
   transact(operations: Json[]): void | Promise<unknown>;
+}
+
+export function tooManyRows({ maxRows }: Keeper): OvsdbError {
+  const details =
+    `at most ${maxRows} rows can be persistent, one for each KiB of limits.databaseBytes`;
+  return new OvsdbError("resources exhausted", details);
 }
 
 /** Logs the outcome of a restore, with a line for each kind of trouble. */

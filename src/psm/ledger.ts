@@ -5,23 +5,27 @@
  */
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
-import { equalDatums } from "../ovsdb/datum.ts";
 import type { Row } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
 import { encode } from "./encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
 import { NOT_HELD } from "./linking.ts";
-import { type Binding, type HeldRow } from "./placement.ts";
+import { type Binding, differIn, type HeldRow } from "./placement.ts";
 import { type Plan, planRestore } from "./plan.ts";
 import { isPersistent } from "./schema.ts";
-import { encodeContent, type EncodedRow, Shelf, type Slot, slotName } from "./shelf.ts";
-import type { StoredRow } from "./shelf.ts";
+import {
+  type EncodedRow,
+  Shelf,
+  type Slot,
+  slotName,
+  type StoredRows,
+  supplementText,
+} from "./shelf.ts";
 import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
 
 /** A change to the stored rows, which the database is then to follow. */
 export interface Revision {
   readonly erasesStore?: boolean;
-  edit(rows: readonly StoredRow[]): { remove: readonly Slot[]; add: readonly EncodedRow[] };
+  edit(rows: StoredRows): { remove: readonly Slot[]; add: readonly EncodedRow[] };
   /** Whether the persistent rows of a table that are no longer stored leave the database. */
   clears?(table: string): boolean;
 }
@@ -60,12 +64,12 @@ export class Ledger {
   }
 
   /** Reads the stored rows. The caller then plans their restore, and adopts the plan. */
-  load(): StoredRow[] {
+  load(): StoredRows {
     return this.store.read(() => this.#readRows());
   }
 
   /** Like `load`, after changing the stored rows in one batch. Also gives the bindings that hold. */
-  revise(revision: Revision): { rows: StoredRow[]; bindings: Map<string, Binding> } {
+  revise(revision: Revision): { rows: StoredRows; bindings: Map<string, Binding> } {
     return this.store.batch(() => {
       const bindings = this.bindings();
       this.#generation = this.#shelf = undefined;
@@ -151,13 +155,13 @@ export class Ledger {
   }
 
   /** Reads the stored rows, and catches up with what other programs did to them. */
-  refresh(): StoredRow[] {
+  refresh(): StoredRows {
     return this.store.read(() =>
       this.store.generation === this.#generation ? new Shelf(this.store).rows() : this.#rematch([])
     );
   }
 
-  #readRows(): StoredRow[] {
+  #readRows(): StoredRows {
     const damage = describeDamage(this.store);
     if (damage !== undefined) this.logger.warn(damage);
     this.#generation = this.store.generation;
@@ -166,7 +170,7 @@ export class Ledger {
   }
 
   /** Rows that have left flash behind our back become unsaved, and new ones are left alone. */
-  #rematch(changes: readonly Change[]): StoredRow[] {
+  #rematch(changes: readonly Change[]): StoredRows {
     this.logger.info(`${this.store.path} was changed by another program`);
     const rows = this.#readRows();
     const earlier = viewBefore(this.#view, changes.filter(({ before }) => before !== undefined));
@@ -180,9 +184,9 @@ export class Ledger {
     if (table === undefined) return false;
     const was = isPersistent(table, before), is = isPersistent(table, after);
     if (was !== is) return true;
-    if (is) return differ(before!, after!, table.durable);
+    if (is) return differIn(table.durable, before!.values, after!.values);
     return before !== undefined && after !== undefined && table.namings.length > 0 &&
-      this.#referrers.has(uuid) && differ(before, after, table.namings[0]);
+      this.#referrers.has(uuid) && differIn(table.namings[0], before.values, after.values);
   }
 
   #collect(changes: readonly Change[], dirty: Dirty): void {
@@ -262,7 +266,7 @@ export class Ledger {
   #heldTwin(encoded: EncodedRow, taken: ReadonlySet<HeldRow>): HeldRow | undefined {
     return this.#held.get(encoded.key)?.find((held) =>
       !taken.has(held) && held.stored.fault === undefined &&
-      encodeContent(held.stored).supplement === encoded.supplement
+      supplementText(held.stored) === encoded.supplement
     );
   }
 
@@ -285,8 +289,4 @@ export class Ledger {
     }
     this.#entries.delete(uuid);
   }
-}
-
-function differ(before: Row, after: Row, columns: readonly Column[]): boolean {
-  return columns.some(({ index }) => !equalDatums(before.values[index], after.values[index]));
 }

@@ -5,9 +5,8 @@ import { sortedMap, sortedSet } from "../ovsdb/datum_json.ts";
 import { assign, parseAssignments } from "../ovsdb/row.ts";
 import type { Column } from "../ovsdb/schema.ts";
 import type { Atom, BaseType } from "../ovsdb/types.ts";
-import { type Placement, valuesKey } from "./placement.ts";
+import { type HeldRow, type Placement, valuesKey } from "./placement.ts";
 import { ifItFits } from "./schema.ts";
-import type { StoredRow } from "./shelf.ts";
 import { targetsOf, type View } from "./view.ts";
 
 /**
@@ -17,7 +16,7 @@ import { targetsOf, type View } from "./view.ts";
  */
 export function link(
   placements: Set<Placement>,
-  stored: readonly StoredRow[],
+  held: readonly HeldRow[],
   view: View,
   leaving: ReadonlySet<string>,
 ): Map<Placement, string> {
@@ -30,7 +29,7 @@ export function link(
     table.references.length > 0 || !table.schema.isRoot
   );
   if (linked.length === 0) return refused;
-  const linker = new Linker(placements, stored, view, leaving);
+  const linker = new Linker(placements, held, view, leaving);
   // Each refusal can take away the target, or the holder, of another row.
   for (let count = -1; count !== refused.size;) {
     count = refused.size;
@@ -67,11 +66,11 @@ class Linker {
 
   constructor(
     private readonly placements: ReadonlySet<Placement>,
-    stored: readonly StoredRow[],
+    held: readonly HeldRow[],
     private readonly view: View,
     private readonly leaving: ReadonlySet<string>,
   ) {
-    for (const { id } of stored) this.#storedIds.add(id);
+    for (const { stored } of [...held, ...placements]) this.#storedIds.add(stored.id);
     for (const placement of placements) {
       if (placement.stored.id !== undefined) this.#byId.set(placement.stored.id, placement);
     }

@@ -8,11 +8,11 @@ import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStage, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
-import { type Keeper, reportRestore } from "./keeper.ts";
+import { type Keeper, reportRestore, tooManyRows } from "./keeper.ts";
 import { Ledger, type Revision } from "./ledger.ts";
 import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
-import { catalogOf, type PersistConfig } from "./schema.ts";
-import type { StoredRow } from "./shelf.ts";
+import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
+import type { StoredRows } from "./shelf.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
 
 export class LocalKeeper implements Keeper, CommitStage {
@@ -22,7 +22,7 @@ export class LocalKeeper implements Keeper, CommitStage {
   /** Why the last write failed, unless one has worked since. */
   lastError?: string;
   #isRestoring = false;
-  #rowsAtConvert: StoredRow[] = [];
+  #rowsAtConvert: StoredRows = [];
 
   constructor(
     private readonly database: Database,
@@ -49,24 +49,31 @@ export class LocalKeeper implements Keeper, CommitStage {
    */
   resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
     const { ledger, view } = this, rows = ledger.load();
-    const isDamaged = ledger.store.usage.damage.length > 0;
     const options = { deletesStray: (_: string, uuid: string) => !neverStored.has(uuid) };
     if (lastChanges.some(({ table }) => view.catalog.has(table.name))) {
       this.#afterTheFact(() => ledger.store.settle());
-      const earlier = viewBefore(view, lastChanges), plan = planRestore(rows, earlier, options);
-      if (plan.steps.length === 0) {
-        ledger.adopt(plan, earlier);
-        reportRestore(plan, ledger, this.logger);
+      if (this.#adoptIfAlike(rows, viewBefore(view, lastChanges), options)) {
         if (!ledger.concerns(lastChanges)) return;
         ledger.postpone(lastChanges);
-        return this.#afterTheFact(() => ledger.write([]));
+        return this.#saveUnsaved();
       }
     }
-    this.#restore(rows, isDamaged ? {} : options);
+    this.#restore(rows, ledger.store.usage.damage.length > 0 ? {} : options);
+  }
+
+  /** Restoring takes memory for each row, and a boot must never run out of it. */
+  get maxRows(): number {
+    return Math.floor(this.database.maxBytes / 1024);
   }
 
   commit({ changes }: ChangeSet): void {
     if (this.#isRestoring || !this.ledger.concerns(changes)) return;
+    let growth = 0;
+    for (const { table: { name }, before, after } of changes) {
+      const table = this.view.catalog.get(name);
+      if (table) growth += Number(isPersistent(table, after)) - Number(isPersistent(table, before));
+    }
+    if (growth > 0 && this.ledger.size + growth > this.maxRows) throw tooManyRows(this);
     this.#asStage(() => this.ledger.write(changes));
   }
 
@@ -79,7 +86,8 @@ export class LocalKeeper implements Keeper, CommitStage {
     this.view.catalog = catalogOf(this.database.schema, this.persist);
     this.database.defer(() => {
       const bindings = this.ledger.bindings();
-      this.#restore(this.#rowsAtConvert.splice(0), { bindings, followDeletes: true });
+      this.#restore(this.#rowsAtConvert, { bindings, followDeletes: true });
+      this.#rowsAtConvert = [];
       this.#saveUnsaved();
     });
   }
@@ -97,7 +105,15 @@ export class LocalKeeper implements Keeper, CommitStage {
     if (failure) throw new Error(`${failure.error}: ${failure.details}`);
   }
 
-  #restore(rows: readonly StoredRow[], options: PlanOptions): void {
+  #adoptIfAlike(rows: StoredRows, view: View, options: PlanOptions): boolean {
+    const plan = planRestore(rows, view, options);
+    if (plan.steps.length > 0) return false;
+    this.ledger.adopt(plan, view);
+    reportRestore(plan, this.ledger, this.logger);
+    return true;
+  }
+
+  #restore(rows: StoredRows, options: PlanOptions): void {
     const plan = planRestore(rows, this.view, options);
     if (this.#take(plan.steps) !== undefined) {
       for (const group of independentGroups(plan.steps)) {

@@ -1,7 +1,9 @@
 /** Finds the rows of the database that stored rows already are, or replace. @module */
+import CRC32 from "crc-32";
 import type { Row } from "../ovsdb/row.ts";
 import type { Column } from "../ovsdb/schema.ts";
-import { listColumns, type Placement, valuesKey } from "./placement.ts";
+import type { Datum } from "../ovsdb/types.ts";
+import { differIn, listColumns, type Placement, valuesKey } from "./placement.ts";
 import { isPersistent, isReference, type TableInfo } from "./schema.ts";
 
 /** Works on one table. Each row of the database goes to one placement at most. */
@@ -79,13 +81,17 @@ export class Matcher {
     if (this.free.size === 0) return;
     const unmatched = this.placements.filter((placement) => placement.current === undefined);
     if (unmatched.length === 0) return;
+    // Keyed by a checksum, since the keys themselves would be a second copy of the table.
+    const checksumOf = (values: readonly Datum[]) => CRC32.str(valuesKey(values, columns));
     const candidates = Map.groupBy(
       [...this.free.values()].filter(isCandidate),
-      (row) => valuesKey(row.values, columns),
+      (row) => checksumOf(row.values),
     );
     if (candidates.size === 0) return;
     for (const placement of unmatched) {
-      this.#claim(placement, candidates.get(valuesKey(placement.values, columns))?.pop());
+      const alike = candidates.get(checksumOf(placement.values)) ?? [];
+      const at = alike.findLastIndex(({ values }) => !differIn(columns, values, placement.values));
+      if (at >= 0) this.#claim(placement, alike.splice(at, 1)[0]);
     }
   }
 

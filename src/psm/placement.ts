@@ -1,10 +1,11 @@
 /** What a restore decides for each stored row. Reasons are logged, so they quote no values. @module */
-import { datumKey } from "../ovsdb/datum.ts";
+import type { JsonObject } from "../json/json.ts";
+import { datumKey, equalDatums } from "../ovsdb/datum.ts";
 import type { Row } from "../ovsdb/row.ts";
 import type { Column } from "../ovsdb/schema.ts";
 import type { Datum } from "../ovsdb/types.ts";
 import type { DecodedRow } from "./decode.ts";
-import type { StoredRow } from "./shelf.ts";
+import type { StoredHead } from "./shelf.ts";
 
 /** Where a stored row was last seen in a database that has lived on since. */
 export interface Binding {
@@ -15,7 +16,9 @@ export interface Binding {
 
 /** A stored row that has a place in the database, or is about to get one. */
 export interface Placement extends DecodedRow {
-  readonly stored: StoredRow;
+  readonly stored: StoredHead;
+  /** The main record's columns, unless `values` is sure to hold them all. */
+  readonly row?: JsonObject;
   uuid: string;
   /** The row that it is, or replaces. Undefined if it is to be inserted. */
   current?: Row;
@@ -30,7 +33,7 @@ export interface Placement extends DecodedRow {
 
 /** A stored row that stays on flash and out of the database. */
 export interface HeldRow {
-  readonly stored: StoredRow;
+  readonly stored: StoredHead;
   readonly reason: string;
   /** Set if it lives on as a volatile row, because its table is no longer persistent. */
   readonly binding?: Binding;
@@ -39,6 +42,14 @@ export interface HeldRow {
 /** Text that is equal for values that agree in `columns`. */
 export function valuesKey(values: readonly Datum[], columns: readonly Column[]): string {
   return columns.map((column) => datumKey(values[column.index])).join();
+}
+
+export function differIn(
+  columns: readonly Column[],
+  a: readonly Datum[],
+  b: readonly Datum[],
+): boolean {
+  return columns.some(({ index }) => !equalDatums(a[index], b[index]));
 }
 
 export function listColumns(names: readonly string[]): string {

@@ -12,7 +12,7 @@ import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo } from "./schema.ts";
-import { slotName, type StoredRow } from "./shelf.ts";
+import { headOf, slotName, type StoredHead, type StoredRow } from "./shelf.ts";
 import { targetsOf, type View } from "./view.ts";
 
 export interface PlanOptions {
@@ -40,7 +40,7 @@ export interface Plan {
   readonly held: HeldRow[];
   readonly steps: Step[];
   /** Stored rows that a client has deleted or unflagged. */
-  readonly gone: { stored: StoredRow; uuid: string }[];
+  readonly gone: { stored: StoredHead; uuid: string }[];
   /** By uuid, the tables of persistent rows that flash does not have as they are. */
   readonly unsaved: Map<string, string>;
 }
@@ -48,7 +48,7 @@ export interface Plan {
 /** Why `matchOnly` holds a row back that may well fit. */
 export const NOT_YET = "it waits for the next restore";
 
-export function planRestore(stored: readonly StoredRow[], view: View, options: PlanOptions): Plan {
+export function planRestore(stored: Iterable<StoredRow>, view: View, options: PlanOptions): Plan {
   const plan: Plan = { placements: new Set(), held: [], steps: [], gone: [], unsaved: new Map() };
   const hold = (placement: Placement, reason: string) => {
     plan.placements.delete(placement);
@@ -78,16 +78,17 @@ export function planRestore(stored: readonly StoredRow[], view: View, options: P
   }
 
   const leaving = new Set(plan.steps.map(({ uuid }) => uuid));
-  for (const [placement, reason] of link(plan.placements, stored, view, leaving)) {
+  for (const [placement, reason] of link(plan.placements, plan.held, view, leaving)) {
     hold(placement, reason);
   }
   for (const placement of plan.placements) addStep(placement, options, plan);
   return plan;
 }
 
-function admit(stored: StoredRow, view: View, options: PlanOptions, plan: Plan): void {
+function admit(content: StoredRow, view: View, options: PlanOptions, plan: Plan): void {
+  const stored = headOf(content);
   let binding = options.bindings?.get(slotName(stored));
-  const decoded = stored.fault ?? decode(stored, view.catalog);
+  const decoded = stored.fault ?? decode(content, view.catalog);
   if (typeof decoded === "string") {
     binding &&= { uuid: binding.uuid, lacking: [...new Set([...binding.lacking, FLAG])] };
     return void plan.held.push({ stored, reason: decoded, binding });
@@ -107,6 +108,7 @@ function admit(stored: StoredRow, view: View, options: PlanOptions, plan: Plan):
   }
   plan.placements.add({
     stored,
+    row: absent.length + refused.length + table.references.length > 0 ? content.row : undefined,
     table,
     values,
     absent,

@@ -14,7 +14,7 @@ import { Memo } from "./memo.ts";
 import { operationsFor } from "./operations.ts";
 import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
 import { catalogOf, type PersistConfig } from "./schema.ts";
-import { rowStoreAt, type StoredRow } from "./shelf.ts";
+import { rowStoreAt, type StoredRows } from "./shelf.ts";
 import type { Change, View } from "./view.ts";
 
 interface RemoteOptions {
@@ -41,6 +41,7 @@ export function remoteKeepers(
 export class RemoteKeeper implements Keeper {
   readonly view: View;
   readonly ledger: Ledger;
+  readonly maxRows = Infinity;
   readonly #rows = new Map<string, Map<string, Row>>();
   #isFollowing = false;
   /** While a restore is under way, the changes seen meanwhile, its own among them. */
@@ -153,7 +154,7 @@ export class RemoteKeeper implements Keeper {
   }
 
   /** One at a time, here and, by a lock on the server, among all clients. */
-  #restore(load: () => PlanOptions & { rows: StoredRow[] }): Promise<void> {
+  #restore(load: () => PlanOptions & { rows: StoredRows }): Promise<void> {
     const done = this.#lastRestore.then(async () => {
       await this.#lock();
       try {
@@ -169,7 +170,7 @@ export class RemoteKeeper implements Keeper {
     return done;
   }
 
-  async #restoreLocked(load: () => PlanOptions & { rows: StoredRow[] }): Promise<void> {
+  async #restoreLocked(load: () => PlanOptions & { rows: StoredRows }): Promise<void> {
     const plan = await whenUnlocked(() => {
       const { rows, ...options } = load();
       this.#backlog = [];

@@ -39,6 +39,14 @@ export interface StoredRow extends Slot, RowContent {
   readonly fault?: string;
 }
 
+/** Parsed one at a time, on each pass: all of them at once could take more than the heap. */
+export interface StoredRows extends Iterable<StoredRow> {
+  readonly length: number;
+}
+
+/** What is worth remembering of a stored row. */
+export type StoredHead = Omit<StoredRow, "row">;
+
 /** A row that is ready to be stored. */
 export interface EncodedRow {
   readonly key: string;
@@ -65,18 +73,26 @@ export function columnsOf(content: RowContent): JsonObject {
   return content.columns === undefined ? content.row : { ...content.row, ...content.columns };
 }
 
+export function headOf({ key, copy, table, id, columns, names, fault }: StoredRow): StoredHead {
+  return { key, copy, table, id, columns, names, fault };
+}
+
+export function supplementText({ id, columns = {}, names = {} }: Supplement): string {
+  const unlessEmpty = (json: JsonObject) => Object.keys(json).length > 0 ? json : undefined;
+  return stringifyJson({ id, columns: unlessEmpty(columns), names: unlessEmpty(names) });
+}
+
 /** `row` holds each column's canonical text. */
 export function encodeRow(
   table: string,
   row: Iterable<readonly [string, string]>,
-  { id, columns = {}, names = {} }: Supplement,
+  supplement: Supplement,
 ): EncodedRow {
   const text = objectText(row);
-  const unlessEmpty = (json: JsonObject) => Object.keys(json).length > 0 ? json : undefined;
   return {
     key: sha256Hex(`${table}\0${text}\0`),
     main: `{"row":${text},"table":${stringText(table)}}\0`,
-    supplement: stringifyJson({ id, columns: unlessEmpty(columns), names: unlessEmpty(names) }),
+    supplement: supplementText(supplement),
   };
 }
 
@@ -112,20 +128,26 @@ export class Shelf {
     }
   }
 
-  /** In key order. */
-  rows(): StoredRow[] {
-    const rows: StoredRow[] = [];
-    this.store.forEach((key, value) => {
+  /** In key order, as they are now. They stay readable after the store is closed. */
+  rows(): StoredRows {
+    const records: { key: string; copy: number; main: Uint8Array; supplement?: Uint8Array }[] = [];
+    this.store.forEach((key, main) => {
       if (key.length !== KEY_LENGTH) return;
-      const main = parseRecord(value);
       const copies = this.#copies.size > 0 ? this.#copies.get(prefixOf(key)) : undefined;
-      if (copies === undefined) return void rows.push(joinRow(key, 0, main, {}));
+      if (copies === undefined) return void records.push({ key, copy: 0, main });
       for (const copy of copies) {
-        const supplement = parseRecord(this.store.get(supplementKey({ key, copy }))!);
-        rows.push(joinRow(key, copy, main, supplement));
+        records.push({ key, copy, main, supplement: this.store.get(supplementKey({ key, copy })) });
       }
     });
-    return rows.sort((a, b) => a.key === b.key ? a.copy - b.copy : a.key < b.key ? -1 : 1);
+    records.sort((a, b) => a.key === b.key ? a.copy - b.copy : a.key < b.key ? -1 : 1);
+    return {
+      length: records.length,
+      *[Symbol.iterator]() {
+        for (const { key, copy, main, supplement } of records) {
+          yield joinRow(key, copy, parseRecord(main), supplement ? parseRecord(supplement) : {});
+        }
+      },
+    };
   }
 
   /** `previous` is where the row was, so that storing it unchanged writes nothing. */

@@ -2,19 +2,27 @@
 import { UserError } from "../base/errors.ts";
 import { isObject, type Json, stringifyJson } from "../json/json.ts";
 import { decode } from "./decode.ts";
+import { type Keeper, tooManyRows } from "./keeper.ts";
 import type { Revision } from "./ledger.ts";
 import { valuesKey } from "./placement.ts";
 import type { Catalog } from "./schema.ts";
-import { encodeContent, isRowContent, type RowContent, type StoredRow } from "./shelf.ts";
+import {
+  encodeContent,
+  isRowContent,
+  type RowContent,
+  type Slot,
+  type StoredRow,
+} from "./shelf.ts";
 
 const FORMAT = "ovsagent-psm-1";
 
 /** A row on each line. Records that are not rows are left out. */
-export function exportText(rows: readonly StoredRow[]): string {
-  const lines = rows.filter(({ fault }) => fault === undefined).map(
-    ({ table, row, id, columns, names }) =>
-      `\n${stringifyJson({ table, row, id, columns, names })}`,
-  );
+export function exportText(rows: Iterable<StoredRow>, onLeftOut: (slot: Slot) => void): string {
+  const lines: string[] = [];
+  for (const { table, row, id, columns, names, fault, key, copy } of rows) {
+    if (fault !== undefined) onLeftOut({ key, copy });
+    else lines.push(`\n${stringifyJson({ table, row, id, columns, names })}`);
+  }
   return `{"format":"${FORMAT}","rows":[${lines.join(",")}\n]}\n`;
 }
 
@@ -38,35 +46,40 @@ export function parseExport(
  * Adds the rows to the store. One that is there already changes nothing, and one with the id, index
  * or identity of a stored row replaces that row.
  */
-export function importRevision(imported: readonly RowContent[], catalog: Catalog): Revision {
-  const namesOf = (content: RowContent): string[] => {
-    const { key, supplement } = encodeContent(content), decoded = decode(content, catalog);
-    const byColumns = typeof decoded === "string" || decoded.refused.length > 0
-      ? []
-      : decoded.table.namings.map((columns, i) =>
-        `${content.table} ${i} ${valuesKey(decoded.values, columns)}`
-      );
-    return [key + supplement, ...content.id === undefined ? [] : [content.id], ...byColumns];
-  };
+export function importRevision(imported: readonly RowContent[], keeper: Keeper): Revision {
+  if (imported.length > keeper.maxRows) throw tooManyRows(keeper);
   return {
     edit(rows) {
-      const byName = Map.groupBy(
-        rows.flatMap((row) => row.fault ? [] : namesOf(row).map((name) => ({ name, row }))),
-        ({ name }) => name,
-      );
-      const claimed = new Set<StoredRow>();
-      const claim = (name: string): StoredRow[] => {
-        for (let found; (found = byName.get(name)?.pop());) {
-          if (claimed.size < claimed.add(found.row).size) return [found.row];
+      const byName = new Map<string, Slot[]>();
+      for (const row of rows) {
+        const slot = { key: row.key, copy: row.copy };
+        for (const name of row.fault ? [] : namesOf(row, keeper.view.catalog)) {
+          if (byName.get(name)?.push(slot) === undefined) byName.set(name, [slot]);
+        }
+      }
+      const claimed = new Set<Slot>();
+      const claim = (name: string): Slot[] => {
+        for (let slot; (slot = byName.get(name)?.pop());) {
+          if (claimed.size < claimed.add(slot).size) return [slot];
         }
         return [];
       };
-      const fresh = imported.map((content) => ({ content, names: namesOf(content) }))
+      const fresh = imported
+        .map((content) => ({ content, names: namesOf(content, keeper.view.catalog) }))
         .filter(({ names: [whole] }) => claim(whole).length === 0);
-      return {
-        remove: fresh.flatMap(({ names }) => names.slice(1).flatMap(claim)),
-        add: fresh.map(({ content }) => encodeContent(content)),
-      };
+      const remove = fresh.flatMap(({ names }) => names.slice(1).flatMap(claim));
+      if (rows.length - remove.length + fresh.length > keeper.maxRows) throw tooManyRows(keeper);
+      return { remove, add: fresh.map(({ content }) => encodeContent(content)) };
     },
   };
+}
+
+/** Texts that two rows share if they are identical (the first), or stand for the same thing. */
+function namesOf(content: RowContent, catalog: Catalog): string[] {
+  const { key, supplement } = encodeContent(content), decoded = decode(content, catalog);
+  const names = [key + supplement];
+  if (content.id !== undefined) names.push(content.id);
+  if (typeof decoded === "string" || decoded.refused.length > 0) return names;
+  const { table, values } = decoded;
+  return names.concat(table.namings.map((by, i) => `${table.name} ${i} ${valuesKey(values, by)}`));
 }

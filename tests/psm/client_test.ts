@@ -72,7 +72,8 @@ class Stock {
 
   async untilStored(...priorities) {
     const store = rowStoreAt(this.router.stateDir);
-    const stored = () => store.read(() => new Shelf(store).rows()).map(({ row }) => row.priority);
+    const stored = () =>
+      [...store.read(() => new Shelf(store).rows())].map(({ row }) => row.priority);
     await until(
       `${priorities} on flash`,
       async () => `${(await whenUnlocked(stored)).sort()}` === `${priorities}`,

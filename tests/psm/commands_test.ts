@@ -26,7 +26,7 @@ async function routerAfterUpgrade() {
 
 function exportOf({ stateDir }) {
   const store = rowStoreAt(stateDir);
-  return exportText(store.read(() => new Shelf(store).rows()));
+  return exportText(store.read(() => new Shelf(store).rows()), assert.fail);
 }
 
 Deno.test("list and status say why a row is not restored, and hide its password", async () => {
@@ -179,3 +179,22 @@ for (const [request, expected] of Object.entries(ERASED_BY)) {
     assert.deepEqual(Object.keys(isGone).filter((name) => isGone[name]), expected);
   });
 }
+
+Deno.test("persistent rows past the limit are refused, from a client or an import", async () => {
+  using other = await Router.boot();
+  using router = await Router.boot();
+  const rows = (first, count) =>
+    Array.from(
+      { length: count },
+      (_, i) => insert("WAN_Config", pppoe("p", { priority: first + i })),
+    );
+  other.transact(...rows(100, 1));
+  router.database.maxBytes = 20 * 1024;
+  router.transact(...rows(0, 20));
+  const file = router.file(), refusal = /at most 20 rows can be persistent/;
+  assert.match(router.database.transact(rows(20, 1)).at(-1).details, refusal);
+  await assert.rejects(router.command("import", exportOf(other)), refusal);
+  assert.equal(router.file(), file);
+  router.transact(update("WAN_Config", { enable: false }), insert("WAN_Config", { type: "dhcp" }));
+  assert.deepEqual(router.column("WAN_Config", "enable"), Array(21).fill(false));
+});
