@@ -7,7 +7,8 @@ export const MAX_RULES = 32_000;
 export const MAX_TAGS_PER_RULE = 5;
 /** What one rule may become once its tags and ranges are expanded. */
 export const MAX_FLOWS_PER_RULE = 16_384;
-export const MAX_FLOWS = 65_536;
+/** Replacing this many at once, beside a full database, must fit the default heap. */
+export const MAX_FLOWS = 32_768;
 /** Distinct masks, counted once for each bridge and table. A lookup costs a probe for each. */
 export const MAX_MASKS = 4096;
 /** An action takes one word, and one with a MAC address takes two. */

@@ -34,8 +34,8 @@ export class Rule implements Placed {
   keys: readonly string[] = [];
   /** Not the RuleError itself, whose stack trace would weigh more than the rule. */
   error: Pick<RuleError, "reason" | "message"> | undefined;
-  /** The tag lists that its match reads. */
-  lists: readonly string[] = [];
+  /** The tags and groups that its match reads. */
+  subjects: readonly string[] = [];
   /** What the slot's counters stood at when this rule got it. */
   baseline: Traffic | undefined;
 
@@ -96,8 +96,9 @@ export class RuleSet {
   }
 
   setTag(kind: TagKind, name: string, uuid: string, values: readonly string[]): void {
-    const readers = this.#readers.get(this.#tags.set(kind, name, uuid, values));
-    for (const rule of readers ?? []) this.#retagged.add(rule);
+    for (const subject of this.#tags.set(kind, name, uuid, values)) {
+      for (const rule of this.#readers.get(subject) ?? []) this.#retagged.add(rule);
+    }
   }
 
   commit(): Commit {
@@ -162,12 +163,12 @@ export class RuleSet {
   /** True if the outcome differs from the rule's last one. */
   #install(rule: Rule): boolean {
     const { bridge, table, priority, match, actions } = rule.row;
-    const before = rule.error?.message, lists = new Set<string>();
+    const before = rule.error?.message, subjects = new Set<string>();
     try {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
       const program = parseActions(actions, { table, portNames: bridge.ports });
-      const tags = this.#tags.resolver(lists);
+      const tags = this.#tags.resolver(subjects);
       const flows = parseMatch(match, bridge.ports, tags, this.classifier.checkRoom);
       if (rule.slot === 0) this.#giveSlot(rule, program);
       this.classifier.add(rule, flows);
@@ -177,9 +178,9 @@ export class RuleSet {
       rule.error = { reason: error.reason, message: error.message };
       if (error instanceof NoRoomError) this.#waitingForRoom.set(rule, error.mayFitNow);
     }
-    rule.lists = [...lists];
-    for (const list of lists) {
-      this.#readers.set(list, (this.#readers.get(list) ?? new Set<Rule>()).add(rule));
+    rule.subjects = [...subjects];
+    for (const subject of subjects) {
+      this.#readers.set(subject, (this.#readers.get(subject) ?? new Set<Rule>()).add(rule));
     }
     return rule.error?.message !== before;
   }
@@ -187,12 +188,12 @@ export class RuleSet {
   #uninstall(rule: Rule): void {
     this.classifier.remove(rule);
     this.#waitingForRoom.delete(rule);
-    for (const list of rule.lists) {
-      const readers = this.#readers.get(list)!;
+    for (const subject of rule.subjects) {
+      const readers = this.#readers.get(subject)!;
       readers.delete(rule);
-      if (readers.size === 0) this.#readers.delete(list);
+      if (readers.size === 0) this.#readers.delete(subject);
     }
-    rule.lists = [];
+    rule.subjects = [];
   }
 
   #giveSlot(rule: Rule, program: readonly number[]): void {

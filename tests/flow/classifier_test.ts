@@ -154,7 +154,7 @@ Deno.test("a rule that does not fit is left out whole, and comes in when there i
     local.set(`big${table}`, { table, rule: "tcp,tp_src=${t},tp_dst=${t}", action: "2" });
   }
   local.set("late", { rule: "udp", action: "3" }).commit();
-  assert.match(ruleSet.rules.get("late").error.message, /does not fit.*65536 flows/);
+  assert.match(ruleSet.rules.get("late").error.message, /does not fit.*32768 flows/);
   assert.deepEqual(local.ports(1, udpFrame()), [2, 3]);
   ruleSet.setTag("@", "t", "row", ["1"]);
   assert.deepEqual(local.commit().outcomes.map((rule) => [rule.uuid, rule.error]), [[
@@ -171,7 +171,7 @@ Deno.test("a rule that does not fit is left out whole, and comes in when there i
   );
   local.set("masks", { table: 9, rule: "tcp,tp_src=${masks}", action: "2" }).commit();
   assert.match(ruleSet.rules.get("masks").error.message, /4096 masks/);
-  assert.deepEqual([ruleSet.classifier.flows, ruleSet.classifier.masks], [5, 5]);
+  assert.deepEqual([ruleSet.classifier.flows, ruleSet.classifier.masks], [3, 3]);
 });
 
 Deno.test("the most rules can all be replaced at once, and one more is refused", () => {

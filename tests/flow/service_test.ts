@@ -92,6 +92,10 @@ Deno.test("rules follow their tags and groups", async () => {
   assert.deepEqual(states(flows), ["br0 group true group", "br0 pause true pause"]);
   flows.transact({ op: "update", table: "Openflow_Tag", where: [], row: { name: "kids" } });
   assert.deepEqual(await frozen(), [["group"], ["group"]]);
+  flows.transact({ op: "update", table: "Openflow_Tag_Group", where: [], row: { tags: "*kids" } });
+  assert.deepEqual(await frozen(), [[], ["group"]]);
+  flows.transact({ op: "delete", table: "Openflow_Local_Tag", where: [] });
+  assert.deepEqual(await frozen(), [[], []]);
 });
 
 Deno.test("a restart adopts its state rows and clears stale ones", async () => {
