@@ -1,7 +1,7 @@
 /** `psm` as a daemon: follows one server after another on the same socket. @module */
 import { messageOf, UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
-import type { OvsdbClient } from "../client/client.ts";
+import { ConnectionError, type OvsdbClient } from "../client/client.ts";
 import { contact } from "./connect.ts";
 import {
   ANSWER,
@@ -45,6 +45,7 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
       lastTrouble = "";
       pauseMs = RECONNECT_MS.first;
     } catch (error) {
+      if (isStopped && error instanceof ConnectionError) return;
       if (isStopped || !(error instanceof UserError)) throw error;
       if (messageOf(error) !== lastTrouble) logger.warn(`${messageOf(error)} (trying again)`);
       lastTrouble = messageOf(error);

@@ -68,7 +68,7 @@ export class Matcher {
         const names = listColumns(clash.columns.map((column) => column.name));
         surplus.set(placement, `another row has the same values in the index on ${names}`);
       } else if (count >= maxRows) {
-        surplus.set(placement, `the table is full, with its ${maxRows} rows`);
+        surplus.set(placement, `the table is full: its maxRows is ${maxRows}`);
       } else {
         count++;
         for (const { columns, keys } of taken) keys.add(keyFor(columns));

@@ -212,3 +212,14 @@ Deno.test("records that another program adds, rows or not, are left alone", asyn
     '1 row held on flash: the record is not a row in JSON; see "ovsagent psm list"',
   ]);
 });
+
+Deno.test("a stateDir that cannot be made stops no boot, and fails persistent changes alone", async () => {
+  using router = await Router.boot();
+  Deno.writeTextFileSync(router.stateDir, "not a folder");
+  (await router.reboot()).transact(insert("WAN_Config", { type: "dhcp" }));
+  const { error, details } = router.database.transact([insert("WAN_Config", pppoe())]).at(-1);
+  assert.deepEqual([error, details], [
+    "I/O error",
+    `cannot open ${router.storePath}: Not a directory`,
+  ]);
+});

@@ -190,7 +190,7 @@ for (
       "another row has the same values in the index on column size",
       1,
     ],
-    ["maxRows lowered", ({ Item }) => Item.maxRows = 1, "the table is full, with its 1 rows", 1],
+    ["maxRows lowered", ({ Item }) => Item.maxRows = 1, "the table is full: its maxRows is 1", 1],
     [
       "a required column added",
       ({ Item }) => Item.columns.added = { type: { key: { type: "string", minLength: 1 } } },
