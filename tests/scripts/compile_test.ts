@@ -11,7 +11,12 @@ import { OLD_DENO, task, X86_64 } from "./support/tasks.ts";
 import { runTour } from "./support/tour.ts";
 
 const ON_OLD_DENO = { cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO };
-const OFFLINE_NEEDS = [needs.root(), ...["unshare", "zip", "unzip"].map(needs.program)];
+const ON_X86_64 = [Deno.build.arch !== "x86_64" && "needs an x86_64 host"];
+const OFFLINE_NEEDS = [
+  ...ON_X86_64,
+  needs.root(),
+  ...["unshare", "zip", "unzip"].map(needs.program),
+];
 
 testWith([needs.file(OLD_DENO)], "compiled with Deno 1.41, it runs the tour", async (t) => {
   using folder = tempFolder();
@@ -56,7 +61,7 @@ testWith([needs.file(OLD_DENO)], "V8 obeys a heap cap that is rewritten in a bin
 });
 
 // Deno's own CLI stands in for the base. The result cannot run, but it can be read.
-Deno.test("the pinned Deno accepts the flags and embeds the program", async () => {
+testWith(ON_X86_64, "the pinned Deno accepts the flags and embeds the program", async () => {
   const bundle = await buildBundle();
   const executable = await compile({ bundle, cpu: X86_64, base: Deno.execPath() });
   const bytes = Buffer.from(Deno.readFileSync(executable).buffer);
@@ -105,7 +110,7 @@ testWith(
   },
 );
 
-Deno.test("compile refuses a base that would give a broken program", async () => {
+testWith(ON_X86_64, "compile refuses a base that would give a broken program", async () => {
   const cases = [
     ["/no/such/file", "x86_64", /DENORT_BIN: \/no\/such\/file does not exist/],
     [Deno.execPath(), "aarch64", /is not built for aarch64/],

@@ -74,7 +74,7 @@ testWith(
 
 testWith(ROUTER_NEEDS, "a broken agent holds up the boot for a bounded time only", async () => {
   const cases = [
-    ["*) exec busybox sleep 600 ;;", /going on without it: (no answer|Killed)/],
+    ["*) exec busybox sleep 600 ;;", /going on without it: no answer/],
     ["*) echo 'line 3: bad key' >&2; exit 1 ;;", /going on without it: line 3: bad key/],
   ];
   await Promise.all(cases.map(async ([faults, complaint]) => {

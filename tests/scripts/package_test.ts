@@ -5,7 +5,7 @@ import { buildRouterTree } from "../../scripts/build/router_tree.ts";
 import { VERSION } from "../../src/base/version.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder, until } from "../support/processes.ts";
-import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
+import { EMULATION_NEEDS, makeRouter, ROUTER_NEEDS } from "./support/router.ts";
 import { OLD_DENO, packagingNeeds, task, X86_64 } from "./support/tasks.ts";
 import { runTour } from "./support/tour.ts";
 
@@ -85,7 +85,7 @@ testWith([...ROUTER_NEEDS, ...packagingNeeds("x86_64")], "the x86_64 package", a
 });
 
 testWith(
-  [...ROUTER_NEEDS, ...packagingNeeds("aarch64"), needs.program("qemu-aarch64-static")],
+  [...ROUTER_NEEDS, ...packagingNeeds("aarch64"), ...EMULATION_NEEDS],
   "the aarch64 package runs the tour under qemu",
   async () => {
     await using router = await makeRouter({ emulate: true });

@@ -37,10 +37,13 @@ start() {
 
 stop() {
 	stop_service
+	pid=
 	if [ -e $supervisor ]; then
 		kill "$(cat $supervisor)"
 		pid=$(cat "$(param pidfile)")
 		rm $supervisor "$(param pidfile)"
+	fi
+	if [ -n "$pid" ]; then
 		kill "$pid" 2>/dev/null
 		(busybox sleep "$(param term_timeout)" && kill -KILL "$pid") </dev/null >/dev/null 2>&1 &
 	fi

@@ -46,6 +46,11 @@ export const ROUTER_NEEDS = [
   ...["busybox", "patchelf", "unshare", "nsenter", "flock", "ip"].map(needs.program),
 ];
 
+export const EMULATION_NEEDS = [
+  needs.program("qemu-aarch64-static"),
+  Deno.osRelease().localeCompare("6.7", "en", { numeric: true }) < 0 && "needs Linux 6.7",
+];
+
 /** `await using router = await makeRouter()`. With `emulate`, it also runs aarch64 programs. */
 export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
   const folder = tempFolder(), flash = folder.path;
