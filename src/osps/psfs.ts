@@ -13,7 +13,6 @@ import {
   ALIGNMENT,
   checksum,
   claimedSize,
-  compareBytes,
   encodeRecord,
   isDeletion,
   isIntact,
@@ -38,6 +37,8 @@ export interface Contents {
 /** Starts the keys of marks and seals. */
 export const RESERVED_PREFIX = "\x01";
 
+const RESERVED_BYTE = RESERVED_PREFIX.charCodeAt(0);
+const MARK_BYTES = 16;
 const SECTOR_BYTES = 512;
 const NO_VALUE = new Uint8Array(0);
 const SEAL = new RegExp(`^${RESERVED_PREFIX}([0-9a-f]+):([0-9a-f]+)$`);
@@ -80,8 +81,8 @@ export function encodeBatch(records: readonly Uint8Array[], offset: number): Uin
 
 /** Reads any bytes at all. The records are views of `bytes`. */
 export function parsePsfs(bytes: Uint8Array): Contents {
-  const reading = new Reading(bytes);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const reading = new Reading(bytes, view);
   let failedBytes = 0;
   for (let offset = 0; offset < bytes.length;) {
     let size = claimedSize(view, offset);
@@ -106,12 +107,14 @@ class Reading {
   end = 0;
   #marked: { offset: number; id: string; record: Uint8Array }[] = [];
 
-  constructor(private readonly bytes: Uint8Array) {}
+  constructor(private readonly bytes: Uint8Array, private readonly view: DataView) {}
 
   take(offset: number, record: Uint8Array): void {
-    const id = keyId(keyOf(record));
-    if (id[0] === RESERVED_PREFIX && isDeletion(record)) this.#takeSeal(offset, id, record);
-    else if (offset > this.end && endsWithMark(this.bytes.subarray(0, offset), record)) {
+    const key = keyOf(record), isFrame = key[0] === RESERVED_BYTE && isDeletion(record);
+    if (isFrame && record.length === MARK_BYTES) return;
+    const id = keyId(key);
+    if (isFrame) this.#takeSeal(offset, id, record);
+    else if (offset > this.end && isMarked(this.view, offset, record)) {
       this.#marked.push({ offset, id, record });
     } else {
       applyRecord(this.records, id, record);
@@ -124,7 +127,6 @@ class Reading {
     if (offset > this.end) this.damage.push({ offset: this.end, length: offset - this.end });
   }
 
-  /** Passes over a mark. */
   #takeSeal(offset: number, id: string, seal: Uint8Array): void {
     const [, length, crc] = SEAL.exec(id) ?? [];
     if (length === undefined) return;
@@ -147,16 +149,23 @@ export function applyRecord(
   else records.set(id, record);
 }
 
-/** It quotes the record's CRC, or a torn batch could pass its last mark on to another writer's record. */
-function markFor(record: Uint8Array): Uint8Array {
-  const quote = record.subarray(-2).map((byte) => 0x30 + byte % 64);
-  return encodeRecord(Uint8Array.of(RESERVED_PREFIX.charCodeAt(0), ...quote), NO_VALUE);
+/**
+ * A mark's key and NUL, as one word. It quotes the record's CRC, or a torn batch could pass its last
+ * mark on to another writer's record.
+ */
+function markWord(record: Uint8Array): number {
+  const letter = (fromEnd: number) => 0x30 + record[record.length - fromEnd] % 64;
+  return RESERVED_BYTE << 24 | letter(2) << 16 | letter(1) << 8;
 }
 
-/** Its key or its CRC will do, as one of them may have decayed. */
-function endsWithMark(bytes: Uint8Array, record: Uint8Array): boolean {
-  const mark = markFor(record);
-  const agrees = (from: number, to?: number) =>
-    compareBytes(bytes.subarray(from, to), mark.subarray(from, to)) === 0;
-  return agrees(-4) || agrees(-8, -4);
+function markFor(record: Uint8Array): Uint8Array {
+  const word = markWord(record);
+  return encodeRecord(Uint8Array.of(word >> 24, word >> 16, word >> 8), NO_VALUE);
+}
+
+/** The mark's key or its CRC will do, as one of them may have decayed. */
+function isMarked(file: DataView, offset: number, record: Uint8Array): boolean {
+  if (offset < MARK_BYTES) return false;
+  return file.getUint32(offset - 8) === markWord(record) ||
+    file.getUint32(offset - 4) === new DataView(markFor(record).buffer).getUint32(MARK_BYTES - 4);
 }
