@@ -6,8 +6,8 @@ import { aliasOf, literal, UNKNOWN_UUID } from "./wire.ts";
 const INTEGERS = [0, 1, -1, 2, 3, 5, 7, -20, 20, 100, 2 ** 31, -(2 ** 32), 2 ** 53 - 1];
 const LONG_INTEGERS = [2n ** 53n, 2n ** 53n + 1n, -(2n ** 53n) - 1n, 2n ** 53n + 2n];
 const EXTREMES = [INT64_MAX, INT64_MAX - 1n, INT64_MIN, INT64_MIN + 1n];
-/** The oracle reads decimals inexactly, and writes 15 digits. These survive both. */
-export const REALS = [0, 1, -1, 0.5, -0.5, 1.5, 2, 0.25, 1e15, 1e20, 1e308, -1e308];
+/** The oracle reads decimals inexactly, and writes 15 digits. These survive both, and so do their sums. */
+export const REALS = [0, 1, -1, 0.5, -0.5, 1.5, 2, 0.25, 1e20, 1e308, -1e308];
 const STRINGS = [
   ...["", "a", "b", "ab", "B", "set", "map", "uuid", "0", "10", "9", "true", " ", "abc"],
   ...["__proto__", "constructor", "toString", "a,b", '"', "\\", "\n\t\x01", "\x7f", "]}", "1e5"],
