@@ -82,19 +82,25 @@ export class Kernel {
     return outcome;
   }
 
-  searchBatch(keys: Int32Array, values: Int32Array, outcomes: Uint8Array, count: number): void {
+  /** Gives the number found. */
+  searchBatch(keys: Int32Array, values: Int32Array, outcomes: Uint8Array, count: number): number {
     const scratch = this.#scratch, keyWords = this.#keyWords, valueWords = this.#valueWords;
-    const slots = this.#outcomes, found = this.#values;
+    const slots = this.#outcomes, results = this.#values;
+    let found = 0;
     for (let first = 0; first < count; first += GROUP) {
       const size = Math.min(GROUP, count - first);
-      copyWords(keys, first * keyWords, scratch, this.#keys, size * keyWords);
-      this.#exports.searchGroup(this.#keys << 2, found << 2, slots << 2, (slots + size) << 2);
+      // `set` is far faster, but takes only a whole array.
+      if (keys.length === size * keyWords) scratch.set(keys, this.#keys);
+      else copyWords(keys, first * keyWords, scratch, this.#keys, size * keyWords);
+      this.#exports.searchGroup(this.#keys << 2, results << 2, slots << 2, (slots + size) << 2);
       for (let slot = 0; slot < size; slot++) {
         const index = first + slot;
         if ((outcomes[index] = scratch[slots + slot]) !== Outcome.Found) continue;
-        copyWords(scratch, found + slot * valueWords, values, index * valueWords, valueWords);
+        copyWords(scratch, results + slot * valueWords, values, index * valueWords, valueWords);
+        found++;
       }
     }
+    return found;
   }
 }
 

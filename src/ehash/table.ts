@@ -115,16 +115,21 @@ export class Ehash {
     checkInteger("batch count", count, 0, outcomes.length);
     checkRoom("batch of keys", keys, 0, count * keyWords);
     checkRoom("batch of values", values, 0, count * valueWords);
-    if (this.#hash === undefined) this.#kernel.searchBatch(keys, values, outcomes, count);
-    else outcomes.fill(Outcome.Busy, 0, count);
     let found = 0, waitMs = this.#waitMs;
-    for (let index = 0; index < count; index++) {
-      if (outcomes[index] === Outcome.Busy) {
-        const keyAt = index * keyWords, valueAt = index * valueWords;
-        outcomes[index] = this.#searchAndWait(keys, keyAt, values, valueAt, waitMs);
-        if (outcomes[index] === Outcome.Busy) waitMs = 0;
-      }
-      if (outcomes[index] === Outcome.Found) found++;
+    if (this.#hash === undefined) found = this.#kernel.searchBatch(keys, values, outcomes, count);
+    else outcomes.fill(Outcome.Busy, 0, count);
+    for (let index = 0; found < count && index < count; index++) {
+      if (outcomes[index] !== Outcome.Busy) continue;
+      const outcome = this.#searchAndWait(
+        keys,
+        index * keyWords,
+        values,
+        index * valueWords,
+        waitMs,
+      );
+      outcomes[index] = outcome;
+      if (outcome === Outcome.Found) found++;
+      else if (outcome === Outcome.Busy) waitMs = 0;
     }
     return found;
   }
