@@ -1,15 +1,16 @@
 // Prints how many bytes of heap each operation takes per call, once it has been compiled.
+import { getHeapStatistics } from "node:v8";
 import { Ehash } from "../../src/ehash/mod.ts";
 
-const CALLS = 20_000;
+const CALLS = 50_000;
 
 function bytesPerCall(operation) {
   const growth = Array.from({ length: 6 }, () => {
-    const before = Deno.memoryUsage().heapUsed;
+    const before = getHeapStatistics().total_allocated_bytes;
     for (let call = 0; call < CALLS; call++) operation(call & 63);
-    return (Deno.memoryUsage().heapUsed - before) / CALLS;
+    return (getHeapStatistics().total_allocated_bytes - before) / CALLS;
   });
-  return Math.min(...growth.filter((bytes) => bytes >= 0));
+  return Math.min(...growth);
 }
 
 const keys = crypto.getRandomValues(new Int32Array(256));

@@ -67,11 +67,9 @@ Deno.test("the last node can be searched wherever the memory ends", () => {
 });
 
 Deno.test("operations on keys allocate nothing", async () => {
-  // With so large a young generation nothing is collected, so the heap's growth is what was made.
-  const flags = "--v8-flags=--min-semi-space-size=256,--max-semi-space-size=256";
   const probe = `${import.meta.dirname}/allocation_probe.ts`;
   const { control, ...bytesPerCall } = JSON.parse(
-    await mustRun([Deno.execPath(), "run", "--no-check", flags, probe]),
+    await mustRun([Deno.execPath(), "run", "--no-check", probe]),
   );
   assert(control >= 16, `the probe missed an allocation: ${control}`);
   assert.equal(Object.keys(bytesPerCall).length, 6);
