@@ -3,11 +3,12 @@ import { Agent } from "../agent/agent.ts";
 import { loadConfig } from "../agent/config.ts";
 import { Log } from "../agent/log.ts";
 import { print } from "../base/output.ts";
+import { onStopSignal } from "../base/signals.ts";
 import { type Invocation, parseOptions, refuseArguments } from "./command.ts";
 
 const HELP = `Usage: ovsagent serve [--config FILE]
 
-Runs the agent in the foreground until SIGTERM or SIGINT. It restores the
+Runs the agent in the foreground until SIGTERM or Ctrl-C. It restores the
 persistent rows and installs the flow rules, and only then lets clients in.
 It logs to stderr.
 
@@ -26,7 +27,7 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   }
   const config = loadConfig(configPath), log = new Log({ level: config.logLevel });
   const { promise: told, resolve: exit } = Promise.withResolvers<void>();
-  for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(signal, () => exit());
+  onStopSignal(() => exit());
   const agent = await Agent.start(config, log, exit);
   log.info(`serving on ${config.socket}`);
   await told;

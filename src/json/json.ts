@@ -80,7 +80,7 @@ function unmark(json: Json): Json {
 }
 
 /** The value of a JSON number literal. */
-export function exactNumber(literal: string): number | bigint {
+function exactNumber(literal: string): number | bigint {
   const parts = NUMBER.exec(literal), rounded = Number(literal);
   if (parts === null) throw new SyntaxError("a number is malformed");
   if (!Number.isFinite(rounded)) throw new SyntaxError("a number is outside the valid range");

@@ -11,7 +11,7 @@ import {
   printParseErrorCode,
 } from "jsonc-parser";
 import { messageOf, reasonOf, UserError } from "../base/errors.ts";
-import { exactNumber, type Json, type JsonObject, parseJson } from "./json.ts";
+import { type Json, parseJson } from "./json.ts";
 
 /** Member names and array indexes, from the top of a file down to one value. */
 export type JsonPath = readonly (string | number)[];
