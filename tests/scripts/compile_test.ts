@@ -3,7 +3,6 @@ import { existsSync } from "node:fs";
 import { buildBundle } from "../../scripts/build/bundle.ts";
 import { cpuNamed, requireBuiltFor } from "../../scripts/build/cpu.ts";
 import { compile, heapCapOffset } from "../../scripts/build/executable.ts";
-import { pinnedRuntime } from "../../scripts/build/npm.ts";
 import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder } from "../support/processes.ts";
@@ -12,7 +11,9 @@ import { runTour } from "./support/tour.ts";
 
 const ON_OLD_DENO = { cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO };
 const ON_X86_64 = [Deno.build.arch !== "x86_64" && "needs an x86_64 host"];
+const ANY_AARCH64_ELF = "/usr/aarch64-linux-gnu/lib/libc.so.6";
 const OFFLINE_NEEDS = [
+  needs.file(ANY_AARCH64_ELF),
   ...ON_X86_64,
   needs.root(),
   ...["unshare", "zip", "unzip"].map(needs.program),
@@ -60,10 +61,10 @@ testWith([needs.file(OLD_DENO)], "V8 obeys a heap cap that is rewritten in a bin
   assert.equal(await limit() - before, 900 - DEFAULT_HEAP_MB);
 });
 
-// Deno's own CLI stands in for the base. The result cannot run, but it can be read.
+// Any program can stand in for the base. The result cannot run, but it can be read.
 testWith(ON_X86_64, "the pinned Deno accepts the flags and embeds the program", async () => {
   const bundle = await buildBundle();
-  const executable = await compile({ bundle, cpu: X86_64, base: Deno.execPath() });
+  const executable = await compile({ bundle, cpu: X86_64, base: "/bin/true" });
   const bytes = Buffer.from(Deno.readFileSync(executable).buffer);
   const metadata = bytes.toString("latin1", bytes.lastIndexOf('{"argv":[]')).slice(0, 2000);
   const digits = String(DEFAULT_HEAP_MB).padStart(5, "0"), offset = heapCapOffset(executable);
@@ -100,7 +101,7 @@ testWith(
     );
     assert(!existsSync(`${cwd}/out`));
 
-    Deno.symlinkSync(await pinnedRuntime(cpuNamed("aarch64")), `${cwd}/denort`);
+    Deno.symlinkSync(ANY_AARCH64_ELF, `${cwd}/denort`);
     await mustRun(["zip", "-0", `${downloads}/denort-aarch64-unknown-linux-gnu.zip`, "denort"], {
       cwd,
     });

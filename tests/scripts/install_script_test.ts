@@ -62,8 +62,8 @@ testWith(ROUTER_NEEDS, "a second installation at the same time is refused", asyn
   assert.match(stderr, /under way/);
 });
 
-/** Cuts the power before each of the installer's renames and syncs in turn. */
-async function cutPowerAtEachStep(options, survivorAfter) {
+/** Cuts the power before every other one of the installer's renames and syncs in turn. */
+async function cutPowerFrom(firstStep, options, survivorAfter) {
   await using router = await makeRouter();
   const installOld = await stage(router, "old"), installNew = await stage(router, "new", options);
   for (const name of ["mv", "sync"]) {
@@ -71,7 +71,7 @@ async function cutPowerAtEachStep(options, survivorAfter) {
     router.script(`/cutting/${name}`, `echo >>/tmp/steps\n${cut}\nexec /bin/${name} "$@"`);
   }
   await router.sh(installOld);
-  for (let step = 1;; step++) {
+  for (let step = firstStep;; step += 2) {
     const { code } = await router.run(`CUT_AT=${step} PATH=/cutting:$PATH ${installNew}; exit`);
     if (code !== 137) return step;
     const survivor = survivorAfter(await router.run("ls /usr/lib/ovsagent.upgrade"));
@@ -82,10 +82,10 @@ async function cutPowerAtEachStep(options, survivorAfter) {
 }
 
 testWith(ROUTER_NEEDS, "after a power cut at any step, one whole version boots", async () => {
-  const steps = await Promise.all([
+  const steps = await Promise.all([1, 2].flatMap((firstStep) => [
     // The new version stays only from when it was found healthy and the undo script has gone.
-    cutPowerAtEachStep({}, ({ stdout }) => /undo/.test(stdout) ? "old" : "new"),
-    cutPowerAtEachStep(BROKEN, () => "old"),
-  ]);
+    cutPowerFrom(firstStep, {}, ({ stdout }) => /undo/.test(stdout) ? "old" : "new"),
+    cutPowerFrom(firstStep, BROKEN, () => "old"),
+  ]));
   assert(steps[0] > 12 && steps[1] > steps[0], `only ${steps} steps`);
 });

@@ -25,8 +25,8 @@ async function installPackage(router, cpu) {
   const members = await mustRun(["tar", "-xvzf", ipk], { cwd });
   assert.equal(members, "./debian-binary\n./data.tar.gz\n./control.tar.gz\n");
   await mustRun(["cmp", "data.tar.gz", tarball], { cwd });
-  await mustRun(["cp", "data.tar.gz", "control.tar.gz", `${router.flash}/root`], { cwd });
-  await router.sh("cd /root; tar -xzf control.tar.gz; tar -xzf data.tar.gz -C /");
+  await mustRun(["tar", "-xzf", "control.tar.gz", "-C", `${router.flash}/root`], { cwd });
+  await mustRun(["tar", "-xzf", "data.tar.gz", "-C", router.flash], { cwd });
 }
 
 function tour(router) {
@@ -50,7 +50,7 @@ async function checkService(router) {
   assert.deepEqual(written.filter((file) => !file.startsWith("./etc/ovsagent/state/")), []);
 }
 
-testWith([...ROUTER_NEEDS, ...packagingNeeds("x86_64")], "the x86_64 package", async (t) => {
+async function checkX86Package(t) {
   await using router = await makeRouter();
   await installPackage(router, "x86_64");
 
@@ -82,40 +82,48 @@ testWith([...ROUTER_NEEDS, ...packagingNeeds("x86_64")], "the x86_64 package", a
     const { code, stderr } = await router.run("/root/preinst install");
     assert.deepEqual([code, stderr], [1, "This package is for x86_64, but the CPU is mips.\n"]);
   });
+}
+
+async function checkArmPackage() {
+  await using router = await makeRouter({ emulate: true });
+  await installPackage(router, "aarch64");
+  await tour(router);
+}
+
+async function checkCompiledForm(t) {
+  await using router = await makeRouter();
+  const tree = await buildRouterTree({ cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO });
+  await mustRun(["cp", "-r", `${tree}/.`, router.flash]);
+  assert(!existsSync(`${router.flash}/usr/lib/ovsagent/ovsagent.js`));
+
+  await t.step("runs as a service", () => checkService(router));
+  await t.step("takes a heap cap from service.conf", async () => {
+    router.write("/etc/ovsagent/service.conf", "OVSAGENT_HEAP_MB=256\n");
+    assert.equal((await router.sh(`${SERVICE} reload 2>&1; ${SELECT}`)).trim(), "7");
+    await mustRun([
+      "grep",
+      "-q",
+      '"--max-old-space-size=00256"',
+      `${router.flash}/usr/bin/ovsagent`,
+    ]);
+  });
+}
+
+const NEEDS = [
+  ...ROUTER_NEEDS,
+  ...EMULATION_NEEDS,
+  ...["x86_64", "aarch64"].flatMap(packagingNeeds),
+  needs.file(OLD_DENO),
+];
+
+// Emulation takes as long as all the rest, so it runs beside it.
+testWith(NEEDS, "with only busybox and musl", async (t) => {
+  const emulated = checkArmPackage();
+  emulated.catch(() => {}); // Its own step reports a failure.
+  await t.step("the x86_64 package", checkX86Package);
+  await t.step("the compiled form, on Deno 1.41", checkCompiledForm);
+  await t.step("the aarch64 package runs the tour under qemu", () => emulated);
 });
-
-testWith(
-  [...ROUTER_NEEDS, ...packagingNeeds("aarch64"), ...EMULATION_NEEDS],
-  "the aarch64 package runs the tour under qemu",
-  async () => {
-    await using router = await makeRouter({ emulate: true });
-    await installPackage(router, "aarch64");
-    await tour(router);
-  },
-);
-
-testWith(
-  [...ROUTER_NEEDS, ...packagingNeeds("x86_64"), needs.file(OLD_DENO)],
-  "the compiled form, on Deno 1.41",
-  async (t) => {
-    await using router = await makeRouter();
-    const tree = await buildRouterTree({ cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO });
-    await mustRun(["cp", "-r", `${tree}/.`, router.flash]);
-    assert(!existsSync(`${router.flash}/usr/lib/ovsagent/ovsagent.js`));
-
-    await t.step("runs as a service", () => checkService(router));
-    await t.step("takes a heap cap from service.conf", async () => {
-      router.write("/etc/ovsagent/service.conf", "OVSAGENT_HEAP_MB=256\n");
-      assert.equal((await router.sh(`${SERVICE} reload 2>&1; ${SELECT}`)).trim(), "7");
-      await mustRun([
-        "grep",
-        "-q",
-        '"--max-old-space-size=00256"',
-        `${router.flash}/usr/bin/ovsagent`,
-      ]);
-    });
-  },
-);
 
 testWith(packagingNeeds("aarch64"), "package names what it lacks", async () => {
   using folder = tempFolder();
