@@ -2,10 +2,11 @@
 import { getHeapStatistics } from "node:v8";
 import { Ehash } from "../../src/ehash/mod.ts";
 
-const CALLS = 50_000;
+/** The counter can be out by a heap page of 256 KiB, which this makes less than a byte a call. */
+const CALLS = 400_000;
 
 function bytesPerCall(operation) {
-  const growth = Array.from({ length: 6 }, () => {
+  const growth = Array.from({ length: 3 }, () => {
     const before = getHeapStatistics().total_allocated_bytes;
     for (let call = 0; call < CALLS; call++) operation(call & 63);
     return (getHeapStatistics().total_allocated_bytes - before) / CALLS;

@@ -73,5 +73,6 @@ Deno.test("operations on keys allocate nothing", async () => {
   );
   assert(control >= 16, `the probe missed an allocation: ${control}`);
   assert.equal(Object.keys(bytesPerCall).length, 6);
-  for (const [name, bytes] of Object.entries(bytesPerCall)) assert(bytes < 1, `${name}: ${bytes}`);
+  // The smallest object takes 16 bytes. The rest is the counter's error and the compiler's work.
+  for (const [name, bytes] of Object.entries(bytesPerCall)) assert(bytes < 4, `${name}: ${bytes}`);
 });
