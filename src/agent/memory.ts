@@ -13,13 +13,15 @@ const M_MMAP_THRESHOLD = -3, M_ARENA_MAX = -8;
 const CHECK_MS = 1000;
 /** A full collection pauses the agent, so it is only done when there may be this much to gain. */
 const WORTH_COLLECTING_BYTES = 4 * 1024 * 1024;
+/** It also throws compiled code away, so unless rows were deleted it waits for a long rest. */
+const LONG_REST_CHECKS = 15;
 
 /** There with `--expose-gc`, which every installed form passes. */
 const { gc } = globalThis as { gc?: (options: Record<string, string>) => void };
 
 export class MemoryKeeper {
   #timer: ReturnType<typeof setTimeout> | undefined;
-  #active = false;
+  #restingChecks = 0;
   #residentAtRest = 0;
   #mostRowBytes = 0;
 
@@ -36,7 +38,7 @@ export class MemoryKeeper {
 
   /** Call after any work. Once the work has stopped and been cleared up after, no timer runs. */
   readonly noteActivity = (): void => {
-    this.#active = true;
+    this.#restingChecks = 0;
     this.#timer ??= setTimeout(() => this.#check(), CHECK_MS);
   };
 
@@ -45,16 +47,18 @@ export class MemoryKeeper {
   }
 
   #check(): void {
+    const resting = this.#restingChecks++;
     this.#mostRowBytes = Math.max(this.#mostRowBytes, this.rowBytes());
-    this.#timer = this.#active ? setTimeout(() => this.#check(), CHECK_MS) : undefined;
-    const deleted = this.#mostRowBytes - this.rowBytes();
-    const grown = Deno.memoryUsage().rss - this.#residentAtRest;
-    const collects = !this.#active && deleted + grown > WORTH_COLLECTING_BYTES;
-    this.#active = false;
+    const manyDeleted = this.#mostRowBytes - this.rowBytes() > WORTH_COLLECTING_BYTES;
+    const grown = Deno.memoryUsage().rss - this.#residentAtRest > WORTH_COLLECTING_BYTES;
+    const collects = (manyDeleted && resting > 0) || (grown && resting >= LONG_REST_CHECKS);
     if (collects) gc?.({ type: "major", execution: "sync", flavor: "last-resort" });
-    this.trim();
-    if (!collects) return;
-    this.#residentAtRest = Deno.memoryUsage().rss;
-    this.#mostRowBytes = this.rowBytes();
+    if (collects || resting <= 1) this.trim();
+    if (collects) {
+      this.#residentAtRest = Deno.memoryUsage().rss;
+      this.#mostRowBytes = this.rowBytes();
+    }
+    const done = collects || (resting > 0 && !grown);
+    this.#timer = done ? undefined : setTimeout(() => this.#check(), CHECK_MS);
   }
 }

@@ -63,6 +63,9 @@ function resume(config: Config, schema: Schema, logger: Logger): Startup | undef
   let opened: ReturnType<typeof DatabaseFile.open> | undefined;
   try {
     const { database, file } = opened = DatabaseFile.open(path, logger);
+    if (opened.fault && opened.goodBytes === opened.schemaBytes) {
+      throw new Error("no rows can be read");
+    }
     const sameSchema = digestOf(database.schema) === digestOf(schema) ||
       exists(conversionMarker(config, schema));
     if (!sameSchema) {

@@ -70,10 +70,12 @@ export class Framer {
     this.#end += chunk.length;
   }
 
-  /** Copies what is still unread out of the caller's chunk. */
+  /** Copies what is still unread out of the caller's chunk, or out of a buffer far too large. */
   keep(): void {
     if (this.pendingBytes === 0) this.#use(NOTHING, true);
-    else if (this.#borrowed) this.#moveTo(this.pendingBytes);
+    else if (this.#borrowed || this.#bytes.length > 4 * this.pendingBytes) {
+      this.#moveTo(this.pendingBytes);
+    }
   }
 
   /** Drops what is unread. */

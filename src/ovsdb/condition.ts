@@ -1,6 +1,6 @@
 /** Conditions on rows (RFC 7047, 5.1), with Open vSwitch's booleans and optional numbers. @module */
 import type { Json } from "../json/json.ts";
-import { countShared, equalDatums, sizeOf } from "./datum.ts";
+import { countShared, equalDatums, sizeOf, stepsToCompare } from "./datum.ts";
 import { parseDatum, type UuidNames } from "./datum_json.ts";
 import { errorAt, OvsdbError, quoted, syntaxError } from "./error.ts";
 import { placeOf, type Row, valueOf } from "./row.ts";
@@ -93,8 +93,7 @@ export function isExactMatch(clause: Clause): clause is Comparison {
 export function stepsPerRow(clauses: readonly Clause[]): number {
   let steps = 1;
   for (const clause of clauses) {
-    const argument = typeof clause === "boolean" ? clause : clause.argument;
-    steps += typeof argument === "object" ? 1 + 4 * argument.length : 1;
+    steps += typeof clause === "boolean" ? 1 : stepsToCompare(clause.argument);
   }
   return steps;
 }

@@ -88,8 +88,10 @@ export class DatabaseFile implements CommitLog {
       const path = Deno.realPathSync(given); // Replacing must not turn a link into a file.
       unlock = lock(path);
       const replayed = replayFile(path, logger), { database, fault } = replayed;
-      if (fault?.torn) logger.warn(describeFault(path, fault));
-      else if (fault) {
+      // The first record may be the snapshot, and then all the rows are in it.
+      if (fault?.torn && replayed.goodBytes > replayed.schemaBytes) {
+        logger.warn(describeFault(path, fault));
+      } else if (fault) {
         logger.error(`${describeFault(path, fault)}; it is kept as ${keepCopy(path)}`);
       }
       const file = new DatabaseFile(path, database, unlock, Deno.statSync(path).mode!, logger);

@@ -55,6 +55,14 @@ export function compareDatums(type: ColumnType, a: Datum, b: Datum): number {
   return 0;
 }
 
+/** The work of comparing with `datum`, in steps of about one row looked at. */
+export function stepsToCompare(datum: Datum): number {
+  if (typeof datum !== "object") return typeof datum === "string" ? 1 + (datum.length >> 4) : 1;
+  let steps = 1;
+  for (const atom of datum) steps += 4 * stepsToCompare(atom);
+  return steps;
+}
+
 /** Text that is equal for equal datums of one type, to key a Map with. */
 export function datumKey(datum: Datum): string {
   if (typeof datum === "object") return `[${datum.map(datumKey)}]`;

@@ -10,6 +10,7 @@ import type { JsonWriter } from "../json/writer.ts";
 
 const MAGIC = "OVSDB JSON ";
 const HEADER = /^OVSDB JSON (\d{1,15}) ([\da-fA-F]{40})\n/;
+export const NOT_JSON = "a record is not valid JSON";
 const HEADER_ROOM = 72;
 const strictDecoder = new TextDecoder("utf-8", { fatal: true });
 const lenientDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -54,6 +55,17 @@ export class LogReader {
 
   /** The next record; undefined at the end or at a fault. */
   next(): Json | undefined {
+    const { offset } = this, body = this.nextBody();
+    try {
+      return body && parseJson(strictDecoder.decode(body));
+    } catch {
+      this.fault = { offset: this.offset = offset, reason: NOT_JSON, torn: false };
+      return undefined;
+    }
+  }
+
+  /** Like `next`, but leaves the parsing to the caller. */
+  nextBody(): Uint8Array | undefined {
     if (this.fault !== undefined || this.offset === this.bytes.length) return undefined;
     const header = HEADER.exec(this.#textAt(this.offset));
     if (header === null) return this.#fail("a record's header is missing");
@@ -63,14 +75,8 @@ export class LogReader {
     if (sha1Hex(body) !== header[2].toLowerCase()) {
       return this.#fail("a record's checksum is wrong");
     }
-    try {
-      const json = parseJson(strictDecoder.decode(body));
-      this.offset = end;
-      return json;
-    } catch {
-      this.fault = { offset: this.offset, reason: "a record is not valid JSON", torn: false };
-      return undefined;
-    }
+    this.offset = end;
+    return body;
   }
 
   #textAt(offset: number): string {

@@ -2,15 +2,23 @@
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
 import type { ChangeSet, RowChange } from "./change_set.ts";
-import { sizeFault, violation } from "./constraints.ts";
-import { applyWireDiff, equalDatums, sizeOf, wireDiff } from "./datum.ts";
+import { checkAtoms, sizeFault, violation } from "./constraints.ts";
+import {
+  applyWireDiff,
+  defaultDatum,
+  equalDatums,
+  sizeOf,
+  strideOf,
+  wireDiff,
+  withoutElements,
+} from "./datum.ts";
 import { parseDatum, parseUuid } from "./datum_json.ts";
-import { errorAt, syntaxError } from "./error.ts";
+import { errorAt, type OvsdbError, syntaxError } from "./error.ts";
 import { placeOf, type Row, writeColumn } from "./row.ts";
 import { type Column, findColumn } from "./schema.ts";
 import type { Table } from "./table.ts";
 import type { Transaction } from "./transaction.ts";
-import { type Datum, resized } from "./types.ts";
+import { type ColumnType, type Datum, resized, unconstrained } from "./types.ts";
 
 /** Open vSwitch's comment on a record that holds a whole database. */
 export const SNAPSHOT_COMMENT = "compacting database online";
@@ -122,7 +130,6 @@ export function replayRecord(transaction: Transaction, record: Json): void {
     if (!isObject(rows)) throw syntaxError(`the rows of table ${name} must be an object`);
     for (const key in rows) {
       const uuid = parseUuid(key), row = table.rows.get(uuid), json = rows[key];
-      rows[key] = undefined; // A snapshot's JSON weighs as much as its rows: let it go as they come.
       if (isObject(json)) {
         const old = row?.values ?? table.schema.defaults;
         const values = replayColumns(
@@ -152,10 +159,10 @@ function replayColumns(
     if (index < 0) continue;
     try {
       if (!isDiff || type.max === 1) {
-        values[index] = parseDatum(type, json[name]!);
+        values[index] = parseStored(type, json[name]!);
         continue;
       }
-      const diff = parseDatum(resized(type, 0, Infinity), json[name]!);
+      const diff = parseStored(resized(type, 0, Infinity), json[name]!);
       values[index] = applyWireDiff(type, old[index], diff);
       const fault = sizeFault(type, sizeOf(type, values[index]));
       if (fault !== undefined) throw violation(`the diff leaves ${fault}`);
@@ -164,4 +171,20 @@ function replayColumns(
     }
   }
   return values;
+}
+
+/** A conversion gives a new column its default, allowed or not, so a stored set may hold that. */
+function parseStored(type: ColumnType, json: Json): Datum {
+  try {
+    return parseDatum(type, json);
+  } catch (error) {
+    if ((error as OvsdbError).tag !== "constraint violation") throw error;
+    const key = unconstrained(type.key.kind), value = type.value && unconstrained(type.value.kind);
+    const datum = parseDatum({ ...type, key, value }, json);
+    checkAtoms(
+      type,
+      withoutElements(type, datum, defaultDatum(resized(type, 1, 1)), strideOf(type)),
+    );
+    return datum;
+  }
 }

@@ -2,10 +2,11 @@
 import { freeBytes } from "../base/bytes.ts";
 import { reasonOf, UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
+import { parseInParts } from "../json/parts.ts";
 import type { ChangeSet } from "./change_set.ts";
 import { Database } from "./database.ts";
 import { OvsdbError } from "./error.ts";
-import { type LogFault, LogReader } from "./log_format.ts";
+import { type LogFault, LogReader, NOT_JSON } from "./log_format.ts";
 import { replayRecord, SNAPSHOT_COMMENT } from "./log_record.ts";
 import { parseSchema, type Schema } from "./schema.ts";
 
@@ -62,12 +63,14 @@ export function replayFile(path: string, logger?: Logger): Replayed {
     let snapshotBytes = schemaBytes, goodBytes = schemaBytes;
     let lastChanges: ChangeSet | undefined, fault: LogFault | undefined;
     const stopObserving = database.observe({ committed: (changes) => lastChanges = changes });
-    for (let record; (record = reader.next()) !== undefined; goodBytes = reader.offset) {
+    for (let body; (body = reader.nextBody()) !== undefined; goodBytes = reader.offset) {
       try {
-        database.write((transaction) => replayRecord(transaction, record!));
+        database.write((transaction) => {
+          for (const part of parseInParts(body!)) replayRecord(transaction, part);
+        });
       } catch (error) {
-        if (!(error instanceof OvsdbError)) throw error;
-        fault = { offset: goodBytes, reason: error.message, torn: false };
+        const reason = error instanceof OvsdbError ? error.message : NOT_JSON;
+        fault = { offset: goodBytes, reason, torn: false };
         break;
       }
       if (goodBytes === schemaBytes && lastChanges?.comment === SNAPSHOT_COMMENT) {

@@ -1,7 +1,14 @@
 /** Mutations of column values (RFC 7047, 5.1). Integer arithmetic is exact or refused. @module */
 import { INT64_MAX, INT64_MIN, type Json, narrowInteger } from "../json/json.ts";
 import { checkAtom, sizeFault, violation } from "./constraints.ts";
-import { atomsOf, sizeOf, strideOf, withElements, withoutElements } from "./datum.ts";
+import {
+  atomsOf,
+  sizeOf,
+  stepsToCompare,
+  strideOf,
+  withElements,
+  withoutElements,
+} from "./datum.ts";
 import { parseDatum, sortedSet, type UuidNames } from "./datum_json.ts";
 import { errorAt, OvsdbError, quoted, syntaxError } from "./error.ts";
 import { placeOf } from "./row.ts";
@@ -70,7 +77,7 @@ function parseEdit(type: ColumnType, mutator: string, json: Json, names: UuidNam
   }
   return {
     // Copying an element is far cheaper than looking for one.
-    steps: (datum) => 1 + 4 * sizeOf(argumentType, argument) + (sizeOf(type, datum) >> 4),
+    steps: (datum) => 4 * stepsToCompare(argument) + (sizeOf(type, datum) >> 4),
     apply(datum) {
       const result = mutator === "insert"
         ? withElements(type, datum, argument)

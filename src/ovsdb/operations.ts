@@ -3,7 +3,7 @@ import type { Json, JsonObject } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
 import { parseClauses } from "./condition.ts";
 import { checkAtoms, violation } from "./constraints.ts";
-import { compareDatums, datumKey, equalDatums } from "./datum.ts";
+import { compareDatums, datumKey, equalDatums, stepsToCompare } from "./datum.ts";
 import { parseUuid, type UuidNames, writeUuid } from "./datum_json.ts";
 import { errorAt, OvsdbError, syntaxError } from "./error.ts";
 import { optional, required } from "./members.ts";
@@ -108,10 +108,7 @@ function columnsOf(table: Table, names: Json[] | undefined): Column[] {
 function stepsOver(rows: readonly Row[], columns: readonly Column[]): number {
   let steps = 0;
   for (const row of rows) {
-    for (const column of columns) {
-      const datum = valueOf(row, column);
-      steps += typeof datum === "object" ? 4 + 4 * datum.length : 4 + (`${datum}`.length >> 5);
-    }
+    for (const column of columns) steps += 3 + stepsToCompare(valueOf(row, column));
   }
   return steps;
 }
@@ -148,10 +145,13 @@ function update(execution: Execution, operation: JsonObject): void {
   const table = execution.tableOf(operation), where = required(operation, "where", "an array");
   const json = required(operation, "row", "an object");
   const assignments = parseAssignments(table.schema, json, execution);
-  for (const { column } of assignments) {
+  let stepsPerRow = 0;
+  for (const { column, datum } of assignments) {
     if (!column.mutable) throw violation(`${placeOf(table.schema, column)} is immutable`);
+    stepsPerRow += stepsToCompare(datum);
   }
   const rows = execution.rowsWhere(table, where);
+  execution.transaction.spend(rows.length * stepsPerRow);
   for (const row of rows) execution.transaction.update(table, row, assign(row.values, assignments));
   writeCount(execution.out, rows);
 }

@@ -1,8 +1,8 @@
 /** Estimates the memory that rows take, so that a database can refuse to outgrow the heap. @module */
 import { difference } from "./datum.ts";
-import type { Row } from "./row.ts";
-import type { TableSchema } from "./schema.ts";
-import type { Atom, Datum } from "./types.ts";
+import { type Row, rowKey } from "./row.ts";
+import type { Column, TableSchema } from "./schema.ts";
+import { type Atom, type Datum, holdsOneAtMost } from "./types.ts";
 
 /** The row, its uuid, its array of values, and its entries in the table and a few indexes. */
 const ROW_BYTES = 280;
@@ -46,9 +46,20 @@ export function growthBytes(table: TableSchema, before?: Row, after?: Row): numb
     const overhead = refers ? REFERENCE_BYTES : 0;
     bytes += weigh(to, added, overhead) - weigh(from, removed, overhead);
   }
+  for (const columns of table.indexes) {
+    if (before && after && columns.every(({ index }) => old[index] === now[index])) continue;
+    bytes += keyBytes(columns, after) - keyBytes(columns, before);
+  }
   return bytes;
 }
 
 function weigh(datum: Datum, differing: readonly Atom[], overhead: number): number {
   return containerBytes(datum) + elementBytes(differing, overhead);
+}
+
+/** An index on several columns, or on a set, keeps a copy of the values as its key. */
+function keyBytes(columns: readonly Column[], row: Row | undefined): number {
+  if (row === undefined) return 0;
+  const copies = columns.length > 1 || !holdsOneAtMost(columns[0].type);
+  return REFERENCE_BYTES + (copies ? atomBytes(rowKey(row, columns)) : 0);
 }

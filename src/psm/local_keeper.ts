@@ -67,7 +67,10 @@ export class LocalKeeper implements Keeper, CommitStage {
   }
 
   commit({ changes }: ChangeSet): void {
-    if (this.#isRestoring || !this.ledger.concerns(changes)) return;
+    // Only the restore's own commit is on flash already, not those that observers add after it.
+    const isRestore = this.#isRestoring;
+    this.#isRestoring = false;
+    if (isRestore || !this.ledger.concerns(changes)) return;
     let growth = 0;
     for (const { table: { name }, before, after } of changes) {
       const table = this.view.catalog.get(name);

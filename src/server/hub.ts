@@ -9,7 +9,7 @@ import type { Limits } from "./limits.ts";
 import type { LockQueues } from "./locks.ts";
 import { overLimit } from "./peer.ts";
 
-/** A transaction that is to be tried again. */
+/** Work that is done between requests, such as trying a transaction again. */
 export interface Retry {
   run(): void;
 }

@@ -66,6 +66,11 @@ export class Outbox {
   }
 
   flush(): void {
+    if (this.stream.unsentBytes > 0) {
+      // Many small pieces would each weigh more than they hold, so go on gathering.
+      if (this.gatheredBytes >= LARGE_BYTES) this.#enqueueGathered();
+      return;
+    }
     if (this.#endsOnRead(0)) this.writer.ascii(" ");
     if (this.#queue.length > 0) {
       this.#enqueueGathered();

@@ -146,7 +146,9 @@ export class Session implements StreamHandler, Client, Member {
   closeWhenSent(): void {
     if (this.#state === "closed") return;
     this.#state = "closing";
-    this.#release();
+    this.transactions.close();
+    this.subscriptions.close();
+    this.locks.releaseAll();
     this.hub.planFlush(this);
   }
 
@@ -157,14 +159,11 @@ export class Session implements StreamHandler, Client, Member {
     this.#framer.discard();
     this.#outbox.discard();
     this.hub.leave(this);
-    this.#release();
-    this.stream.close();
-  }
-
-  #release(): void {
     this.transactions.close();
     this.subscriptions.close();
-    this.locks.releaseAll();
+    // Not now: a commit may be half published, and the next owner would be sent it twice.
+    if (this.locks.heldBytes > 0) this.hub.wake({ run: () => this.locks.releaseAll() });
+    this.stream.close();
   }
 
   #takeTurn(): void {

@@ -24,6 +24,9 @@ interface Subscription {
   readonly monitor: Monitor;
 }
 
+/** A client's conditions must be affordable when this many rows change. A short one is free. */
+const BULK_CHANGE_ROWS = 1000, PLAIN_FILTER_STEPS = 4;
+
 export class Subscriptions {
   heldBytes = 0;
   /** By the monitor's id, as JSON text. */
@@ -70,7 +73,7 @@ export class Subscriptions {
     if (newKey !== oldKey && this.#byKey.has(newKey)) throw syntaxError("duplicate monitor ID");
     const previous = old.monitor.requests;
     const requests = withChangedConditions(old.served.database.tables, previous, params[2]);
-    this.#checkWork(requests);
+    this.#checkWork(requests, old.monitor);
     this.catchUp();
     if (!this.#byKey.has(oldKey)) return; // Catching up was too much, and ended the session.
     this.#remove(oldKey);
@@ -106,12 +109,17 @@ export class Subscriptions {
     this.heldBytes = 0;
   }
 
-  #checkWork(requests: readonly TableRequest[]): void {
+  /** Conditions are tried on each row now, and then on each row that anyone changes. */
+  #checkWork(requests: readonly TableRequest[], replaced?: Monitor): void {
     const { limits } = this.hub;
     let steps = 0;
     for (const { table, filter } of requests) steps += table.rows.size * filter.stepsPerRow;
+    const kept = [...this.#byKey.values()].filter(({ monitor }) => monitor !== replaced);
+    for (const { filter } of [...requests, ...kept.flatMap(({ monitor }) => monitor.requests)]) {
+      steps += BULK_CHANGE_ROWS * Math.max(0, filter.stepsPerRow - PLAIN_FILTER_STEPS);
+    }
     if (steps > limits.requestSteps) {
-      throw overLimit(limits, "requestSteps", "steps in one request");
+      throw overLimit(limits, "requestSteps", "steps for this client's monitor conditions");
     }
   }
 

@@ -99,6 +99,14 @@ async function echoLargest(agent) {
 
 survives("the largest messages that it takes", ({ agent }) => echoLargest(agent));
 
+survives("large requests that each leave a byte behind", async ({ connect }) => {
+  for (let i = 0; i < 30; i++) {
+    const socket = await connect();
+    await send(socket, `${request("list_dbs", "x".repeat(3_000_000))}{`);
+    assert.match(await receive(socket), /_Server/);
+  }
+});
+
 survives(
   "one byte at a time, and requests whose replies are never read",
   async ({ connect, transact }) => {

@@ -180,3 +180,17 @@ testWith(
     );
   },
 );
+
+Deno.test("a log whose snapshot is damaged is kept, and the seed is applied again", async () => {
+  using folder = tempFolder();
+  const log = `${folder.path}/run/conf.db`, config = { seed: "seed.jsonc" };
+  Deno.writeTextFileSync(
+    `${folder.path}/seed.jsonc`,
+    JSON.stringify([op.insert("Item", { name: "seeded" })]),
+  );
+  await (await start(folder, config)).stop();
+  Deno.writeTextFileSync(log, Deno.readTextFileSync(log).replace("seeded", "SEEDED"));
+  await using agent = await start(folder, config);
+  assert.deepEqual(await names(agent), ["seeded"]);
+  assert.match(Deno.readTextFileSync(`${log}.unused`), /SEEDED/);
+});

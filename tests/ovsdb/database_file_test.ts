@@ -207,3 +207,32 @@ Deno.test("fuzz: a damaged log gives a state that once was, or a clear refusal",
   }
   assert(faults > 0);
 });
+
+Deno.test("a large record is read in parts, to the same rows", () => {
+  using folder = tempFolder();
+  using opened = openNew(folder);
+  const { path, database, file } = opened;
+  const row = (i) => ({
+    name: `"},{€\\${"x".repeat(300)}`,
+    count: 2n ** 60n,
+    parts: named(`p${i}`),
+  });
+  commit(
+    database,
+    ...upTo(1500).flatMap((i) => [op.insert("Item", row(i)), op.insert("Part", {}, `p${i}`)]),
+  );
+  file.compact();
+  commit(database, op.update("Item", [], { numbers: set(...upTo(33)) }));
+  assert.deepEqual(contents(replayFile(path).database), contents(database));
+});
+
+Deno.test("a default that a conversion brought in is read back, though the column forbids it", () => {
+  using folder = tempFolder();
+  using opened = openNew(folder);
+  const { path, database } = opened;
+  commit(database, op.insert("Item", {}));
+  const added = { type: { key: { type: "integer", minInteger: 1 }, min: 1, max: 5 } };
+  database.convert({ name: "Test", tables: { Item: { columns: { added } } } });
+  commit(database, op.mutate("Item", [], ["added", "insert", 5]));
+  assert.deepEqual(column(replayFile(path).database, "Item", [], "added"), [set(0, 5)]);
+});

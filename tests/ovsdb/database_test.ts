@@ -101,3 +101,11 @@ Deno.test("the work of an update by an unindexed column does not grow with the t
   for (let i = 0; i < 5; i++) commit(database, update);
   assert.equal(within(50), '[{"count":1}]');
 });
+
+Deno.test("the copies that an index keeps count towards the database's size", () => {
+  const database = newDatabase();
+  commit(database, op.insert("Unique", { a: "x".repeat(10_000) }));
+  assert(database.bytes > 20_000);
+  commit(database, op.update("Unique", [], { b: "y" }), op.delete("Unique", []));
+  assert.equal(database.bytes, 0);
+});

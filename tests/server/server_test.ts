@@ -229,3 +229,50 @@ Deno.test("each limit refuses by its name, and other clients are still served", 
     assert.deepEqual(other.transact(op.select("Item", [])), [{ rows: [] }]);
   }
 });
+
+Deno.test("a lock that passes on in the middle of a commit repeats no update", async () => {
+  using served = serve({ outputBytes: 2000 });
+  const [holder, heir, writer] = [served.connect(), served.connect(), served.connect()];
+  writer.transact(op.insert("Item", { name: "a" }));
+  holder.call("monitor", "Test", 1, { Item: { columns: ["status"] } });
+  holder.call("lock", "L");
+  heir.call("monitor_cond", "Test", 1, { Item: { columns: ["numbers"] } });
+  heir.call("lock", "L");
+  heir.stopReading();
+  const add = (number) => op.mutate("Item", "a", ["numbers", "insert", number]);
+  for (const number of [1, 2]) writer.transact(add(number));
+  writer.transact(add(3), op.update("Item", "a", { status: "x".repeat(3000) }));
+  await until("the lock", () => holder.closed && heir.handler.locks.owns("L"));
+  heir.readAgain();
+  const updates = heir.take().filter(({ method }) => method === "update2").flatMap(rowsOf);
+  assert.deepEqual(updates.map((row) => row.modify.numbers), [1, ["set", [2, 3]]]);
+});
+
+Deno.test("small messages to a client that does not read are gathered", () => {
+  using served = serve();
+  const [holder, thief] = [served.connect(), served.connect()];
+  holder.call("lock", "L");
+  holder.stopReading();
+  for (let i = 0; i < 500; i++) for (const method of ["steal", "unlock"]) thief.call(method, "L");
+  holder.readAgain();
+  assert(holder.writes.length < 10);
+  assert.equal(holder.take().length, 1000);
+});
+
+Deno.test("long strings, large sets and monitors' conditions count as work", () => {
+  using served = serve({ requestSteps: 20_000 });
+  const client = served.connect(), long = "x".repeat(8000);
+  const numbers = ["set", Array.from({ length: 200 }, (_, i) => i)];
+  const clauses = numbers[1].map((i) => ["count", "<", i]);
+  const monitor = client.call("monitor_cond", "Test", 1, { Item: { where: clauses } });
+  assert.match(monitor.details, /limits\.requestSteps/);
+  client.transact(...Array.from({ length: 100 }, () => op.insert("Item", {})));
+  for (
+    const operation of [
+      op.select("Item", [["words", "includes", long]]),
+      op.update("Item", [], { numbers }),
+    ]
+  ) {
+    assert.match(client.transact(operation)[0].details, /limits\.requestSteps/);
+  }
+});
