@@ -83,9 +83,15 @@ export class Wire {
         continue;
       }
       const length = await this.connection.read(this.#chunk).catch(() => null);
-      if (length === null) throw new Error(`${this.server.name} hung up: ${this.server.stderr}`);
+      if (length === null) throw await this.#postMortem();
       this.#framer.push(this.#chunk.slice(0, length));
     }
+  }
+
+  /** Ends the server first, so that all it said has been read. SIGKILL means that it was alive. */
+  async #postMortem() {
+    const { code, signal } = await this.server.stop("SIGKILL");
+    return new Error(`${this.server.name} hung up (${signal ?? code}): ${this.server.stderr}`);
   }
 
   /** Sends `text`, and reads all that the server says before it answers an echo sent after it. */
