@@ -5,5 +5,10 @@ export const DEFAULT_HEAP_MB = 64;
 
 /** The value of `--v8-flags`. Each flag must also exist in Deno 1.41's V8, which is 12.1. */
 export function v8Flags(heapMb: string): string {
-  return ["--max-semi-space-size=1", `--max-old-space-size=${heapMb}`, "--expose-gc"].join(",");
+  return [
+    "--max-semi-space-size=1",
+    `--max-old-space-size=${heapMb}`,
+    "--expose-gc",
+    "--no-parallel-scavenge",
+  ].join(",");
 }

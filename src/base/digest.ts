@@ -1,5 +1,5 @@
 /**
- * SHA digests in lower-case hex. Every commit takes one, and node:crypto's would each leave a native
+ * SHA digests. Every commit takes one, and node:crypto's would each leave a native
  * object for the collector: 12 MiB under load, and twice the time.
  * @module
  */
@@ -10,12 +10,16 @@ Reflect.deleteProperty(globalThis, "Buffer");
 const { createSHA1, createSHA256 } = await import("./sha.ts");
 if (nodeBuffer !== undefined) Object.defineProperty(globalThis, "Buffer", nodeBuffer);
 
-const [sha1, sha256] = await Promise.all([createSHA1(), createSHA256()]);
+const [sha1State, sha256State] = await Promise.all([createSHA1(), createSHA256()]);
+
+export function sha1(data: Uint8Array): Uint8Array {
+  return sha1State.init().update(data).digest("binary");
+}
 
 export function sha1Hex(data: string | Uint8Array): string {
-  return sha1.init().update(data).digest();
+  return sha1State.init().update(data).digest();
 }
 
 export function sha256Hex(data: string | Uint8Array): string {
-  return sha256.init().update(data).digest();
+  return sha256State.init().update(data).digest();
 }

@@ -27,7 +27,7 @@ const POINT = 0x2e, NINE = 0x39, LETTER_E = 0x65, EXACT_DIGITS = 15;
 /** Keeping a number exact takes the memory of this many plain values. */
 const LONG_NUMBER_VALUES = 4;
 const NOTHING = new Uint8Array(0);
-const decoder = new TextDecoder("utf-8", { fatal: true });
+const decoder = new TextDecoder("utf-8", { fatal: true }), quickDecoder = new TextDecoder();
 
 export class Framer {
   #bytes: Uint8Array = NOTHING;
@@ -41,7 +41,7 @@ export class Framer {
   #inString = false;
   /** The length so far of the number being scanned. */
   #digits = 0;
-  /** The message has no escape, exponent or long number, so the native parser reads it exactly. */
+  /** Only ASCII, with no escape, exponent or long number: the native parser reads it exactly. */
   #plain = true;
 
   constructor(private readonly limits: FramerLimits) {}
@@ -107,11 +107,11 @@ export class Framer {
     }
     const message = this.#bytes.subarray(this.#start, this.#scanned);
     this.#start = this.#scanned;
-    const parse = this.#plain ? JSON.parse : parseJson;
+    const plain = this.#plain;
     this.#values = 0;
     this.#plain = true;
     try {
-      return parse(decoder.decode(message));
+      return plain ? JSON.parse(quickDecoder.decode(message)) : parseJson(decoder.decode(message));
     } catch (cause) {
       if (cause instanceof TypeError) throw new FramingError("message is not valid UTF-8");
       // The parser quotes the text around the fault, and that may hold a password.
@@ -147,7 +147,7 @@ export class Framer {
         else if (byte === BACKSLASH) {
           this.#plain = false;
           at++; // May pass `end`: the escaped byte is in the next chunk.
-        }
+        } else if (byte > 0x7f) this.#plain = false;
         continue;
       }
       if (depth > 0 && byte >= POINT && byte <= NINE) {

@@ -10,20 +10,35 @@ import { type Json, stringifyJson } from "./json.ts";
 export class OutputLimitError extends Error {}
 
 const QUOTE = 0x22, BACKSLASH = 0x5c;
-const FIRST_CAPACITY = 2048, KEPT_CAPACITY = 64 * 1024;
+const HEX_DIGITS = Uint8Array.from("0123456789abcdef", (digit) => digit.charCodeAt(0));
+const WORD_BYTES = 4, FIRST_CAPACITY = 2048, KEPT_CAPACITY = 64 * 1024;
 const encoder = new TextEncoder(), decoder = new TextDecoder();
+
+/** ASCII text that is written often, packed so that it is copied four bytes at a time. */
+export class Fragment {
+  readonly length: number;
+  readonly words: number[] = [];
+
+  constructor(text: string) {
+    this.length = text.length;
+    for (let i = 0; i < text.length; i++) {
+      this.words[i >> 2] = (this.words[i >> 2] ?? 0) | text.charCodeAt(i) << 8 * (i & 3);
+    }
+  }
+}
 
 export class JsonWriter {
   /** Bytes written. Lower it to take back what came last. */
   length = 0;
   #bytes: Bytes = new Uint8Array(FIRST_CAPACITY);
+  #words = new DataView(this.#bytes.buffer);
   #limit = Infinity;
-  /** The capacity or the limit, whichever comes first. */
-  #room = FIRST_CAPACITY;
+  /** The capacity, less what a fragment's last word may overshoot, or the limit if that is less. */
+  #room = FIRST_CAPACITY - WORD_BYTES;
 
   limitTo(bytes: number): void {
     this.#limit = bytes;
-    this.#room = Math.min(this.#bytes.length, bytes);
+    this.#room = Math.min(this.#bytes.length - WORD_BYTES, bytes);
   }
 
   /** Empties the writer, lifts its limit, and gives back the memory of a large text. */
@@ -41,7 +56,7 @@ export class JsonWriter {
   /** Hands over what was written, without a copy, and starts again. */
   take(): Bytes {
     const taken = this.view();
-    this.#bytes = new Uint8Array(FIRST_CAPACITY);
+    this.#use(new Uint8Array(FIRST_CAPACITY));
     this.reset();
     return taken;
   }
@@ -50,7 +65,7 @@ export class JsonWriter {
     return decoder.decode(this.view());
   }
 
-  /** Punctuation, keywords and numbers. */
+  /** Punctuation and keywords. */
   ascii(text: string): void {
     const count = text.length;
     if (this.length + count > this.#room) this.#grow(count);
@@ -59,10 +74,48 @@ export class JsonWriter {
     this.length = at + count;
   }
 
+  fragment({ length, words }: Fragment): void {
+    if (this.length + length > this.#room) this.#grow(length);
+    const to = this.#words, at = this.length;
+    for (let i = 0; i < words.length; i++) to.setInt32(at + WORD_BYTES * i, words[i], true);
+    this.length = at + length;
+  }
+
+  /** Makes no string for a safe integer: V8 would cache it, and so keep it from dying young. */
+  number(value: number, leastDigits = 1): void {
+    if (value < 0 || !Number.isSafeInteger(value)) return this.ascii(`${value}`);
+    if (value >= 1e9) {
+      this.number(Math.floor(value / 1e9), leastDigits - 9);
+      return this.number(value % 1e9, 9);
+    }
+    let rest = value | 0, count = 1;
+    for (let bound = 10; bound <= rest; bound *= 10) count++;
+    count = Math.max(count, leastDigits);
+    if (this.length + count > this.#room) this.#grow(count);
+    const bytes = this.#bytes, start = this.length;
+    for (let at = start + count - 1; at >= start; at--, rest = rest / 10 | 0) {
+      bytes[at] = 0x30 + rest % 10;
+    }
+    this.length = start + count;
+  }
+
+  hex(data: Uint8Array): void {
+    if (this.length + 2 * data.length > this.#room) this.#grow(2 * data.length);
+    const bytes = this.#bytes;
+    let at = this.length;
+    for (let i = 0; i < data.length; i++) {
+      bytes[at++] = HEX_DIGITS[data[i] >> 4];
+      bytes[at++] = HEX_DIGITS[data[i] & 15];
+    }
+    this.length = at;
+  }
+
   /** A comma, unless an array or object has just been opened. */
   separator(): void {
     const last = this.#bytes[this.length - 1];
-    if (last !== 0x5b && last !== 0x7b) this.ascii(",");
+    if (last === 0x5b || last === 0x7b) return;
+    if (this.length >= this.#room) this.#grow(1);
+    this.#bytes[this.length++] = 0x2c;
   }
 
   /** Starts an object's member, whose name needs no escaping. */
@@ -98,6 +151,7 @@ export class JsonWriter {
 
   json(value: Json): void {
     if (typeof value === "string") this.string(value);
+    else if (typeof value === "number") this.number(value);
     else if (typeof value === "object" && value !== null) this.#utf8(stringifyJson(value));
     else this.ascii(String(value));
   }
@@ -124,14 +178,19 @@ export class JsonWriter {
     const needed = this.length + count;
     if (needed > this.#limit) throw new OutputLimitError(`larger than ${this.#limit} bytes`);
     // Pages that are never written cost nothing, so grow in large steps and copy seldom.
-    const bytes = new Uint8Array(Math.max(2 * needed, 4 * this.#bytes.length));
+    const bytes = new Uint8Array(Math.max(2 * needed, Math.min(16 * this.#bytes.length, 2 ** 23)));
     bytes.set(this.view());
     this.#replace(bytes);
   }
 
   #replace(bytes: Bytes): void {
     freeBytes(this.#bytes);
+    this.#use(bytes);
+  }
+
+  #use(bytes: Bytes): void {
     this.#bytes = bytes;
+    this.#words = new DataView(bytes.buffer);
     this.limitTo(this.#limit);
   }
 }

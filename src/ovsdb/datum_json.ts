@@ -126,7 +126,8 @@ function writeAtom(out: JsonWriter, kind: AtomKind, atom: Atom): void {
   else if (kind === "real" && Math.abs(atom as number) >= 1e15) {
     // Plain digits would read as an integer, and C parsers refuse one past 64 bits.
     out.ascii((atom as number).toExponential());
-  } else out.ascii(`${atom}`);
+  } else if (typeof atom === "number") out.number(atom);
+  else out.ascii(`${atom}`);
 }
 
 /** Writes what `datumToJson` gives, without building it. */

@@ -3,7 +3,7 @@
  * `OVSDB JSON <length> <sha1>` and then that many bytes of JSON. The first is the schema.
  * @module
  */
-import { sha1Hex } from "../base/digest.ts";
+import { sha1, sha1Hex } from "../base/digest.ts";
 import { UserError } from "../base/errors.ts";
 import { type Json, parseJson } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
@@ -24,10 +24,15 @@ export function beginRecord(out: JsonWriter): void {
 /** The whole record, as a view of `out`. */
 export function finishRecord(out: JsonWriter): Uint8Array {
   out.ascii("\n");
-  const end = out.length,
-    header = `${MAGIC}${end - HEADER_ROOM} ${sha1Hex(out.view(HEADER_ROOM))}\n`;
-  const start = out.length = HEADER_ROOM - header.length;
-  out.ascii(header);
+  const end = out.length, body = out.view(HEADER_ROOM), digest = sha1(body);
+  let start = HEADER_ROOM - MAGIC.length - 2 * digest.length - 2;
+  for (let rest = body.length; rest >= 1; rest /= 10) start--;
+  out.length = start;
+  out.ascii(MAGIC);
+  out.number(body.length);
+  out.ascii(" ");
+  out.hex(digest);
+  out.ascii("\n");
   out.length = end;
   return out.view(start);
 }

@@ -1,6 +1,6 @@
 /** Transactions to and from the records of a database file (ovsdb(5)). @module */
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
-import type { JsonWriter } from "../json/writer.ts";
+import { Fragment, type JsonWriter } from "../json/writer.ts";
 import type { ChangeSet, RowChange } from "./change_set.ts";
 import { checkAtoms, sizeFault, violation } from "./constraints.ts";
 import {
@@ -25,6 +25,7 @@ export const SNAPSHOT_COMMENT = "compacting database online";
 
 /** Up to this many elements, a column is written whole, which every Open vSwitch can read. */
 const WHOLE_UP_TO = 32;
+const DATE_MEMBER = new Fragment(',"_date":');
 
 /** Writes nothing and gives false if only ephemeral columns changed. */
 export function writeChanges(out: JsonWriter, { changes, comment }: ChangeSet): boolean {
@@ -70,7 +71,9 @@ function writeTrailer(out: JsonWriter, comment: string | undefined): void {
     out.member("_comment");
     out.string(comment);
   }
-  out.ascii(`,"_date":${Date.now()}}`);
+  out.fragment(DATE_MEMBER);
+  out.json(Date.now());
+  out.ascii("}");
 }
 
 function writeStoredColumns(

@@ -2,7 +2,7 @@
 import type { JsonWriter } from "../json/writer.ts";
 import { equalDatums, wireDiff } from "./datum.ts";
 import type { TableRequest } from "./monitor_request.ts";
-import { type Row, valueOf, writeColumn, writeRow } from "./row.ts";
+import { type Row, valueOf, writeColumn, writeRow, writeVersion } from "./row.ts";
 import { type Column, VERSION_COLUMN } from "./schema.ts";
 
 /** 1 for `monitor`; 2 for `monitor_cond` and `monitor_cond_since`, which send only differences. */
@@ -67,9 +67,9 @@ export class UpdateWriter {
     this.#beginRow(request, row.uuid, event);
     out.ascii("{");
     for (const column of columns) {
-      const datum = valueOf(row, column);
-      if (column.index < 0 || !equalDatums(datum, defaults[column.index])) {
-        writeColumn(out, column, datum);
+      if (column === VERSION_COLUMN) writeVersion(out, row);
+      else if (column.index < 0 || !equalDatums(row.values[column.index], defaults[column.index])) {
+        writeColumn(out, column, valueOf(row, column));
       }
     }
     out.ascii("}}");

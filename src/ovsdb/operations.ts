@@ -70,7 +70,7 @@ export class Execution implements UuidNames {
 
 function writeCount(out: JsonWriter, rows: readonly Row[]): void {
   out.ascii('{"count":');
-  out.ascii(`${rows.length}`);
+  out.number(rows.length);
   out.ascii("}");
 }
 

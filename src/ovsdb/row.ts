@@ -1,10 +1,10 @@
 /** Rows, and their JSON form. @module */
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
-import type { JsonWriter } from "../json/writer.ts";
+import { Fragment, type JsonWriter } from "../json/writer.ts";
 import { datumKey } from "./datum.ts";
 import { datumToJson, parseDatum, type UuidNames, writeDatum } from "./datum_json.ts";
 import { errorAt, syntaxError } from "./error.ts";
-import { type Column, findColumn, type TableSchema } from "./schema.ts";
+import { type Column, findColumn, type TableSchema, VERSION_COLUMN } from "./schema.ts";
 import type { Datum } from "./types.ts";
 
 /** A committed row never changes: an update makes another. So it is safe to keep one. */
@@ -17,6 +17,8 @@ export interface Row {
 }
 
 const VERSION_PREFIX = crypto.randomUUID().slice(0, 24);
+const SERIAL_DIGITS = 12;
+const VERSION_OPENING = new Fragment(`"_version":["uuid","${VERSION_PREFIX}`);
 let lastSerial = 0;
 
 export function nextSerial(): number {
@@ -27,7 +29,7 @@ export function nextSerial(): number {
 export function valueOf(row: Row, column: Column): Datum {
   if (column.index >= 0) return row.values[column.index];
   if (column.index === -1) return row.uuid;
-  return VERSION_PREFIX + `${row.serial}`.padStart(12, "0");
+  return VERSION_PREFIX + `${row.serial}`.padStart(SERIAL_DIGITS, "0");
 }
 
 /** Text that is equal for rows that agree in `columns`. */
@@ -74,12 +76,23 @@ export function rowToJson(row: Row, columns: readonly Column[]): JsonObject {
 
 /** Writes one member of a JSON row. */
 export function writeColumn(out: JsonWriter, column: Column, datum: Datum): void {
-  out.member(column.name);
+  out.separator();
+  out.fragment(column.label ??= new Fragment(`"${column.name}":`));
   writeDatum(out, column.type, datum);
+}
+
+export function writeVersion(out: JsonWriter, row: Row): void {
+  out.separator();
+  out.fragment(VERSION_OPENING);
+  out.number(row.serial, SERIAL_DIGITS);
+  out.ascii('"]');
 }
 
 export function writeRow(out: JsonWriter, row: Row, columns: readonly Column[]): void {
   out.ascii("{");
-  for (const column of columns) writeColumn(out, column, valueOf(row, column));
+  for (const column of columns) {
+    if (column !== VERSION_COLUMN) writeColumn(out, column, valueOf(row, column));
+    else writeVersion(out, row);
+  }
   out.ascii("}");
 }

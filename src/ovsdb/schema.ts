@@ -1,6 +1,7 @@
 /** Database schemas, to and from their JSON form (RFC 7047, 3.2). @module */
 import { didYouMean, encodeUtf8 } from "../base/text.ts";
 import { type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import type { Fragment } from "../json/writer.ts";
 import { defaultDatum } from "./datum.ts";
 import { errorAt, OvsdbError, quoted, syntaxError, type Tag } from "./error.ts";
 import { isIdentifier, objectWith, optional, required } from "./members.ts";
@@ -14,6 +15,8 @@ export interface Column {
   readonly type: ColumnType;
   readonly mutable: boolean;
   readonly ephemeral: boolean;
+  /** Its name as a JSON member, kept from the first time that it is written. */
+  label?: Fragment;
 }
 
 export interface TableSchema {
@@ -38,15 +41,13 @@ export interface Schema {
   readonly tables: ReadonlyMap<string, TableSchema>;
 }
 
-const type = setOf(unconstrained("uuid"), 1, 1), mutable = false;
-export const UUID_COLUMN: Column = { name: "_uuid", index: -1, type, mutable, ephemeral: false };
-export const VERSION_COLUMN: Column = {
-  name: "_version",
-  index: -2,
-  type,
-  mutable,
-  ephemeral: true,
-};
+function builtInColumn(name: string, index: number, ephemeral: boolean): Column {
+  const type = setOf(unconstrained("uuid"), 1, 1);
+  return { name, index, type, mutable: false, ephemeral, label: undefined };
+}
+
+export const UUID_COLUMN = builtInColumn("_uuid", -1, false);
+export const VERSION_COLUMN = builtInColumn("_version", -2, true);
 
 type Columns = Pick<TableSchema, "name" | "columnsByName">;
 
@@ -157,7 +158,7 @@ function parseColumn(name: string, json: Json, index: number, rootness: Rootness
     if (base.weak) mutable = true;
     else if (!rootness.get(base.refTable)) ephemeral = false;
   }
-  return { name, index, type, mutable, ephemeral };
+  return { name, index, type, mutable, ephemeral, label: undefined };
 }
 
 /** The shortest form, as Open vSwitch gives it. */

@@ -6,7 +6,7 @@
 import { messageOf } from "../base/errors.ts";
 import { Framer, FramingError } from "../json/framer.ts";
 import { isObject, type Json } from "../json/json.ts";
-import { JsonWriter, OutputLimitError } from "../json/writer.ts";
+import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { outputTooLarge } from "../ovsdb/execute.ts";
 import type { Hub, Member } from "./hub.ts";
@@ -20,6 +20,7 @@ import { Transactions } from "./transactions.ts";
 
 /** A result is written here first, because the updates that it causes must be sent before it. */
 const result = new JsonWriter();
+const RESULT_MEMBER = new Fragment(',"result":'), RESULT_END = new Fragment(',"error":null}');
 const sharedUpdates = new WeakMap<Uint8Array, SharedText>();
 
 export class Session implements StreamHandler, Client, Member {
@@ -85,13 +86,13 @@ export class Session implements StreamHandler, Client, Member {
     result.reset();
     result.ascii('{"id":');
     result.json(id);
-    result.ascii(',"result":');
+    result.fragment(RESULT_MEMBER);
     return result;
   }
 
   sendResult(out: JsonWriter): void {
     out.limitTo(Infinity);
-    out.ascii(',"error":null}');
+    out.fragment(RESULT_END);
     if (!this.#prepareToSend()) return;
     this.#outbox.add(out);
     this.#sent();

@@ -17,6 +17,7 @@ const { value } = fc.letrec((tie) => ({
     { maxDepth: 3 },
     text,
     fc.integer(),
+    fc.maxSafeInteger(),
     fc.bigInt(2n ** 53n, INT64_MAX),
     fc.array(tie("value")),
     fc.dictionary(key, tie("value"), { noNullPrototype: true }),
