@@ -4,7 +4,7 @@
  * @module
  */
 import assert from "node:assert/strict";
-import { describeErrno, errno } from "../../../src/base/libc.ts";
+import { describeErrno, errno, openLibc } from "../../../src/base/libc.ts";
 import { Framer } from "../../../src/json/framer.ts";
 import type { Json, JsonObject } from "../../../src/json/json.ts";
 import { addressOf } from "../../../src/server/unix/listener.ts";
@@ -17,7 +17,8 @@ import {
 } from "../../../src/server/unix/syscalls.ts";
 
 const encoder = new TextEncoder();
-const READ_BYTES = 256 * 1024;
+const READ_BYTES = 256 * 1024, POLLIN = 1;
+const { poll } = openLibc({ poll: { parameters: ["buffer", "u32", "i32"], result: "i32" } });
 
 /** Requests encoded back to back, so that any run of them can go in one write. */
 export class Requests {
@@ -46,6 +47,7 @@ function checked(result: number): number {
 export class LoadClient {
   readonly #address: Uint8Array<ArrayBuffer>;
   #fd = -1;
+  readonly #pollFd = Int32Array.of(-1, POLLIN);
   #received: Uint8Array<ArrayBuffer>;
   #length = 0;
   #depth = 0;
@@ -58,7 +60,7 @@ export class LoadClient {
   }
 
   connect(): void {
-    this.#fd = checked(libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0));
+    this.#fd = this.#pollFd[0] = checked(libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0));
     if (libc.connect(this.#fd, this.#address, this.#address.length) === 0) return;
     const reason = describeErrno(errno());
     this.close();
@@ -83,6 +85,8 @@ export class LoadClient {
         this.#received = new Uint8Array(this.#received.buffer.transfer(2 * this.#received.length));
       }
       const bytes = this.#received.subarray(this.#length);
+      // A blocked recv would also be woken, for nothing, each time that the server reads.
+      checked(poll(this.#pollFd, 1, -1));
       const count = checked(libc.recv(this.#fd, bytes, READ_BYTES, 0));
       if (count === 0) throw new Error("load generator: the server closed the connection");
       let depth = this.#depth;
