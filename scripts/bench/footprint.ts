@@ -4,8 +4,8 @@ import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
 import { scratchFolder } from "../build/task.ts";
 import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
-import { fill, LEASES, macOf, transact, updates } from "./ovsdb/leases.ts";
-import { LoadClient, Requests } from "./ovsdb/load_client.ts";
+import { fill, LEASES, macOf, updates } from "./ovsdb/leases.ts";
+import { LoadClient } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
 import { WORKLOADS } from "./ovsdb/workloads.ts";
 
@@ -32,11 +32,8 @@ async function measureStart(program: string, schema: string): Promise<void> {
     bare.push(
       timeCommand([Deno.execPath(), "run", "--no-config", empty], { DENO_NO_UPDATE_CHECK: "1" }),
     );
-    const agent = servers.startAgent(program, schema), client = new LoadClient(agent.socket);
-    client.pipeline(new Requests(1, () => transact({ op: "select", table: LEASES, where: [] })), 1);
-    start.push(performance.now() - agent.startedAt);
-    client.checkReplies(1);
-    client.close();
+    const agent = servers.startAgent(program, schema);
+    start.push(agent.startMs);
     fill(agent.socket, 100);
     const select = [program, "ovsh", "s", LEASES, "-w", `hwaddr==${macOf(7)}`];
     ovsh.push(timeCommand(select, { PLUME_OVSDB_SOCK_PATH: agent.socket }));

@@ -45,8 +45,7 @@ async function measureStart(program: string, schema: string, rounds: number): Pr
   for (let round = 0; round < rounds; round++) {
     for (const { rows, stateDir, ms } of cases) {
       const agent = startAgent(program, schema, { stateDir });
-      send(agent, new Requests(1, () => ["echo", []]));
-      ms.push(performance.now() - agent.startedAt);
+      ms.push(agent.startMs);
       const status = await statusOf(agent);
       assert.deepEqual([status.rows, status.problems, status.bytesWritten], [rows, [], 0]);
       await agent.stop();

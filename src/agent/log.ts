@@ -7,6 +7,7 @@ import { messageOf, UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { printError, writeAll } from "../base/output.ts";
 import { encodeUtf8, printable } from "../base/text.ts";
+import { cancelTimer } from "../base/timers.ts";
 
 /** From the quietest to the most talkative. */
 export const LOG_LEVELS = ["off", "error", "warn", "info", "debug"] as const;
@@ -123,7 +124,7 @@ export class Log implements Logger {
   }
 
   #startWindow(): void {
-    clearTimeout(this.#reportTimer);
+    cancelTimer(this.#reportTimer);
     if (this.#dropped > 0) this.#write("warn", `left out ${this.#dropped} too frequent messages`);
     this.#dropped = 0;
     this.#written.clear();

@@ -1,11 +1,11 @@
 /** Database schemas, to and from their JSON form (RFC 7047, 3.2). @module */
 import { didYouMean, encodeUtf8 } from "../base/text.ts";
-import { type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import { type Json, type JsonObject, parseJson } from "../json/json.ts";
 import type { Fragment } from "../json/writer.ts";
 import { defaultDatum } from "./datum.ts";
 import { errorAt, OvsdbError, quoted, syntaxError, type Tag } from "./error.ts";
 import { isIdentifier, objectWith, optional, required } from "./members.ts";
-import { columnTypeToJson, parseColumnType } from "./type_json.ts";
+import { columnTypeText, parseColumnType } from "./type_json.ts";
 import { type ColumnType, type Datum, setOf, unconstrained } from "./types.ts";
 
 export interface Column {
@@ -161,39 +161,31 @@ function parseColumn(name: string, json: Json, index: number, rootness: Rootness
   return { name, index, type, mutable, ephemeral, label: undefined };
 }
 
-/** The shortest form, as Open vSwitch gives it. */
-export function schemaToJson(schema: Schema): JsonObject {
-  const tables = [...schema.tables.values()];
-  const marksRoots = tables.some((table) => !table.isRoot);
-  return {
-    name: schema.name,
-    ...schema.version && { version: schema.version },
-    ...schema.cksum && { cksum: schema.cksum },
-    tables: Object.fromEntries(tables.map((table) => [table.name, tableToJson(table, marksRoots)])),
-  };
-}
-
 const texts = new WeakMap<Schema, Uint8Array>();
 
-/** `schemaToJson` as UTF-8, made once. */
+/** UTF-8 JSON in the shortest form, as Open vSwitch gives it. Every start needs it, so it is made once, directly. */
 export function schemaText(schema: Schema): Uint8Array {
-  if (!texts.has(schema)) texts.set(schema, encodeUtf8(stringifyJson(schemaToJson(schema))));
+  if (texts.has(schema)) return texts.get(schema)!;
+  const tables = [...schema.tables.values()], marksRoots = tables.some((table) => !table.isRoot);
+  const { name, version, cksum } = schema, head = JSON.stringify({ name, version, cksum });
+  const members = tables.map((table) => `"${table.name}":${tableText(table, marksRoots)}`);
+  texts.set(schema, encodeUtf8(`${head.slice(0, -1)},"tables":{${members.join()}}}`));
   return texts.get(schema)!;
 }
 
-function tableToJson(table: TableSchema, marksRoots: boolean): JsonObject {
-  const columns: JsonObject = {};
-  for (const { name, type, mutable, ephemeral } of table.columns) {
-    const column: JsonObject = columns[name] = { type: columnTypeToJson(type) };
-    if (!mutable) column.mutable = false;
-    if (ephemeral) column.ephemeral = true;
-  }
+export function schemaToJson(schema: Schema): JsonObject {
+  return parseJson(new TextDecoder().decode(schemaText(schema))) as JsonObject;
+}
+
+function tableText(table: TableSchema, marksRoots: boolean): string {
+  const columns = table.columns.map(({ name, type, mutable, ephemeral }) => {
+    const flags = (mutable ? "" : ',"mutable":false') + (ephemeral ? ',"ephemeral":true' : "");
+    return `"${name}":{"type":${columnTypeText(type)}${flags}}`;
+  });
+  let members = table.mutable ? "" : ',"mutable":false';
+  if (marksRoots && table.isRoot) members += ',"isRoot":true';
+  if (table.maxRows !== Infinity) members += `,"maxRows":${table.maxRows}`;
   const indexes = table.indexes.map((index) => index.map((column) => column.name));
-  return {
-    columns,
-    ...!table.mutable && { mutable: false },
-    ...marksRoots && table.isRoot && { isRoot: true },
-    ...table.maxRows !== Infinity && { maxRows: table.maxRows },
-    ...indexes.length > 0 && { indexes },
-  };
+  if (indexes.length > 0) members += `,"indexes":${JSON.stringify(indexes)}`;
+  return `{"columns":{${columns.join()}}${members}}`;
 }

@@ -1,6 +1,13 @@
 /** Column types to and from their JSON form (RFC 7047, 3.2). @module */
 import { didYouMean } from "../base/text.ts";
-import { INT64_MAX, INT64_MIN, isObject, type Json, type JsonObject } from "../json/json.ts";
+import {
+  INT64_MAX,
+  INT64_MIN,
+  isObject,
+  type Json,
+  type JsonObject,
+  stringifyJson,
+} from "../json/json.ts";
 import { atomsOf, datumOf } from "./datum.ts";
 import { datumToJson, parseDatum } from "./datum_json.ts";
 import { quoted, syntaxError } from "./error.ts";
@@ -95,29 +102,25 @@ export function parseColumnType(json: Json | undefined): ColumnType {
   };
 }
 
-function baseTypeToJson(base: BaseType): Json {
+function baseTypeText(base: BaseType): string {
   const { kind, min, max, refTable } = base;
+  let members = "";
   if (base.enum !== undefined) {
-    return { type: kind, enum: datumToJson(setOf(base, 1, Infinity), datumOf(base.enum)) };
+    members = `,"enum":${stringifyJson(datumToJson(setOf(base, 1, Infinity), datumOf(base.enum)))}`;
   }
-  if (refTable !== undefined) return { type: kind, refTable, ...base.weak && { refType: "weak" } };
-  if (min === undefined && max === undefined) return kind;
-  const [minName, maxName] = CONSTRAINTS[kind];
-  return {
-    type: kind,
-    ...min !== undefined && { [minName]: min },
-    ...max !== undefined && { [maxName]: max },
-  };
+  if (refTable !== undefined) members += `,"refTable":"${refTable}"`;
+  if (base.weak) members += ',"refType":"weak"';
+  if (min !== undefined) members += `,"${CONSTRAINTS[kind][0]}":${min}`;
+  if (max !== undefined) members += `,"${CONSTRAINTS[kind][1]}":${max}`;
+  return members === "" ? `"${kind}"` : `{"type":"${kind}"${members}}`;
 }
 
-/** The shortest form, as Open vSwitch gives it. */
-export function columnTypeToJson(type: ColumnType): Json {
-  const key = baseTypeToJson(type.key);
-  if (typeof key === "string" && isScalar(type)) return key;
-  return {
-    key,
-    ...type.value && { value: baseTypeToJson(type.value) },
-    ...type.min !== 1 && { min: type.min },
-    ...type.max !== 1 && { max: type.max === Infinity ? "unlimited" : type.max },
-  };
+/** JSON text in the shortest form, as Open vSwitch gives it. */
+export function columnTypeText(type: ColumnType): string {
+  const key = baseTypeText(type.key);
+  if (key[0] === '"' && isScalar(type)) return key;
+  let members = type.value === undefined ? "" : `,"value":${baseTypeText(type.value)}`;
+  if (type.min !== 1) members += `,"min":${type.min}`;
+  if (type.max !== 1) members += `,"max":${type.max === Infinity ? '"unlimited"' : type.max}`;
+  return `{"key":${key}${members}}`;
 }

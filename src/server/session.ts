@@ -4,6 +4,7 @@
  * @module
  */
 import { messageOf } from "../base/errors.ts";
+import { cancelTimer } from "../base/timers.ts";
 import { Framer, FramingError } from "../json/framer.ts";
 import { isObject, type Json } from "../json/json.ts";
 import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
@@ -156,7 +157,7 @@ export class Session implements StreamHandler, Client, Member {
   close(): void {
     if (this.#state === "closed") return;
     this.#state = "closed";
-    clearTimeout(this.#nextTurn);
+    cancelTimer(this.#nextTurn);
     this.#framer.discard();
     this.#outbox.discard();
     this.hub.leave(this);

@@ -5,13 +5,13 @@ import { print } from "../../../src/base/output.ts";
 import type { JsonObject } from "../../../src/json/json.ts";
 import { CHECKOUT, runTool, scratchFolder, spawnTool } from "../../build/task.ts";
 import { LEASE_SCHEMA } from "./leases.ts";
-import { LoadClient } from "./load_client.ts";
+import { LoadClient, Requests } from "./load_client.ts";
 
 export interface RunningServer {
   readonly socket: string;
   readonly pid: number;
-  /** When it was started, by `performance.now()`. */
-  readonly startedAt: number;
+  /** From exec to its first reply. */
+  readonly startMs: number;
   stop(): Promise<void>;
 }
 
@@ -54,20 +54,25 @@ function start(folder: string, command: string[], env: Record<string, string>): 
     Deno.removeSync(folder, { recursive: true });
   };
   addEventListener("unload", clearAway);
-  for (const nap = new Int32Array(new SharedArrayBuffer(4));; Atomics.wait(nap, 0, 0, 0.5)) {
+  for (const nap = new Int32Array(new SharedArrayBuffer(4));; Atomics.wait(nap, 0, 0, 2)) {
+    // Connecting over and over would take the processor from the start that is being timed.
+    if (!existsSync(socket) && performance.now() - startedAt < START_PATIENCE_MS) continue;
     try {
-      new LoadClient(socket).close();
+      const client = new LoadClient(socket);
+      client.run(new Requests(1, () => ["list_dbs", []]));
+      client.close();
       break;
     } catch (error) {
       if (performance.now() - startedAt > START_PATIENCE_MS) throw error;
     }
   }
+  const startMs = performance.now() - startedAt;
   const stop = async () => {
     removeEventListener("unload", clearAway);
     clearAway();
     await child.status;
   };
-  return { socket, pid: child.pid, startedAt, stop };
+  return { socket, pid: child.pid, startMs, stop };
 }
 
 function ramFolder(): string {

@@ -5,6 +5,7 @@
  */
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
+import { cancelTimer } from "../../base/timers.ts";
 import type { Json } from "../../json/json.ts";
 import type { ControlCommand } from "../control_command.ts";
 import { command } from "../control_socket.ts";
@@ -104,8 +105,7 @@ class Remotes implements RemotesService {
 
   async refresh(): Promise<void> {
     if (this.#stopped) return;
-    // The first use of any timer function slows the runtime's start.
-    if (this.#refreshTimer !== undefined) clearTimeout(this.#refreshTimer);
+    cancelTimer(this.#refreshTimer);
     this.#refreshTimer = undefined;
     const { server, tls = {}, runDir, logger } = this.options;
     const previous = this.#plan;
@@ -119,7 +119,7 @@ class Remotes implements RemotesService {
 
   stop(): void {
     this.#stopped = true;
-    [this.#refreshTimer, this.#statusSoonTimer, this.#statusLaterTimer].forEach(clearTimeout);
+    [this.#refreshTimer, this.#statusSoonTimer, this.#statusLaterTimer].forEach(cancelTimer);
     for (const stopObserving of this.#stopObserving) stopObserving();
     for (const { endpoint } of this.#running.values()) endpoint.stop();
     this.#running.clear();
@@ -183,7 +183,7 @@ class Remotes implements RemotesService {
   }
 
   #writeStatus(): void {
-    [this.#statusSoonTimer, this.#statusLaterTimer].forEach(clearTimeout);
+    [this.#statusSoonTimer, this.#statusLaterTimer].forEach(cancelTimer);
     this.#statusSoonTimer = undefined;
     // A row may have a new target by now, which must not get the state of the old one.
     if (this.#refreshTimer !== undefined) this.refresh();
