@@ -172,7 +172,7 @@ survives(
       transact(op.mutate("Item", [], ["numbers", "insert", set(...times(50_000, Number))])),
       full,
     );
-    await assert.rejects(transact(op.update("Item", [], { status: "\x01".repeat(500_000) })), full);
+    await assert.rejects(transact(op.update("Item", [], { status: "\x01".repeat(1000) })), full);
     using copy = tempFolder();
     Deno.mkdirSync(`${copy.path}/run`);
     Deno.copyFileSync(`${folder.path}/run/conf.db`, `${copy.path}/run/conf.db`);

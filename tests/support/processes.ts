@@ -105,5 +105,7 @@ export async function startOracle(folder, schemaPath, extraArgs = []) {
   }
   const remotes = [`--remote=punix:${socket}`, `--unixctl=${folder}/oracle.ctl`];
   const command = ["ovsdb-server", file, ...remotes, "-vsyslog:off", ...extraArgs];
-  return await startServer(command, socket, { env });
+  const oracle = await startServer(command, socket, { env });
+  await until("the control socket", () => Deno.stat(`${folder}/oracle.ctl`).catch(() => {}));
+  return oracle;
 }
