@@ -7,7 +7,7 @@ import * as servers from "./ovsdb/servers.ts";
 import { type Workload, WORKLOADS } from "./ovsdb/workloads.ts";
 
 const HELP = `Usage: deno task bench ovsdb [--schema FILE] [--rounds N] [--only TEXT]\n`;
-const WIDTHS = [38, 7, 21, 9, 9, 9, 9, 11];
+const WIDTHS = [38, 7, 21, 9, 9, 9, 9, 9, 11];
 
 interface Measurement {
   readonly perSecond: number;
@@ -34,7 +34,7 @@ function measure({ socket }: servers.RunningServer, workload: Workload): Measure
 export async function run(args: string[]): Promise<void> {
   const { values } = await parseOptions(args, {
     schema: { type: "string" },
-    rounds: { type: "string", default: "7" },
+    rounds: { type: "string", default: "9" },
     only: { type: "string", default: "" },
     help: { type: "boolean" },
   });
@@ -43,13 +43,22 @@ export async function run(args: string[]): Promise<void> {
   await servers.pinToOneCore();
   const pair = [servers.startAgent(program, schema), await servers.startOvsdbServer(schema)];
   print(`Medians of ${values.rounds} rounds, after one to warm up. C is ovsdb-server.\n`);
-  const heads = ["target", "times C (min-max)", "ours/s", "C/s", "p99 us", "C p99", "generator"];
+  const heads = [
+    "target",
+    "times C (min-max)",
+    "warm-up",
+    "ours/s",
+    "C/s",
+    "p99 us",
+    "C p99",
+    "generator",
+  ];
   print(tableRow(["", ...heads], WIDTHS));
   for (const workload of WORKLOADS.filter(({ name }) => name.includes(values.only))) {
-    for (const server of pair) {
+    const warmUp = pair.map((server) => {
       fill(server.socket, workload.rows);
-      measure(server, workload);
-    }
+      return measure(server, workload).perSecond;
+    });
     const [ours, theirs] = pair.map((): Measurement[] => []);
     for (let round = 0; round < Number(values.rounds); round++) {
       for (const side of round % 2 === 0 ? [0, 1] : [1, 0]) {
@@ -62,6 +71,7 @@ export async function run(args: string[]): Promise<void> {
       workload.name,
       workload.target,
       withSpread(ours.map(({ perSecond }, i) => perSecond / theirs[i].perSecond)),
+      (warmUp[0] / warmUp[1]).toFixed(2),
       middle(ours, "perSecond", 1),
       middle(theirs, "perSecond", 1),
       middle(ours, "p99Ms", 1000),

@@ -53,8 +53,12 @@ function checkEscapes(text: string): void {
  * but one such number would make the whole text eight times as slow to parse.
  */
 function markLongNumbers(text: string): string | undefined {
-  let marked = "", copied = 0, inString = false, quote = text.indexOf('"');
+  let marked = "", copied = 0, inString = false, quote = text.indexOf('"'), seen = 0;
   for (const { 0: literal, index } of text.matchAll(LONG_NUMBER)) {
+    // No string spans lines, so the quotes of earlier lines need no counting.
+    const newline = text.slice(seen, index).lastIndexOf("\n");
+    if (newline >= 0) [inString, quote] = [false, text.indexOf('"', seen + newline)];
+    seen = index;
     for (; quote >= 0 && quote < index; quote = text.indexOf('"', quote + 1)) {
       let backslashes = 0;
       while (text[quote - 1 - backslashes] === "\\") backslashes++;
@@ -70,10 +74,11 @@ function markLongNumbers(text: string): string | undefined {
 function unmark(json: Json): Json {
   if (typeof json === "string") return json[0] === "\0" ? exactNumber(json.slice(1)) : json;
   if (Array.isArray(json)) json.forEach((item, i) => json[i] = unmark(item));
-  else if (isObject(json)) {
+  else if (typeof json === "object") {
     for (const name in json) {
-      const value = json[name]!, unmarked = unmark(value);
-      if (unmarked !== value) json[name] = unmarked;
+      const value = json[name]!;
+      if (typeof value === "object") unmark(value);
+      else if (typeof value === "string" && value[0] === "\0") json[name] = unmark(value);
     }
   }
   return json;

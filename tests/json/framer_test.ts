@@ -84,6 +84,7 @@ Deno.test("integers keep 64 bits, in any spelling", () => {
     "\u{1F600}",
   ];
   assert.deepEqual(parseJson(stringifyJson(lookalikes)), lookalikes);
+  assert.deepEqual(parseJson(`[${lookalikes.map(stringifyJson).join(",\n")}]`), lookalikes);
   assert.deepEqual(parseJson('["\\uD83D\\ude00", -1E2]'), ["\u{1F600}", -100]);
   for (const text of ["{12345678901234567:1}", "[012345678901234567]", "[1.e5]", "[1e5e5]"]) {
     assert.throws(() => parseJson(text), SyntaxError);
