@@ -11,6 +11,8 @@ import { WORKLOADS } from "./ovsdb/workloads.ts";
 
 const HELP = `Usage: deno task bench footprint [--schema FILE] [--only start|memory]\n`;
 const START_ROUNDS = 15, REST_MS = 2500, IDLE_MS = 10_000, ROWS = 10_000;
+/** V8 collects a few more times after work has stopped. */
+const SETTLE_MS = 40_000;
 const WIDTHS = [44, 12, 12, 12, 12];
 
 function sleep(ms: number): Promise<void> {
@@ -81,7 +83,7 @@ async function measureMemory(program: string, schema: string): Promise<void> {
   await sleep(REST_MS);
   report("every row deleted, at rest", agent);
 
-  await sleep(IDLE_MS); // The runtime retires its spare threads.
+  await sleep(SETTLE_MS);
   const cpuBefore = servers.cpuMsOf(agent.pid);
   await sleep(IDLE_MS);
   const cpuMs = servers.cpuMsOf(agent.pid) - cpuBefore;

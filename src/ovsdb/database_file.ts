@@ -19,6 +19,8 @@ import { type Schema, schemaText } from "./schema.ts";
 
 /** The log may grow by its compact size, or by this much if that is more, before it is compacted. */
 const MIN_GROWTH_BYTES = 256 * 1024;
+/** About how a row's JSON compares with its memory. */
+const FILE_BYTES_PER_ROW_BYTE = 0.4;
 
 export interface CreateOptions {
   readonly logger?: Logger;
@@ -50,8 +52,9 @@ export class DatabaseFile implements CommitLog {
   /** The file is of a conversion that was refused, and could not be put back yet. */
   #isAhead = false;
   #undo: number | "conversion" = 0;
-  #compactAtSize = 0;
-  #compactBelowBytes = 0;
+  /** The size after the last compaction, and the most memory that the rows have taken since. */
+  #compactSize = 0;
+  #mostRowBytes = 0;
   #schemaRecord?: { schema: Schema; bytes: Uint8Array };
   #stopObserving?: () => void;
 
@@ -181,14 +184,19 @@ export class DatabaseFile implements CommitLog {
   }
 
   #planCompaction(compactSize: number, database: Database): void {
-    this.#compactAtSize = compactSize + Math.max(compactSize, MIN_GROWTH_BYTES);
-    this.#compactBelowBytes = database.bytes / 2 - MIN_GROWTH_BYTES;
+    this.#compactSize = compactSize;
+    this.#mostRowBytes = database.bytes;
   }
 
   #compactIfDue(): void {
     const { bytes } = this.database;
-    this.#compactBelowBytes = Math.max(this.#compactBelowBytes, bytes / 2 - MIN_GROWTH_BYTES);
-    if (this.#size < this.#compactAtSize && bytes >= this.#compactBelowBytes) return;
+    if (bytes > this.#mostRowBytes) {
+      // New rows would be in a snapshot too, so compacting gains nothing on them.
+      this.#compactSize += (bytes - this.#mostRowBytes) * FILE_BYTES_PER_ROW_BYTE;
+      this.#mostRowBytes = bytes;
+    }
+    const grown = this.#size - this.#compactSize >= Math.max(this.#compactSize, MIN_GROWTH_BYTES);
+    if (!grown && bytes >= this.#mostRowBytes / 2 - MIN_GROWTH_BYTES) return;
     try {
       this.compact();
     } catch (error) {
