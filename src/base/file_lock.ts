@@ -16,13 +16,29 @@ const libc = openLibc({
   close: { parameters: ["i32"], result: "i32" },
 });
 const O_RDONLY = 0, O_RDWR = 2, O_CREAT = 0o100, O_CLOEXEC = 0o2000000;
-const F_OFD_SETLK = 37, F_RDLCK = 0, F_WRLCK = 1, STRUCT_FLOCK_BYTES = 32;
-const LOCK_EX = 2, LOCK_NB = 4;
+const F_OFD_SETLK = 37, F_RDLCK = 0, F_WRLCK = 1, F_UNLCK = 2, STRUCT_FLOCK_BYTES = 32;
+const LOCK_EX = 2, LOCK_NB = 4, LOCK_UN = 8;
 const ENOENT = 2, EAGAIN = 11;
 
-function tryLock(path: string, flags: number, lock: (fd: number) => number): Unlock | undefined {
+function setFileLock(fd: number, type: number): number {
+  const wholeFile = new Uint8Array(STRUCT_FLOCK_BYTES);
+  wholeFile[0] = type;
+  return libc.fcntl(fd, F_OFD_SETLK, wholeFile);
+}
+
+function tryLock(
+  path: string,
+  flags: number,
+  setLock: (fd: number, held: boolean) => number,
+): Unlock | undefined {
   const fd = libc.open(encodeUtf8(`${path}\0`), flags | O_CLOEXEC, 0o600);
-  if (fd >= 0 && lock(fd) === 0) return () => void libc.close(fd);
+  if (fd >= 0 && setLock(fd, true) === 0) {
+    return () => {
+      // Closing is not enough: a child between fork and exec has a copy of the descriptor.
+      setLock(fd, false);
+      libc.close(fd);
+    };
+  }
   const code = errno();
   if (fd >= 0) libc.close(fd);
   if (code === EAGAIN || (code === ENOENT && !(flags & O_CREAT))) return undefined;
@@ -37,13 +53,12 @@ export function tryLockFile(
   path: string,
   how: "shared" | "exclusive" | "create",
 ): Unlock | undefined {
-  const wholeFile = new Uint8Array(STRUCT_FLOCK_BYTES);
-  wholeFile[0] = how === "shared" ? F_RDLCK : F_WRLCK;
+  const type = how === "shared" ? F_RDLCK : F_WRLCK;
   const flags = { shared: O_RDONLY, exclusive: O_RDWR, create: O_RDWR | O_CREAT }[how];
-  return tryLock(path, flags, (fd) => libc.fcntl(fd, F_OFD_SETLK, wholeFile));
+  return tryLock(path, flags, (fd, held) => setFileLock(fd, held ? type : F_UNLCK));
 }
 
 /** Writes nothing, so it also suits a folder on flash. */
 export function tryLockFolder(path: string): Unlock | undefined {
-  return tryLock(path, O_RDONLY, (fd) => libc.flock(fd, LOCK_EX | LOCK_NB));
+  return tryLock(path, O_RDONLY, (fd, held) => libc.flock(fd, held ? LOCK_EX | LOCK_NB : LOCK_UN));
 }
