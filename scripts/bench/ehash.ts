@@ -6,6 +6,7 @@
 import { buildPeer, startPeer } from "./ehash/libcuckoo.ts";
 import type { Order } from "./ehash/worker.ts";
 import { makeWorkload, Runner, type Task, type Workload } from "./ehash/workload.ts";
+import { pinToOneCore } from "./machine/cores.ts";
 
 const WARM_UP_ROUNDS = 3;
 const ROUNDS = 41;
@@ -32,6 +33,8 @@ export async function run(_args: string[]): Promise<void> {
 }
 
 async function againstLibcuckoo(program: string, workload: Workload): Promise<void> {
+  // Two cores of a virtual machine can differ in speed by half, and each side would keep to one.
+  await using _pinned = await pinToOneCore();
   await using peer = startPeer(program, workload);
   const runner = new Runner(workload);
   for (const task of ["single", "batch"] as const) {

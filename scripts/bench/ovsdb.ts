@@ -1,6 +1,7 @@
 /** The installed agent against Debian's ovsdb-server, in turns, with the load generator on their core. @module */
 import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
+import { pinToOneCore } from "./machine/cores.ts";
 import { median, percentile, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { fill } from "./ovsdb/leases.ts";
 import * as servers from "./ovsdb/servers.ts";
@@ -40,7 +41,7 @@ export async function run(args: string[]): Promise<void> {
   });
   if (values.help) return print(HELP);
   const schema = servers.chooseSchema(values.schema), program = await servers.installAgent();
-  await servers.pinToOneCore();
+  await pinToOneCore();
   const pair = [servers.startAgent(program, schema), await servers.startOvsdbServer(schema)];
   print(`Medians of ${values.rounds} rounds, after one to warm up. C is ovsdb-server.\n`);
   const heads = [

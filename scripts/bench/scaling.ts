@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { print } from "../../src/base/output.ts";
 import type { Json, JsonObject } from "../../src/json/json.ts";
+import { pinToOneCore } from "./machine/cores.ts";
 import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
 import * as leases from "./ovsdb/leases.ts";
 import { LoadClient, Requests } from "./ovsdb/load_client.ts";
@@ -142,7 +143,7 @@ function timeChanges(client: LoadClient, listeners: LoadClient[], requests: Requ
 
 export async function run(): Promise<void> {
   const program = await servers.installAgent(), schema = servers.writeSchema(SCHEMA);
-  await servers.pinToOneCore();
+  await pinToOneCore();
   const raised = { limits: { databaseBytes: 128 * MIB }, env: { OVSAGENT_HEAP_MB: "512" } };
   print(`Microseconds for one change at a time, medians of ${ROUNDS} rounds, by rows held:\n`);
   print(tableRow(["", ...SIZES, "largest / smallest"], WIDTHS));

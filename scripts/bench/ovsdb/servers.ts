@@ -40,12 +40,6 @@ export function chooseSchema(given: string | undefined): string {
   return found ? path : writeSchema(LEASE_SCHEMA);
 }
 
-/** Pins this process, and so every process that it starts, to one of its cores. */
-export async function pinToOneCore(): Promise<void> {
-  const core = /Cpus_allowed_list:.*?(\d+)$/m.exec(Deno.readTextFileSync("/proc/self/status"))![1];
-  await runTool(["taskset", "--all-tasks", "--cpu-list", "--pid", core, `${Deno.pid}`]);
-}
-
 function start(folder: string, command: string[], env: Record<string, string>): RunningServer {
   const socket = `${folder}/db.sock`, startedAt = performance.now();
   const child = spawnTool(command, { env, stdin: "null", stdout: "null" });
