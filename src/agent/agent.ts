@@ -60,9 +60,9 @@ export class Agent {
     const file = startLog();
     this.#undoSteps.push(() => file.close());
 
-    const memory = new MemoryKeeper(() => database.bytes), onActivity = memory.noteActivity;
+    const memory = new MemoryKeeper(() => database.bytes);
     this.#undoSteps.push(() => memory.stop());
-    const server = new Server({ limits: config.limits, logger, persists: true, onActivity });
+    const server = new Server({ limits: config.limits, logger, persists: true, memory });
     server.addDatabase(database);
     this.#undoSteps.push(() => server.disconnectAll());
     const { bridges, workers } = config;

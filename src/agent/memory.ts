@@ -13,6 +13,7 @@ const M_MMAP_THRESHOLD = -3, M_ARENA_MAX = -8;
 const CHECK_MS = 1000;
 /** A full collection pauses the agent, so it is only done when there may be this much to gain. */
 const WORTH_COLLECTING_BYTES = 4 * 1024 * 1024;
+const WORTH_A_BUSY_PAUSE_BYTES = 12 * 1024 * 1024;
 /** It also throws compiled code away, so unless rows were deleted it waits for a long rest. */
 const LONG_REST_CHECKS = 15;
 
@@ -23,6 +24,7 @@ export class MemoryKeeper {
   #timer: ReturnType<typeof setTimeout> | undefined;
   #restingChecks = 0;
   #residentAtRest = 0;
+  #residentWithRoom = Deno.memoryUsage().rss;
   #mostRowBytes = 0;
 
   /** `rowBytes` gives the estimated memory of all rows, which tells when many have been deleted. */
@@ -42,6 +44,11 @@ export class MemoryKeeper {
     this.#timer ??= setTimeout(() => this.#check(), CHECK_MS);
   };
 
+  /** V8 may get to the garbage of one heavy request only after the next has added its own. */
+  readonly makeRoom = (): void => {
+    if (Deno.memoryUsage().rss - this.#residentWithRoom > WORTH_A_BUSY_PAUSE_BYTES) this.#collect();
+  };
+
   stop(): void {
     clearTimeout(this.#timer);
   }
@@ -52,13 +59,16 @@ export class MemoryKeeper {
     const manyDeleted = this.#mostRowBytes - this.rowBytes() > WORTH_COLLECTING_BYTES;
     const grown = Deno.memoryUsage().rss - this.#residentAtRest > WORTH_COLLECTING_BYTES;
     const collects = (manyDeleted && resting > 0) || (grown && resting >= LONG_REST_CHECKS);
-    if (collects) gc?.({ type: "major", execution: "sync", flavor: "last-resort" });
-    if (collects || resting <= 1) this.trim();
-    if (collects) {
-      this.#residentAtRest = Deno.memoryUsage().rss;
-      this.#mostRowBytes = this.rowBytes();
-    }
+    if (collects) this.#collect();
+    else if (resting <= 1) this.trim();
     const done = collects || (resting > 0 && !grown);
     this.#timer = done ? undefined : setTimeout(() => this.#check(), CHECK_MS);
+  }
+
+  #collect(): void {
+    gc?.({ type: "major", execution: "sync", flavor: "last-resort" });
+    this.trim();
+    this.#residentWithRoom = this.#residentAtRest = Deno.memoryUsage().rss;
+    this.#mostRowBytes = this.rowBytes();
   }
 }

@@ -26,6 +26,8 @@ const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE 
 const POINT = 0x2e, NINE = 0x39, LETTER_E = 0x65, EXACT_DIGITS = 15;
 /** Keeping a number exact takes the memory of this many plain values. */
 const LONG_NUMBER_VALUES = 4;
+/** A message past either may take several MiB to parse and answer. */
+const HEAVY_BYTES = 512 * 1024, HEAVY_VALUES = 32 * 1024;
 const NOTHING = new Uint8Array(0);
 const decoder = new TextDecoder("utf-8", { fatal: true }), quickDecoder = new TextDecoder();
 
@@ -44,7 +46,8 @@ export class Framer {
   /** Only ASCII, with no escape, exponent or long number: the native parser reads it exactly. */
   #plain = true;
 
-  constructor(private readonly limits: FramerLimits) {}
+  /** `makeRoom` is called just before a heavy message is parsed. */
+  constructor(private readonly limits: FramerLimits, private readonly makeRoom?: () => void) {}
 
   /** Bytes received and not yet returned as a message. */
   get pendingBytes(): number {
@@ -105,6 +108,7 @@ export class Framer {
       this.keep();
       return undefined;
     }
+    if (size > HEAVY_BYTES || this.#values > HEAVY_VALUES) this.makeRoom?.();
     const message = this.#bytes.subarray(this.#start, this.#scanned);
     this.#start = this.#scanned;
     const plain = this.#plain;

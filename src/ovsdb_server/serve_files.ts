@@ -56,7 +56,7 @@ export async function serveFiles(
   const { promise: stopped, resolve: exit } = Promise.withResolvers<void>();
   onStopSignal(exit);
   const memory = new MemoryKeeper(() => files.rowBytes);
-  const server = new Server({ limits, logger: log, onActivity: memory.noteActivity });
+  const server = new Server({ limits, logger: log, memory });
   const files: ServedFiles = new ServedFiles(server, log);
   const cleanUps = [() => memory.stop(), () => files.byName.forEach((file) => file.close())];
   try {

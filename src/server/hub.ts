@@ -31,8 +31,18 @@ export interface Member {
   drop(error: OvsdbError): void;
 }
 
+/** Whoever looks after the process's memory. */
+export interface MemoryHooks {
+  /** Called after each spell of work. */
+  readonly noteActivity: () => void;
+  /** Called when much memory is about to be needed, or has just become garbage. */
+  readonly makeRoom: () => void;
+}
+
 /** How long one client, or the retries together, may run before others get their turn. */
 export const TURN_MS = 4;
+/** A turn this long had a request that went through many rows, and left their garbage. */
+const HEAVY_TURN_MS = 10 * TURN_MS;
 
 export class Hub<M extends Member = Member> {
   readonly id = crypto.randomUUID();
@@ -43,6 +53,7 @@ export class Hub<M extends Member = Member> {
   readonly #woken = new Set<Retry>();
   #bufferedBytes = 0;
   #inTurn = false;
+  #turnStart = 0;
   #settlePlanned = false;
 
   constructor(
@@ -50,7 +61,7 @@ export class Hub<M extends Member = Member> {
     readonly logger: Logger,
     /** Whether the server itself keeps `os_persist` rows on flash. */
     readonly persists: boolean,
-    private readonly onActivity?: () => void,
+    readonly memory?: MemoryHooks,
   ) {}
 
   find(name: Json | undefined): ServedDatabase {
@@ -82,7 +93,8 @@ export class Hub<M extends Member = Member> {
   /** Gives the time at which the turn should end. */
   beginTurn(): number {
     this.#inTurn = true;
-    return performance.now() + TURN_MS;
+    this.#turnStart = performance.now();
+    return this.#turnStart + TURN_MS;
   }
 
   /** Runs after each request, so that a `wait` sees every state of the database. */
@@ -103,7 +115,8 @@ export class Hub<M extends Member = Member> {
     }
     this.#toFlush = [];
     this.#inTurn = false;
-    this.onActivity?.();
+    this.memory?.noteActivity();
+    if (performance.now() - this.#turnStart > HEAVY_TURN_MS) this.memory?.makeRoom();
     if (this.#woken.size > 0 && !this.#settlePlanned) {
       this.#settlePlanned = true;
       setTimeout(this.#settle, 0);
@@ -123,6 +136,7 @@ export class Hub<M extends Member = Member> {
       largest.drop(
         overLimit(this.limits, "bufferBytes", "bytes held for all clients, most for this"),
       );
+      this.memory?.makeRoom();
     }
   }
 

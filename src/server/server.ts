@@ -3,7 +3,7 @@ import { UserError } from "../base/errors.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { Monitors } from "../ovsdb/monitors.ts";
-import { Hub, type ServedDatabase } from "./hub.ts";
+import { Hub, type MemoryHooks, type ServedDatabase } from "./hub.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import type { LockStatus } from "./locks.ts";
 import { overLimit } from "./peer.ts";
@@ -16,8 +16,7 @@ export interface ServerOptions {
   readonly logger?: Logger;
   /** Tells `psm` that this server keeps `os_persist` rows on flash by itself. */
   readonly persists?: boolean;
-  /** Called after each spell of work. */
-  readonly onActivity?: () => void;
+  readonly memory?: MemoryHooks;
 }
 
 export interface Connection extends StreamHandler {
@@ -40,7 +39,7 @@ export class Server {
 
   constructor(options: ServerOptions = {}) {
     const { limits = DEFAULT_LIMITS, logger = silentLogger, persists = false } = options;
-    this.#hub = new Hub(limits, logger, persists, options.onActivity);
+    this.#hub = new Hub(limits, logger, persists, options.memory);
     this.#serve(this.#own);
   }
 

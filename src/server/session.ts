@@ -38,7 +38,7 @@ export class Session implements StreamHandler, Client, Member {
   #nextTurn: ReturnType<typeof setTimeout> | undefined;
 
   constructor(readonly stream: Stream, readonly hub: Hub, readonly readOnly: boolean) {
-    this.#framer = new Framer(hub.limits);
+    this.#framer = new Framer(hub.limits, hub.memory?.makeRoom);
     this.#outbox = new Outbox(stream);
     this.locks = new Locks(this, hub.lockQueues, hub.limits);
     this.transactions = new Transactions(this, hub, this.locks);

@@ -97,7 +97,10 @@ async function echoLargest(agent) {
   }
 }
 
-survives("the largest messages that it takes", ({ agent }) => echoLargest(agent));
+survives("the largest messages that it takes", async ({ agent }) => {
+  // The garbage of one must not add to the next.
+  for (let round = 0; round < 2; round++) await echoLargest(agent);
+});
 
 survives("large requests that each leave a byte behind", async ({ connect }) => {
   for (let i = 0; i < 30; i++) {
@@ -191,4 +194,4 @@ survives("several of these at once", async ({ agent, connect, transact }) => {
   await stalled.read(new Uint8Array(1));
   await transact(op.update("Item", [], { count: 1 }));
   await echoLargest(agent);
-}, 128);
+}, 96);

@@ -111,3 +111,19 @@ Deno.test("JsonWriter writes what stringifyJson does, and stops at its limit", a
     { seed: SEED, numRuns: rounds(200) },
   );
 });
+
+Deno.test("room is made once before each heavy message, and for no other", () => {
+  const roomsMadeFor = (json) => {
+    let rooms = 0;
+    const framer = new Framer({ messageBytes: 2 ** 22, nesting: 8 }, () => rooms++);
+    const bytes = new TextEncoder().encode(JSON.stringify(json));
+    framer.push(bytes.subarray(0, -1));
+    assert.equal(framer.next(), undefined);
+    framer.push(bytes.subarray(-1));
+    assert.deepEqual(framer.next(), json);
+    return rooms;
+  };
+  assert.equal(roomsMadeFor(Array(1000).fill("row")), 0);
+  assert.equal(roomsMadeFor(["x".repeat(1_000_000)]), 1);
+  assert.equal(roomsMadeFor(Array(100_000).fill(0)), 1);
+});
