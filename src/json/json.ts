@@ -22,6 +22,12 @@ export function isObject(json: Json | undefined): json is JsonObject {
   return typeof json === "object" && json !== null && !Array.isArray(json);
 }
 
+/** For a user's row or value. A row takes 5 levels; far more overflow a stack or lose a server. */
+export function nestsTooDeeply(json: Json | undefined, levels = 16): boolean {
+  if (typeof json !== "object" || json === null) return false;
+  return levels === 0 || Object.values(json).some((item) => nestsTooDeeply(item, levels - 1));
+}
+
 /** The one form of an integer: a number where that is exact, else a bigint. */
 export function narrowInteger(value: bigint): number | bigint {
   const rounded = Number(value);

@@ -5,8 +5,8 @@ import {
   INT64_MIN,
   type Json,
   narrowInteger,
+  nestsTooDeeply,
   parseJson,
-  stringifyJson,
 } from "../json/json.ts";
 
 export const USAGE_EXIT_CODE = 255;
@@ -117,8 +117,7 @@ function startsLikeJson(text: string): boolean {
 function tryJson(text: string): Json | undefined {
   try {
     const json = parseJson(text);
-    stringifyJson(json); // The parser takes deeper nesting than can be written again.
-    return json;
+    return nestsTooDeeply(json) ? undefined : json;
   } catch {
     return undefined;
   }

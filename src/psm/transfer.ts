@@ -1,6 +1,6 @@
 /** Stored rows as a JSON file, to carry them to another router. @module */
 import { UserError } from "../base/errors.ts";
-import { isObject, type Json, stringifyJson } from "../json/json.ts";
+import { isObject, type Json, nestsTooDeeply, stringifyJson } from "../json/json.ts";
 import { decode } from "./decode.ts";
 import { type Keeper, tooManyRows } from "./keeper.ts";
 import type { Revision } from "./ledger.ts";
@@ -35,6 +35,7 @@ export function parseExport(
     throw errorAt([], `this is not from "psm export": it needs "format": "${FORMAT}" and "rows"`);
   }
   return json.rows.map((item, index) => {
+    if (nestsTooDeeply(item)) throw errorAt(["rows", index], "this row nests too deeply");
     if (isRowContent(item)) return item;
     const message = 'a row needs a "table" and an object "row"; "id" must be a uuid, ' +
       'and "columns" and "names" objects';

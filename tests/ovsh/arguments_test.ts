@@ -79,6 +79,14 @@ Deno.test("ovsh guesses types as the original does", () => {
   for (const typed of strings) assert.equal(parseChange(`c:=${typed}`).value, typed);
 });
 
+Deno.test("JSON that nests deeper than a server would read is a usage error", () => {
+  const nested = (levels) => `c::${"[".repeat(levels)}${"]".repeat(levels)}`;
+  assert.deepEqual(parseChange(nested(4)).value, [[[[]]]]);
+  for (const levels of [17, 1001, 20_000]) {
+    assert.throws(() => parseChange(nested(levels)), { message: /needs JSON/, exitCode: 255 });
+  }
+});
+
 Deno.test("generated text reaches the server unchanged, whatever operators it holds", () => {
   const random = new Random();
   for (let round = 0; round < rounds(300); round++) {

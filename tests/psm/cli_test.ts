@@ -4,6 +4,9 @@ import { runInProcess } from "../support/in_process.ts";
 import { OVSAGENT, run } from "../support/processes.ts";
 import { GRAPH_SCHEMA, insert, pppoe, Router } from "./support.ts";
 
+const DEEP_VALUE = "[".repeat(40_000) + "]".repeat(40_000);
+const DEEP_EXPORT = `{"format":"ovsagent-psm-1","rows":[{"table":"T","row":{"c":${DEEP_VALUE}}}]}`;
+
 function toolFor({ path }) {
   const config = `${path}/ovsagent.jsonc`;
   Deno.writeTextFileSync(config, '{"runDir": "run", "stateDir": "state"}');
@@ -62,6 +65,7 @@ Deno.test("bad arguments and files are refused by name, and change nothing", asy
   for (
     const [args, code, message] of [
       [["import", fileWith("[]")], 1, /not from "psm export"/],
+      [["import", fileWith(DEEP_EXPORT)], 1, /nest too deeply/],
       [["import", fileWith(badRow)], 1, /:2:.*a row needs a "table" and an object "row"/],
       [["import", `${router.path}/absent`], 1, /absent: No such file/],
       [["export", `${router.path}/absent/file`], 1, /cannot write .*No such file/],
