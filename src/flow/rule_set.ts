@@ -1,4 +1,5 @@
 /** The rules as rows describe them: which are installed, why others are not, and their counts. @module */
+import { UserError } from "../base/errors.ts";
 import type { Bridge } from "./bridge.ts";
 import { LAST_TABLE, MAX_PRIORITY, MAX_RULES } from "./limits.ts";
 import { parseActions } from "./rules/actions.ts";
@@ -71,6 +72,8 @@ export class RuleSet {
   readonly #waitingForRoom = new Map<Rule, () => boolean>();
   readonly #retired: Rule[] = [];
   #slotsInUse = 0;
+  /** How often a held slot had to be let go, to bound memory or for want of others. */
+  #brokenHolds = 0;
 
   /** `counters` has one array for each Worker. */
   constructor(private readonly counters: readonly Float64Array[]) {}
@@ -142,11 +145,15 @@ export class RuleSet {
     };
   }
 
-  /** For work whose answer names rules by slot: `ruleIn` is true to it, whatever changes meanwhile. */
+  /** For work whose answer names rules by slot: `ruleIn` is true to it, or throws a UserError. */
   async withSlotsHeld<T>(work: (ruleIn: (slot: number) => Rule) => Promise<T>): Promise<T> {
+    const brokenBefore = this.#brokenHolds;
     this.#slots.holds++;
     try {
-      return await work((slot) => this.#bySlot.get(slot)!);
+      return await work((slot) => {
+        if (this.#brokenHolds === brokenBefore) return this.#bySlot.get(slot)!;
+        throw new UserError("too many rules changed before the answer was ready; try again");
+      });
     } finally {
       this.#slots.holds--;
       this.#forgetGoneRules();
@@ -155,6 +162,7 @@ export class RuleSet {
 
   #forgetGoneRules(): void {
     if (this.#slots.holds > 0 && this.#gone.length < MAX_RULES) return;
+    if (this.#slots.holds > 0) this.#brokenHolds++;
     for (const rule of this.#gone.splice(0)) {
       if (this.#bySlot.get(rule.slot) === rule) this.#bySlot.delete(rule.slot);
     }
@@ -200,6 +208,7 @@ export class RuleSet {
     NoRoomError.unless(() => this.#slotsInUse < MAX_RULES, MAX_RULES, "rules");
     this.#slotsInUse++;
     rule.slot = this.#slots.take();
+    if (this.#bySlot.has(rule.slot)) this.#brokenHolds++;
     const inherited = this.traffic(rule);
     if (inherited.packets > 0) rule.baseline = inherited;
     this.#bySlot.set(rule.slot, rule);

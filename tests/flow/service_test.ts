@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { MAX_RULES } from "../../src/flow/limits.ts";
 import { parseJson } from "../../src/json/json.ts";
 import { needs, OPENSYNC_SCHEMA, testWith } from "../support/needs.ts";
 import { until } from "../support/processes.ts";
@@ -187,8 +188,21 @@ Deno.test("Workers that look up during commits and growth never see a mixture", 
         }
       }),
     );
+    if (answers.length === 150) await Promise.all(answers.splice(0));
   }
   await Promise.all(answers);
+});
+
+Deno.test("a trace that a full set of rule changes overtakes says so, and works again", async () => {
+  await using flows = await H.startSwitch();
+  flows.transact(H.insertRule("first", 1, "udp", "2"));
+  const overtaken = flows.trace(DNS);
+  for (let changed = 0; changed <= MAX_RULES; changed += 1000) {
+    const rules = Array.from({ length: 1000 }, (_, n) => H.insertRule("next", n, "udp", "3"));
+    flows.transact(H.deleteRules(), rules);
+  }
+  await assert.rejects(overtaken, /too many rules changed/);
+  assert.deepEqual(await flows.tokens(DNS), ["next"]);
 });
 
 Deno.test("a Worker that dies is replaced, and the rules still apply", async () => {
