@@ -255,6 +255,8 @@ function operands(base, mutator, alone) {
   const narrow = base.maxInteger <= 100, bounded = base.maxInteger !== undefined || base.enum;
   if (mutator === "*=") {
     if (narrow) return base.minInteger === 0 ? [0, 1, 2, -1] : [1, 2, -1, -3];
+    // Overflow in one row and a broken constraint in another would race to be the error.
+    if (base.enum && !alone) return [3];
     return bounded && !alone ? [5] : [5, 1_000_003, 2 ** 40 + 1];
   }
   const extremes = alone || !bounded ? [INT64_MAX, INT64_MIN, 2n ** 53n + 1n] : [];
