@@ -13,6 +13,7 @@ import { CLIENTS, Scenario } from "./differential/scenario.ts";
 import { COLUMNS, DATABASE } from "./differential/schema.ts";
 
 const STEPS_PER_ROUND = 800;
+const SPARE_SEEDS = 1000;
 
 function selectAll(wanted) {
   return Object.entries(COLUMNS).map(([table, columns]) => ({
@@ -44,15 +45,26 @@ async function compareContents(pair, folder) {
   await compareLogs(pair, folder);
 }
 
+async function runOnNewPair(run, seed) {
+  using folder = tempFolder();
+  await using pair = await Pair.start(folder.path, CLIENTS);
+  const scenario = new Scenario(pair, new Random(seed), new Coverage());
+  await scenario.begin();
+  await run(scenario, () => compareContents(pair, folder.path));
+  assert.doesNotMatch(pair.ours.server.stderr, /error/i);
+}
+
 function differentialTest(name, run) {
   const peers = [needs.program("ovsdb-server"), needs.program("ovsdb-tool")];
   testWith(peers, `${name} as ovsdb-server does (seed ${SEED})`, async () => {
-    using folder = tempFolder();
-    await using pair = await Pair.start(folder.path, CLIENTS);
-    const scenario = new Scenario(pair, new Random(), new Coverage());
-    await scenario.begin();
-    await run(scenario, () => compareContents(pair, folder.path));
-    assert.doesNotMatch(pair.ours.server.stderr, /error/i);
+    try {
+      await runOnNewPair(run, SEED);
+    } catch (error) {
+      // 3.1.0 crashes on a rare valid conversion, even to the same schema. That shows no difference.
+      if (!error.message.includes("ovsdb-server hung up (SIGSEGV)")) throw error;
+      console.warn(`ovsdb-server crashed; starting again with seed ${SEED + SPARE_SEEDS}`);
+      await runOnNewPair(run, SEED + SPARE_SEEDS);
+    }
   });
 }
 
