@@ -2,7 +2,7 @@
 import { messageOf, UserError } from "../base/errors.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
 import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
-import { formatTarget, parseTarget } from "../server/remotes/target.ts";
+import { formatTarget, parseTarget } from "../net/target.ts";
 import { Setting } from "./config_setting.ts";
 
 export const LOG_LEVELS = ["error", "warn", "info", "debug"] as const;

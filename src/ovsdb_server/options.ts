@@ -1,7 +1,7 @@
 /** The command line of Open vSwitch's ovsdb-server. @module */
 import { UserError } from "../base/errors.ts";
 import { getopt } from "../base/getopt.ts";
-import type { TlsSettings } from "../server/remotes/tls_settings.ts";
+import type { TlsSettings } from "../net/tls_settings.ts";
 
 /** Paths are absolute, since a daemon leaves its working directory. */
 export interface ServerOptions {

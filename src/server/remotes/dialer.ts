@@ -8,9 +8,9 @@ import {
   type Timing,
   watchingClose,
 } from "./endpoint.ts";
-import { describeFailure } from "./failure.ts";
+import { describeFailure } from "../../net/failure.ts";
 import type { SocketStream } from "./socket_stream.ts";
-import type { Target } from "./target.ts";
+import type { Target } from "../../net/target.ts";
 
 /**
  * In TLS 1.3 a server refuses our certificate only after our side of the handshake is done. So we

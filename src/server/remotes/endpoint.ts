@@ -3,7 +3,7 @@ import type { Logger } from "../../base/logger.ts";
 import type { LockStatus } from "../locks.ts";
 import type { Connection } from "../server.ts";
 import type { Acceptor, Stream } from "../stream.ts";
-import type { Credentials } from "./tls_credentials.ts";
+import type { Credentials } from "../../net/tls_credentials.ts";
 
 /** The settings that can change without breaking a connection. */
 export interface Timing {

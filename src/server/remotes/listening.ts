@@ -9,9 +9,9 @@ import {
   type Timing,
   watchingClose,
 } from "./endpoint.ts";
-import { describeFailure } from "./failure.ts";
+import { describeFailure } from "../../net/failure.ts";
 import { SocketStream } from "./socket_stream.ts";
-import type { Target } from "./target.ts";
+import type { Target } from "../../net/target.ts";
 
 export class Listening implements Endpoint {
   readonly started: Promise<void>;

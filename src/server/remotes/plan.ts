@@ -9,14 +9,14 @@ import {
   resolveColumn,
 } from "./column_reference.ts";
 import { DEFAULT_OPTIONS, ManagerRow, type RemoteOptions } from "./manager_row.ts";
-import { formatTarget, parseTarget, type Target } from "./target.ts";
+import { formatTarget, parseTarget, type Target } from "../../net/target.ts";
 import {
   parseTlsVersions,
   requireTlsRuntime,
   type TlsSetting,
   type TlsSettings,
   type TlsValues,
-} from "./tls_settings.ts";
+} from "../../net/tls_settings.ts";
 
 /** Each remote holds a socket and timers, and any client can insert rows. */
 const MAX_REMOTES = 256;

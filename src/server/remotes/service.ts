@@ -16,9 +16,9 @@ import { Listening } from "./listening.ts";
 import type { RemoteOptions } from "./manager_row.ts";
 import { checkRemote, checkTlsSettings, Plan, type PlannedRemote } from "./plan.ts";
 import type { RemoteStatus } from "./status_text.ts";
-import { isLoopback } from "./target.ts";
-import type { CredentialFiles, Credentials } from "./tls_credentials.ts";
-import type { TlsSettings } from "./tls_settings.ts";
+import { isLoopback } from "../../net/target.ts";
+import type { CredentialFiles, Credentials } from "../../net/tls_credentials.ts";
+import type { TlsSettings } from "../../net/tls_settings.ts";
 
 /** Changes within this time share one write, so a burst of connections costs few commits. */
 const STATUS_DELAY_MS = 100;
@@ -172,7 +172,7 @@ class Remotes implements RemotesService {
   }
 
   async #credentials(): Promise<Credentials> {
-    const { CredentialFiles } = await import("./tls_credentials.ts");
+    const { CredentialFiles } = await import("../../net/tls_credentials.ts");
     this.#credentialFiles ??= new CredentialFiles(this.options.logger);
     return this.#credentialFiles.read(this.#plan!.tls);
   }

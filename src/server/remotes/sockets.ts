@@ -5,9 +5,9 @@ import type { Listener } from "../stream.ts";
 import { AF_UNIX, libc, SOCK_STREAM } from "../unix/syscalls.ts";
 import { setDscp } from "./dscp.ts";
 import type { EndpointContext } from "./endpoint.ts";
-import { describeFailure } from "./failure.ts";
+import { describeFailure } from "../../net/failure.ts";
 import { SocketStream } from "./socket_stream.ts";
-import { formatTarget, type InternetTarget, type Target } from "./target.ts";
+import { formatTarget, type InternetTarget, type Target } from "../../net/target.ts";
 
 const net = await import("node:net");
 
@@ -37,7 +37,7 @@ export async function dial(
   signal: AbortSignal,
 ): Promise<SocketStream> {
   const credentials = target.transport === "ssl" ? await context.credentials() : undefined;
-  const tls = credentials && await import("./tls_handshake.ts");
+  const tls = credentials && await import("../../net/tls_handshake.ts");
   signal.throwIfAborted();
   const address = target.transport === "unix"
     ? { path: target.path }
@@ -116,7 +116,7 @@ function lowestFreeDescriptor(): number {
 
 async function secured(socket: Socket, context: EndpointContext): Promise<Socket> {
   const credentials = await context.credentials();
-  const { secureAsServer } = await import("./tls_handshake.ts");
+  const { secureAsServer } = await import("../../net/tls_handshake.ts");
   return await secureAsServer(socket, credentials);
 }
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { formatTarget, isLoopback, parseTarget } from "../../../src/server/remotes/target.ts";
+import { formatTarget, isLoopback, parseTarget } from "../../src/net/target.ts";
 
 Deno.test("targets are read in every spelling of ovsdb(7)", () => {
   const cases = {

@@ -1,5 +1,5 @@
 /** How TLS is configured. Loading this loads nothing of TLS itself. @module */
-import { UserError } from "../../base/errors.ts";
+import { UserError } from "../base/errors.ts";
 
 /** Each value is as ovsdb-server's option takes it, or `db:DB,TABLE,COLUMN` to read it there. */
 export interface TlsSettings {
@@ -42,7 +42,9 @@ export function parseTlsVersions(list = VERSIONS.join()): TlsVersions {
 
 /** Deno 1's TLS server lets in anyone, whatever it is told. */
 export function requireTlsRuntime(): void {
-  if (Deno.version.deno.startsWith("1.")) {
-    throw new UserError(`TLS needs Deno 2, and this copy runs on Deno ${Deno.version.deno}`);
+  const runtime = globalThis as { Deno?: { version: { deno: string } } }; // Absent on Node.
+  const version = runtime.Deno?.version.deno;
+  if (version?.startsWith("1.")) {
+    throw new UserError(`TLS needs Deno 2, and this copy runs on Deno ${version}`);
   }
 }

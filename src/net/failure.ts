@@ -1,5 +1,5 @@
 /** Words for why a connection failed, as `last_error` and the log show them. @module */
-import { reasonOf } from "../../base/errors.ts";
+import { reasonOf } from "../base/errors.ts";
 
 /** As strerror(3) has them, since scripts match on ovsdb-server's `last_error`. */
 const BY_CODE: Record<string, string> = {

@@ -1,6 +1,6 @@
 /** Connection methods in the syntax of ovsdb(7), such as `pssl:6640` and `ssl:[::1]:443`. @module */
-import { UserError } from "../../base/errors.ts";
-import { didYouMean } from "../../base/text.ts";
+import { UserError } from "../base/errors.ts";
+import { didYouMean } from "../base/text.ts";
 
 export interface UnixTarget {
   readonly transport: "unix";

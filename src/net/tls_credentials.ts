@@ -1,7 +1,8 @@
 /** Our key and certificate and the CA, read from their files for each new connection. @module */
 import type { X509Certificate } from "node:crypto";
-import { messageOf, reasonOf } from "../../base/errors.ts";
-import type { Logger } from "../../base/logger.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import { describeFailure } from "./failure.ts";
 import {
   parseTlsVersions,
   type TlsSetting,
@@ -10,6 +11,7 @@ import {
 } from "./tls_settings.ts";
 
 const crypto = await import("node:crypto");
+const fs = await import("node:fs");
 
 interface Identity {
   readonly key: string;
@@ -86,11 +88,13 @@ export class CredentialFiles {
     let text: string;
     try {
       // The path may come from a row, and reading a pipe or a device would never end.
-      const { isFile, size } = Deno.statSync(file.value);
-      if (!isFile || size > MAX_FILE_BYTES) throw new Error("not a regular file of at most 1 MiB");
-      text = Deno.readTextFileSync(file.value);
+      const info = fs.statSync(file.value);
+      if (!info.isFile() || info.size > MAX_FILE_BYTES) {
+        throw new Error("not a regular file of at most 1 MiB");
+      }
+      text = fs.readFileSync(file.value, "utf8");
     } catch (error) {
-      throw new Error(`cannot read ${role} ${file.label}: ${reasonOf(error)}`);
+      throw new Error(`cannot read ${role} ${file.label}: ${describeFailure(error)}`);
     }
     try {
       if (this.#parsed.get(role)?.text !== text) {
