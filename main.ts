@@ -1,6 +1,6 @@
 // One bundle is both the program and its Workers, and `import.meta.main` is true in both.
 if ("WorkerGlobalScope" in globalThis) {
-  await import("./src/flow/worker.ts");
+  await import("./src/flow/workers/worker.ts");
 } else {
   const { dispatch } = await import("./src/cli/dispatch.ts");
   Deno.exit(await dispatch(Deno.args));

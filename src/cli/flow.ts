@@ -4,9 +4,14 @@ import { UserError } from "../base/errors.ts";
 import { print, printError } from "../base/output.ts";
 import { didYouMean, printable } from "../base/text.ts";
 import { Connection, openSocket, RpcError } from "../client/connection.ts";
-import { replayCapture } from "../flow/capture_replay.ts";
-import { byPlace, renderDump, renderReplay, renderStats, renderTrace } from "../flow/render.ts";
-import type { DumpedRule, ReplayReport, StatsReport, TraceReport } from "../flow/reports.ts";
+import { replayCapture } from "../flow/cli/capture_replay.ts";
+import { byPlace, renderDump, renderReplay, renderStats, renderTrace } from "../flow/cli/render.ts";
+import type {
+  DumpedRule,
+  ReplayReport,
+  StatsReport,
+  TraceReport,
+} from "../flow/control/reports.ts";
 import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
 
 const HELP = `Usage: ovsagent flow COMMAND [--json]

@@ -3,10 +3,10 @@ import type { Logger } from "../base/logger.ts";
 import type { Database } from "../ovsdb/database.ts";
 import type { ControlCommand } from "../server/control_command.ts";
 import { type BridgeSettings, numberBridges } from "./bridge.ts";
-import { flowCommands } from "./commands.ts";
-import { readStatus } from "./inspect.ts";
-import { CONFIG_TABLE, RuleRows } from "./rule_rows.ts";
-import { StateRows } from "./state_rows.ts";
+import { flowCommands } from "./control/commands.ts";
+import { readStatus } from "./control/inspect.ts";
+import { CONFIG_TABLE, RuleRows } from "./database/rule_rows.ts";
+import { StateRows } from "./database/state_rows.ts";
 import type { FlowStatus } from "./status.ts";
 import { Switch } from "./switch.ts";
 

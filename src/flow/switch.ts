@@ -9,7 +9,7 @@ import { FlowCache } from "./tables/cache.ts";
 import { createCounters } from "./tables/counters.ts";
 import { EPOCH, type SharedTables } from "./tables/layout.ts";
 import { MacTable } from "./tables/mac_table.ts";
-import { WorkerPool } from "./worker_pool.ts";
+import { WorkerPool } from "./workers/worker_pool.ts";
 
 export class Switch {
   /** One array for each Worker. */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { UserError } from "../../src/base/errors.ts";
-import { readCapture } from "../../src/flow/pcap.ts";
+import { readCapture } from "../../src/flow/datapath/pcap.ts";
 import { Random, rounds } from "../support/random.ts";
 import { hex, pcap, pcapng, udpFrame } from "./frames.ts";
 

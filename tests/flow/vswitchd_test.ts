@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { Namespace } from "../../scripts/bench/forward/namespace.ts";
 import { Vswitchd } from "../../scripts/bench/forward/vswitchd.ts";
 import { Connection, openSocket } from "../../src/client/connection.ts";
-import { renderTrace } from "../../src/flow/render.ts";
+import { renderTrace } from "../../src/flow/cli/render.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { tempFolder } from "../support/processes.ts";
 import { Random, rounds, SEED } from "../support/random.ts";

@@ -3,7 +3,7 @@
  * Before the frame lies the kernel's offload header (virtio_net_hdr), and before that room for tags.
  * @module
  */
-import { ETH_IPV4, ETH_VLAN, isVlanType, VLAN_PRESENT } from "../key.ts";
+import { ETH_IPV4, ETH_VLAN, isVlanType, VLAN_PRESENT } from "./key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 
 export const OFFLOAD_HEADER_BYTES = 10;

@@ -3,7 +3,7 @@
  * short or malformed stay zero, and so do those of the headers behind it.
  * @module
  */
-import * as K from "../key.ts";
+import * as K from "./key.ts";
 import { ETHERNET_BYTES, type Frame, TAG_BYTES, TYPE_AT } from "./frame.ts";
 
 /** Below this, the type field is a length (802.3), and dl_type is NO_TYPE unless SNAP gives one. */

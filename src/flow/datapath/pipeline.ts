@@ -1,7 +1,7 @@
 /** What one Worker does with a frame: parse, find the plan, carry it out. It allocates nothing. @module */
-import { KEY_WORDS, PORT_WORD, TYPE_WORD } from "../key.ts";
+import { KEY_WORDS, PORT_WORD, TYPE_WORD } from "./key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
-import { argumentOf, Op, opOf, wordsOf } from "../opcodes.ts";
+import { argumentOf, Op, opOf, wordsOf } from "./opcodes.ts";
 import { FlowCache, PLAN_END, PLAN_START } from "../tables/cache.ts";
 import { Classifier } from "../tables/classifier.ts";
 import { Counter, ruleCountersAt } from "../tables/counters.ts";

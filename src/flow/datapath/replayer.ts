@@ -1,7 +1,7 @@
 /** A Worker's side of `flow replay`. Frames are counted and cached, but not sent or learnt from. @module */
 import { MAX_FRAME_BYTES } from "../limits.ts";
-import { argumentOf, Op, opOf, wordsOf } from "../opcodes.ts";
-import type { CapturedFrame } from "../pcap.ts";
+import { argumentOf, Op, opOf, wordsOf } from "./opcodes.ts";
+import type { CapturedFrame } from "./pcap.ts";
 import { PLAN_END, PLAN_START } from "../tables/cache.ts";
 import { Frame } from "./frame.ts";
 import type { Pipeline, Sink } from "./pipeline.ts";

@@ -3,8 +3,8 @@
  * frames do, but counts, caches and learns nothing.
  * @module
  */
-import * as K from "../key.ts";
-import { argumentOf, Op, opOf, SAME_TABLE } from "../opcodes.ts";
+import * as K from "./key.ts";
+import { argumentOf, Op, opOf, SAME_TABLE } from "./opcodes.ts";
 import { DESTINATION_AT, ETHERNET_BYTES, Frame, SOURCE_AT, TYPE_AT } from "./frame.ts";
 import { hideFragmentPorts, parsePacket } from "./packet.ts";
 import type { Pipeline, Sink } from "./pipeline.ts";

@@ -3,9 +3,9 @@
  * bounded even if the rules change under it, so a plan that proves inconsistent is just made again.
  * @module
  */
-import * as K from "../key.ts";
+import * as K from "./key.ts";
 import { MAX_ACTION_WORDS, MAX_DEPTH, MAX_PLAN_WORDS, MAX_RESUBMITS } from "../limits.ts";
-import { argumentOf, instruction, Op, opOf, SAME_TABLE, wordsOf } from "../opcodes.ts";
+import { argumentOf, instruction, Op, opOf, SAME_TABLE, wordsOf } from "./opcodes.ts";
 import { PLAN_END, PLAN_START, PLAN_VERSION } from "../tables/cache.ts";
 import type { Classifier } from "../tables/classifier.ts";
 import { programAt, tableId } from "../tables/layout.ts";

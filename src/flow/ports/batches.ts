@@ -1,7 +1,7 @@
 /** Receives and sends frames many to a system call, through memory that is set up once. @module */
 import { errno } from "../../base/libc.ts";
 import { Frame, HEADROOM, OFFLOAD_HEADER_BYTES, SLOT_BYTES } from "../datapath/frame.ts";
-import { ETH_VLAN } from "../key.ts";
+import { ETH_VLAN } from "../datapath/key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { PortCounter } from "../tables/counters.ts";
 import { addressOf, EAGAIN, ENETDOWN, ENOTSOCK, libc, setPointer } from "./linux.ts";

@@ -1,8 +1,8 @@
 /** A rule's action text becomes a program (see opcodes.ts). @module */
 import { didYouMean } from "../../base/text.ts";
-import { PORT, VLAN_ID_MASK } from "../key.ts";
+import { PORT, VLAN_ID_MASK } from "../datapath/key.ts";
 import { LAST_TABLE, MAX_ACTION_WORDS } from "../limits.ts";
-import { instruction, Op, SAME_TABLE } from "../opcodes.ts";
+import { instruction, Op, SAME_TABLE } from "../datapath/opcodes.ts";
 import { quote, RuleError } from "./error.ts";
 import { splitTerms, type Term } from "./terms.ts";
 import { parseInteger, parseMac, parsePort } from "./values.ts";

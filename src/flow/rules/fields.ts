@@ -1,6 +1,6 @@
 /** The match fields: their names, their place in the key, their syntax and their prerequisites. @module */
-import * as K from "../key.ts";
-import { type Bits, bitsAt } from "../key.ts";
+import * as K from "../datapath/key.ts";
+import { type Bits, bitsAt } from "../datapath/key.ts";
 import {
   type Masked,
   ones,

@@ -5,7 +5,7 @@
  * @module
  */
 import { didYouMean } from "../../base/text.ts";
-import { extract, LATER_FRAGMENT, place, PORT } from "../key.ts";
+import { extract, LATER_FRAGMENT, place, PORT } from "../datapath/key.ts";
 import { MAX_FLOWS_PER_RULE, MAX_TAGS_PER_RULE } from "../limits.ts";
 import { quote, RuleError } from "./error.ts";
 import { type Field, FIELDS, type Protocols, SHORTHANDS, UNSUPPORTED_FIELD } from "./fields.ts";

@@ -1,6 +1,6 @@
 /** The values in rule text. Each parser gives undefined for text that is not of its kind. @module */
 import ipaddr from "ipaddr.js";
-import { FRAGMENT, LATER_FRAGMENT, PORT } from "../key.ts";
+import { FRAGMENT, LATER_FRAGMENT, PORT } from "../datapath/key.ts";
 
 /** The bits of `value` that `mask` has are to match. */
 export interface Masked {

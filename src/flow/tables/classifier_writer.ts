@@ -1,6 +1,6 @@
 /** The main thread's side of the classifier. Changes take effect together, at `commit`. @module */
 import { Ehash, Outcome, type Statistics } from "../../ehash/mod.ts";
-import { KEY_WORDS, wordOf } from "../key.ts";
+import { KEY_WORDS, wordOf } from "../datapath/key.ts";
 import { MAX_FLOWS, MAX_MASKS } from "../limits.ts";
 import { RuleError } from "../rules/error.ts";
 import type { Masked } from "../rules/values.ts";

@@ -1,15 +1,15 @@
 /** Keeps one `Openflow_State` row for each rule. Other bridges' rows are left alone. @module */
-import { messageOf } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
-import type { RowChange } from "../ovsdb/change_set.ts";
-import type { Database } from "../ovsdb/database.ts";
-import { assign, parseAssignments } from "../ovsdb/row.ts";
-import type { Table } from "../ovsdb/table.ts";
-import type { Transaction } from "../ovsdb/transaction.ts";
-import type { JsonObject } from "../json/json.ts";
-import type { Bridge } from "./bridge.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
+import type { RowChange } from "../../ovsdb/change_set.ts";
+import type { Database } from "../../ovsdb/database.ts";
+import { assign, parseAssignments } from "../../ovsdb/row.ts";
+import type { Table } from "../../ovsdb/table.ts";
+import type { Transaction } from "../../ovsdb/transaction.ts";
+import type { JsonObject } from "../../json/json.ts";
+import type { Bridge } from "../bridge.ts";
 import { CONFIG_TABLE, textOf } from "./rule_rows.ts";
-import type { Rule, RuleSet } from "./rule_set.ts";
+import type { Rule, RuleSet } from "../rule_set.ts";
 
 const STATE_TABLE = "Openflow_State";
 const RULE_COLUMN = "openflow_config";

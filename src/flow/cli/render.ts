@@ -1,6 +1,12 @@
 /** The `flow` commands' answers as lines of text. @module */
-import type { DumpedRule, ReplayReport, RuleReport, StatsReport, TraceReport } from "./reports.ts";
-import { describeState } from "./status.ts";
+import type {
+  DumpedRule,
+  ReplayReport,
+  RuleReport,
+  StatsReport,
+  TraceReport,
+} from "../control/reports.ts";
+import { describeState } from "../status.ts";
 
 const BAR_WIDTH = 24;
 

@@ -1,9 +1,9 @@
 /** What the main thread and a Worker say to each other. @module */
-import type { Bridge } from "./bridge.ts";
-import type { ReplayJob, ReplayTally } from "./datapath/replayer.ts";
-import type { Trace, TraceJob } from "./datapath/tracer.ts";
-import type { Descriptors } from "./ports/forwarder.ts";
-import type { SharedTables } from "./tables/layout.ts";
+import type { Bridge } from "../bridge.ts";
+import type { ReplayJob, ReplayTally } from "../datapath/replayer.ts";
+import type { Trace, TraceJob } from "../datapath/tracer.ts";
+import type { Descriptors } from "../ports/forwarder.ts";
+import type { SharedTables } from "../tables/layout.ts";
 
 export interface Setup {
   readonly bridges: readonly Bridge[];

@@ -3,14 +3,14 @@
  * messages. Without any, it is an ordinary Worker that sleeps between them.
  * @module
  */
-import { messageOf } from "../base/errors.ts";
-import { Pipeline } from "./datapath/pipeline.ts";
-import { replay } from "./datapath/replayer.ts";
-import { trace } from "./datapath/tracer.ts";
+import { messageOf } from "../../base/errors.ts";
+import { Pipeline } from "../datapath/pipeline.ts";
+import { replay } from "../datapath/replayer.ts";
+import { trace } from "../datapath/tracer.ts";
 import type { Notice, Request, Setup } from "./messages.ts";
-import { Forwarder } from "./ports/forwarder.ts";
-import { monotonicSeconds } from "./ports/linux.ts";
-import type { SharedTables } from "./tables/layout.ts";
+import { Forwarder } from "../ports/forwarder.ts";
+import { monotonicSeconds } from "../ports/linux.ts";
+import type { SharedTables } from "../tables/layout.ts";
 
 /** This file or, in a bundle, the bundle, whose entry comes here when it runs as a Worker. */
 export const WORKER_URL = import.meta.url;

@@ -1,11 +1,11 @@
 /** Reads the switch's state for `status`, `flow dump` and `flow stats`. @module */
-import { monotonicSeconds } from "./ports/linux.ts";
+import { monotonicSeconds } from "../ports/linux.ts";
 import type { DumpedRule, PortReport, RuleReport, StatsReport } from "./reports.ts";
-import type { Rule } from "./rule_set.ts";
-import type { FlowStatus } from "./status.ts";
-import type { Switch } from "./switch.ts";
-import { Counter, PortCounter, portCountersAt, sumCounter } from "./tables/counters.ts";
-import { KEY_WIDTHS } from "./tables/layout.ts";
+import type { Rule } from "../rule_set.ts";
+import type { FlowStatus } from "../status.ts";
+import type { Switch } from "../switch.ts";
+import { Counter, PortCounter, portCountersAt, sumCounter } from "../tables/counters.ts";
+import { KEY_WIDTHS } from "../tables/layout.ts";
 
 export function describeRule({ uuid, row }: Rule): RuleReport {
   const { bridge, table, priority, token, match, actions } = row;

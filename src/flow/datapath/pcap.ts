@@ -1,5 +1,5 @@
 /** Reads captures of Ethernet frames, in pcap or pcapng format, a record at a time. @module */
-import { UserError } from "../base/errors.ts";
+import { UserError } from "../../base/errors.ts";
 
 export interface CapturedFrame {
   readonly bytes: Uint8Array;

@@ -1,6 +1,6 @@
 /** The answers to the `flow` commands. They are also what `--json` prints. @module */
-import type { Statistics } from "../ehash/mod.ts";
-import type { FlowStatus, PortStatus } from "./status.ts";
+import type { Statistics } from "../../ehash/mod.ts";
+import type { FlowStatus, PortStatus } from "../status.ts";
 
 export interface RuleReport {
   readonly uuid: string;

@@ -1,12 +1,12 @@
 /** Follows the database's rule and tag tables into a RuleSet. @module */
-import type { RowChange } from "../ovsdb/change_set.ts";
-import type { Database } from "../ovsdb/database.ts";
-import { atomsOf, EMPTY } from "../ovsdb/datum.ts";
-import type { Row } from "../ovsdb/row.ts";
-import type { Table } from "../ovsdb/table.ts";
-import type { Bridge } from "./bridge.ts";
-import type { RuleRow, RuleSet } from "./rule_set.ts";
-import type { TagKind } from "./rules/tags.ts";
+import type { RowChange } from "../../ovsdb/change_set.ts";
+import type { Database } from "../../ovsdb/database.ts";
+import { atomsOf, EMPTY } from "../../ovsdb/datum.ts";
+import type { Row } from "../../ovsdb/row.ts";
+import type { Table } from "../../ovsdb/table.ts";
+import type { Bridge } from "../bridge.ts";
+import type { RuleRow, RuleSet } from "../rule_set.ts";
+import type { TagKind } from "../rules/tags.ts";
 
 export const CONFIG_TABLE = "Openflow_Config";
 

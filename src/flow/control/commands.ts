@@ -1,19 +1,19 @@
 /** The switch's commands on the control socket. Each answers in JSON (see reports.ts). @module */
-import { UserError } from "../base/errors.ts";
-import type { ControlCommand } from "../server/control_command.ts";
-import type { Bridge } from "./bridge.ts";
-import { ETHERNET_BYTES } from "./datapath/frame.ts";
-import type { Step, Trace, TracedPacket } from "./datapath/tracer.ts";
+import { UserError } from "../../base/errors.ts";
+import type { ControlCommand } from "../../server/control_command.ts";
+import type { Bridge } from "../bridge.ts";
+import { ETHERNET_BYTES } from "../datapath/frame.ts";
+import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";
 import { describeRule, dumpRule, readStats } from "./inspect.ts";
-import { PORT_WORD, toWords } from "./key.ts";
-import { MAX_FRAME_BYTES } from "./limits.ts";
-import type { CapturedFrame } from "./pcap.ts";
+import { PORT_WORD, toWords } from "../datapath/key.ts";
+import { MAX_FRAME_BYTES } from "../limits.ts";
+import type { CapturedFrame } from "../datapath/pcap.ts";
 import type { DumpedRule, ReplayReport, TraceReport } from "./reports.ts";
-import type { Rule } from "./rule_set.ts";
-import { quote, RuleError } from "./rules/error.ts";
-import { parsePacketText } from "./rules/match.ts";
-import { parsePort } from "./rules/values.ts";
-import type { Switch } from "./switch.ts";
+import type { Rule } from "../rule_set.ts";
+import { quote, RuleError } from "../rules/error.ts";
+import { parsePacketText } from "../rules/match.ts";
+import { parsePort } from "../rules/values.ts";
+import type { Switch } from "../switch.ts";
 
 type RuleIn = (slot: number) => Rule;
 

@@ -1,8 +1,8 @@
 /** Starts the Workers, carries requests to them, and replaces one that dies. @module */
-import { UserError } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
+import { UserError } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
 import type { Notice, Requests, Setup } from "./messages.ts";
-import { libc, openBell } from "./ports/linux.ts";
+import { libc, openBell } from "../ports/linux.ts";
 import { WORKER_URL } from "./worker.ts";
 
 export interface PoolOwner {
