@@ -7,8 +7,8 @@ import {
   ANSWER,
   ANSWER_TABLE,
   answerRequest,
+  newRequest,
   REQUEST_TABLE,
-  requestIn,
   whereEqual,
 } from "./erase_requests.ts";
 import type { RemoteKeeper } from "./remote_keeper.ts";
@@ -97,7 +97,11 @@ async function watchRequests(
     // Carrying out an answered request again would erase what was set up since.
     if (isInitial && answers!.length > 0) return;
     for (const update of Object.values(updates[REQUEST_TABLE] ?? {})) {
-      const request = requestIn((column) => update.new?.[column]);
+      const before = update.old && { ...update.new, ...update.old };
+      const request = newRequest(
+        before && ((column) => before[column]),
+        (column) => update.new?.[column],
+      );
       if (request !== undefined) answerRequest(request, keeper, stateDir, logger);
     }
   });

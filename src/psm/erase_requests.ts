@@ -25,8 +25,15 @@ const ERASERS = new Map<string, Eraser>([
   ],
 ]);
 
-/** The request that a `Node_Config` row makes, if it makes one. */
-export function requestIn(column: (name: string) => unknown): string | undefined {
+type ColumnReader = (name: string) => unknown;
+
+/** The request that a `Node_Config` row has just begun to make. An edit to an old one is none. */
+export function newRequest(before?: ColumnReader, after?: ColumnReader): string | undefined {
+  const request = after && requestIn(after);
+  return request === (before && requestIn(before)) ? undefined : request;
+}
+
+function requestIn(column: ColumnReader): string | undefined {
   const key = column("key");
   const isRequest = column("module") === ANSWER.module && column("value") === "true";
   return isRequest && typeof key === "string" && key.startsWith("erase_") ? key : undefined;

@@ -21,7 +21,8 @@ export class LocalKeeper implements Keeper, CommitStage {
   failedWrites = 0;
   /** Why the last write failed, unless one has worked since. */
   lastError?: string;
-  #isRestoring = false;
+  /** Set while the database takes rows that are on flash already. */
+  isRestoring = false;
   #rowsAtConvert: StoredRows = [];
 
   constructor(
@@ -67,10 +68,7 @@ export class LocalKeeper implements Keeper, CommitStage {
   }
 
   commit({ changes }: ChangeSet): void {
-    // Only the restore's own commit is on flash already, not those that observers add after it.
-    const isRestore = this.#isRestoring;
-    this.#isRestoring = false;
-    if (isRestore || !this.ledger.concerns(changes)) return;
+    if (this.isRestoring || !this.ledger.concerns(changes)) return;
     let growth = 0;
     for (const { table: { name }, before, after } of changes) {
       const table = this.view.catalog.get(name);
@@ -89,14 +87,15 @@ export class LocalKeeper implements Keeper, CommitStage {
     this.view.catalog = catalogOf(this.database.schema, this.persist);
     this.database.defer(() => {
       const bindings = this.ledger.bindings();
-      this.#restore(this.#rowsAtConvert, { bindings, followDeletes: true });
+      this.#restoreNow(this.#rowsAtConvert, { bindings, followDeletes: true });
       this.#rowsAtConvert = [];
       this.#saveUnsaved();
     });
   }
 
-  revise(revision: Revision): Promise<void> {
-    return whenUnlocked(() => {
+  async revise(revision: Revision): Promise<void> {
+    await undefined; // The caller may be a deferred action, inside which `defer` would only queue.
+    await whenUnlocked(() => {
       const { rows, bindings } = this.ledger.revise(revision);
       this.#restore(rows, { bindings, followDeletes: true, deletesStray: revision.clears });
       this.#saveUnsaved();
@@ -116,7 +115,21 @@ export class LocalKeeper implements Keeper, CommitStage {
     return true;
   }
 
+  /** What observers write in reply waits until the ledger knows the restored rows. */
   #restore(rows: StoredRows, options: PlanOptions): void {
+    const failures: unknown[] = [];
+    const restore = () => {
+      try {
+        this.#restoreNow(rows, options);
+      } catch (error) {
+        failures.push(error);
+      }
+    };
+    this.database.defer(restore);
+    if (failures.length > 0) throw failures[0];
+  }
+
+  #restoreNow(rows: StoredRows, options: PlanOptions): void {
     const plan = planRestore(rows, this.view, options);
     if (this.#take(plan.steps) !== undefined) {
       for (const group of independentGroups(plan.steps)) {
@@ -130,7 +143,7 @@ export class LocalKeeper implements Keeper, CommitStage {
 
   /** Returns why the database refused, if it did. */
   #take(steps: readonly Step[]): string | undefined {
-    this.#isRestoring = true;
+    this.isRestoring = true;
     try {
       this.database.write((transaction) => {
         for (const { table: { name }, uuid, before, values } of steps) {
@@ -144,7 +157,7 @@ export class LocalKeeper implements Keeper, CommitStage {
       if (error instanceof OvsdbError) return error.details;
       throw error;
     } finally {
-      this.#isRestoring = false;
+      this.isRestoring = false;
     }
   }
 

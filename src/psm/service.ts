@@ -6,7 +6,7 @@ import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
 import type { ControlCommand } from "../server/control_command.ts";
 import { psmCommands } from "./commands.ts";
-import { answerRequest, REQUEST_TABLE, requestIn } from "./erase_requests.ts";
+import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
 import { LocalKeeper } from "./local_keeper.ts";
 import type { PersistConfig } from "./schema.ts";
 import { rowStoreAt } from "./shelf.ts";
@@ -41,9 +41,13 @@ export async function startPsm(options: PsmOptions): Promise<PsmService> {
   writeList(unsavedList, [...keeper.ledger.unsaved.keys()]);
 
   const watchRequests = ({ changes }: ChangeSet) => {
-    for (const { table, after } of changes) {
-      if (table.name !== REQUEST_TABLE || after === undefined) continue;
-      const request = requestIn((column) => table.get(after, column));
+    if (keeper.isRestoring) return;
+    for (const { table, before, after } of changes) {
+      if (table.name !== REQUEST_TABLE) continue;
+      const request = newRequest(
+        before && ((column) => table.get(before, column)),
+        after && ((column) => table.get(after, column)),
+      );
       if (request) database.defer(() => answerRequest(request, keeper, stateDir, logger));
     }
   };

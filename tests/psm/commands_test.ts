@@ -3,9 +3,7 @@ import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { storeAt } from "../../src/osps/stores.ts";
 import { maskSecrets } from "../../src/psm/secrets.ts";
-import { rowStoreAt, Shelf } from "../../src/psm/shelf.ts";
 import { renderPsmStatus } from "../../src/psm/status.ts";
-import { exportText } from "../../src/psm/transfer.ts";
 import { contents, put } from "../osps/support.ts";
 import { until } from "../support/processes.ts";
 import { amended, GRAPH_SCHEMA, insert, pppoe, Router, SEEDED_PORTS, update } from "./support.ts";
@@ -22,11 +20,6 @@ async function routerAfterUpgrade() {
     insert("WAN_Config", pppoe("hunter2", { type: "vlan" })),
   );
   return await router.reboot({ schema: WITHOUT_VLAN_AND_PRIORITY });
-}
-
-function exportOf({ stateDir }) {
-  const store = rowStoreAt(stateDir);
-  return exportText(store.read(() => new Shelf(store).rows()), assert.fail);
 }
 
 Deno.test("list and status say why a row is not restored, and hide its password", async () => {
@@ -132,10 +125,10 @@ Deno.test("export and import move rows, twins and references to another router",
       eth1(fresh),
     ]);
   };
-  assert.equal(await fresh.command("import", exportOf(old)), "imported 4 rows\n");
+  assert.equal(await fresh.command("import", old.export()), "imported 4 rows\n");
   check();
   const file = fresh.file();
-  await fresh.command("import", exportOf(old));
+  await fresh.command("import", old.export());
   assert.equal(fresh.file(), file);
   await fresh.reboot();
   check();
@@ -193,7 +186,7 @@ Deno.test("persistent rows past the limit are refused, from a client or an impor
   router.transact(...rows(0, 20));
   const file = router.file(), refusal = /at most 20 rows can be persistent/;
   assert.match(router.database.transact(rows(20, 1)).at(-1).details, refusal);
-  await assert.rejects(router.command("import", exportOf(other)), refusal);
+  await assert.rejects(router.command("import", other.export()), refusal);
   assert.equal(router.file(), file);
   router.transact(update("WAN_Config", { enable: false }), insert("WAN_Config", { type: "dhcp" }));
   assert.deepEqual(router.column("WAN_Config", "enable"), Array(21).fill(false));

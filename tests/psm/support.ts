@@ -6,7 +6,8 @@ import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
-import { rowStoreAt } from "../../src/psm/shelf.ts";
+import { rowStoreAt, Shelf } from "../../src/psm/shelf.ts";
+import { exportText } from "../../src/psm/transfer.ts";
 import { contents } from "../osps/support.ts";
 import { tempFolder } from "../support/processes.ts";
 
@@ -127,6 +128,11 @@ export class Router {
 
   async list(...args) {
     return parseJson(await this.command("list", ...args));
+  }
+
+  export() {
+    const store = rowStoreAt(this.stateDir);
+    return exportText(store.read(() => new Shelf(store).rows()), assert.fail);
   }
 
   /** The file's bytes as text, old values included. */
