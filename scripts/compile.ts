@@ -25,7 +25,7 @@ Example:
 `;
 
 await runTask("compile", async () => {
-  const { values } = await taskOptions(HELP, { arch: { type: "string" }, out: { type: "string" } });
+  const { values } = taskOptions(HELP, { arch: { type: "string" }, out: { type: "string" } });
   const cpu = cpuNamed(values.arch ?? Deno.build.arch);
   const path = resolve(values.out ?? `${DEFAULT_OUT}/${cpu.name}`, "ovsagent");
   const base = await findBase(cpu);

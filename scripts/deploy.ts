@@ -44,7 +44,7 @@ const OPTIONS = {
 } as const;
 
 await runTask("deploy", async () => {
-  const { values, positionals } = await taskOptions(HELP, OPTIONS, "router, as [USER@]HOST");
+  const { values, positionals } = taskOptions(HELP, OPTIONS, "router, as [USER@]HOST");
   if (values.identity !== undefined && !existsSync(values.identity)) {
     throw new UserError(`--identity: ${values.identity} does not exist`, USAGE_EXIT_CODE);
   }

@@ -14,7 +14,7 @@ Example:
 `;
 
 await runTask("install", async () => {
-  const { positionals } = await taskOptions(HELP, {}, "folder to install into");
+  const { positionals } = taskOptions(HELP, {}, "folder to install into");
   const prefix = resolve(positionals[0]);
   placeLauncherForm({ bundle: await buildBundle(), runtime: Deno.execPath(), prefix });
   print(`Installed ${prefix}/bin/ovsagent\n`);

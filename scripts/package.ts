@@ -29,7 +29,7 @@ Example:
 
 await runTask("package", async () => {
   const options = { arch: { type: "string" }, out: { type: "string" }, ...BUILD_OPTIONS } as const;
-  const { values } = await taskOptions(HELP, options);
+  const { values } = taskOptions(HELP, options);
   if (values.arch === undefined) {
     throw new UserError("name the router's CPU: --arch x86_64 or --arch aarch64", USAGE_EXIT_CODE);
   }

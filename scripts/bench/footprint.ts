@@ -92,7 +92,7 @@ async function measureMemory(program: string, schema: string): Promise<void> {
 }
 
 export async function run(args: string[]): Promise<void> {
-  const { values } = await parseOptions(args, {
+  const { values } = parseOptions(args, {
     schema: { type: "string" },
     only: { type: "string" },
     help: { type: "boolean" },

@@ -94,7 +94,7 @@ async function commitToEffect({ left, right }: lab.Network, client: OvsdbClient)
 }
 
 export async function run(args: string[]): Promise<void> {
-  const { values } = await parseOptions(args, {
+  const { values } = parseOptions(args, {
     rounds: { type: "string", default: "7" },
     workers: { type: "string", default: `${navigator.hardwareConcurrency}` },
     only: { type: "string", default: "" },

@@ -33,7 +33,7 @@ function measure({ socket }: servers.RunningServer, workload: Workload): Measure
 }
 
 export async function run(args: string[]): Promise<void> {
-  const { values } = await parseOptions(args, {
+  const { values } = parseOptions(args, {
     schema: { type: "string" },
     rounds: { type: "string", default: "9" },
     only: { type: "string", default: "" },

@@ -92,7 +92,7 @@ async function measureWear(program: string, schema: string): Promise<void> {
 }
 
 export async function run(args: string[]): Promise<void> {
-  const { values } = await parseOptions(args, {
+  const { values } = parseOptions(args, {
     schema: { type: "string", default: `${CHECKOUT}/schemas/builtin.schema.json` },
     rounds: { type: "string", default: "11" },
     help: { type: "boolean" },

@@ -1,10 +1,14 @@
 /** What the tasks share: their folders, their errors and the programs that they run. @module */
 import { fileURLToPath } from "node:url";
-import type { ParseArgsOptionsConfig } from "node:util";
 import { messageOf, UserError } from "../../src/base/errors.ts";
 import { print, printError } from "../../src/base/output.ts";
 import { printable } from "../../src/base/text.ts";
-import { parseOptions, USAGE_EXIT_CODE } from "../../src/cli/command.ts";
+import {
+  type Options,
+  type ParsedOptions,
+  parseOptions,
+  USAGE_EXIT_CODE,
+} from "../../src/cli/command.ts";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 export const DEFAULT_OUT = `${CHECKOUT}/dist`;
@@ -26,16 +30,16 @@ export async function runTask(name: string, body: () => Promise<void> | void): P
 }
 
 /** Reads the task's options, and the one other argument that `operand` describes, if any. */
-export async function taskOptions<const T extends ParseArgsOptionsConfig>(
+export function taskOptions<const T extends Options>(
   help: string,
   options: T,
   operand?: string,
-): ReturnType<typeof parseOptions<T>> {
+): ParsedOptions<T> {
   if (Deno.args.includes("--help") || Deno.args.includes("-h")) {
     print(help);
     Deno.exit(0);
   }
-  const parsed = await parseOptions(Deno.args, options);
+  const parsed = parseOptions(Deno.args, options);
   const { positionals } = parsed;
   if (operand === undefined && positionals.length > 0) {
     throw new UserError(`unexpected argument "${positionals[0]}"; see --help`, USAGE_EXIT_CODE);

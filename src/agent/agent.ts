@@ -7,7 +7,7 @@ import type { Database } from "../ovsdb/database.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
 import { startPsm } from "../psm/service.ts";
 import type { PsmStatus } from "../psm/status.ts";
-import type { ControlCommand } from "../server/control_command.ts";
+import type { ControlCommand } from "../base/control_command.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
 import { startRemotes } from "../server/remotes/service.ts";
 import { Server } from "../server/server.ts";
@@ -79,7 +79,7 @@ export class Agent {
       ...serverCommands({ server, log: logger, exit, files: () => [file] }),
       ...[...this.#services.values()].flatMap((service) => service.commands),
     ];
-    const control = listenUnix(config.controlSocket, controlAcceptor(commands), logger);
+    const control = listenUnix(config.controlSocket, controlAcceptor(commands, logger), logger);
     this.#undoSteps.push(() => control.close());
     memory.trim();
     const listener = listenUnix(config.socket, (stream) => server.accept(stream), logger);

@@ -1,8 +1,7 @@
 /** The commands of ovsdb-server's control socket that suit any server of ours. @module */
 import { UserError } from "../base/errors.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
-import type { ControlCommand } from "../server/control_command.ts";
-import { command } from "../server/control_socket.ts";
+import { command, type ControlCommand } from "../base/control_command.ts";
 import type { Server } from "../server/server.ts";
 import type { Log } from "./log.ts";
 import { applyLogSpec, describeLogLevels } from "./log_spec.ts";

@@ -3,11 +3,11 @@
  * throws, and it is rationed, because a router's log is a small ring that a flood would wipe.
  * @module
  */
+import { type Clock, systemClock, Timer } from "../base/clock.ts";
 import { messageOf, UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { printError, writeAll } from "../base/output.ts";
 import { encodeUtf8, printable } from "../base/text.ts";
-import { cancelTimer } from "../base/timers.ts";
 
 /** From the quietest to the most talkative. */
 export const LOG_LEVELS = ["off", "error", "warn", "info", "debug"] as const;
@@ -24,8 +24,7 @@ export interface LogOptions {
   readonly writeConsole?: (line: string) => void;
   /** Default: nothing goes to syslog. */
   readonly writeSyslog?: (level: LogLevel, text: string) => void;
-  /** Monotonic milliseconds. */
-  readonly now?: () => number;
+  readonly clock?: Clock;
 }
 
 const MAX_MESSAGE_LENGTH = 2000;
@@ -37,25 +36,35 @@ const LEVEL_PER_WINDOW = 200;
 
 export class Log implements Logger {
   readonly levels: Record<LogDestination, LogLevel>;
+  /** How many bugs have been reported, and where the last one was. */
+  readonly bugs = { count: 0, lastPlace: "" };
   readonly #path?: string;
   readonly #writeConsole: (line: string) => void;
   readonly #writeSyslog: LogOptions["writeSyslog"];
-  readonly #now: () => number;
+  readonly #clock: Clock;
   #file?: Deno.FsFile;
   #windowStart = -Infinity;
   /** Lines written in this window, by level and by level and shape. */
   readonly #written = new Map<string, number>();
   #dropped = 0;
-  #reportTimer?: ReturnType<typeof setTimeout>;
+  readonly #reportTimer: Timer;
 
   /** Throws a UserError if the file cannot be opened. */
-  constructor({ level = "info", file, writeConsole, writeSyslog, now }: LogOptions = {}) {
+  constructor({ level = "info", file, writeConsole, writeSyslog, clock }: LogOptions = {}) {
     this.levels = { console: level, syslog: level, file: level };
     this.#path = file;
     this.#writeConsole = writeConsole ?? printError;
     this.#writeSyslog = writeSyslog;
-    this.#now = now ?? (() => performance.now());
+    this.#clock = clock ?? systemClock;
+    this.#reportTimer = new Timer(this.#clock);
     if (file !== undefined) this.reopen();
+  }
+
+  bug(place: string, error: unknown): void {
+    this.bugs.count++;
+    this.bugs.lastPlace = place;
+    const stack = (error instanceof Error && error.stack) || String(error);
+    this.#log("error", `internal error in ${place}: ${stack.replace(/\n\s+at /g, "; at ")}`);
   }
 
   error(message: string): void {
@@ -109,26 +118,27 @@ export class Log implements Logger {
   }
 
   #admit(level: LogLevel, text: string): boolean {
-    if (this.#now() - this.#windowStart >= WINDOW_MS) this.#startWindow();
+    if (this.#clock.now() - this.#windowStart >= WINDOW_MS) this.#startWindow();
     const shape = `${level} ${text.replace(/\b[\da-f]*\d[\da-f]*\b/g, "0").slice(0, 200)}`;
-    const alike = this.#written.get(shape) ?? 0, ofLevel = this.#written.get(level) ?? 0;
+    const alike = this.#written.get(shape) ?? 0;
+    const ofLevel = this.#written.get(level) ?? 0;
     if (alike < ALIKE_PER_WINDOW && ofLevel < LEVEL_PER_WINDOW) {
       this.#written.set(shape, alike + 1).set(level, ofLevel + 1);
       return true;
     }
     if (this.#dropped++ === 0) {
-      const remainingMs = this.#windowStart + WINDOW_MS - this.#now();
-      this.#reportTimer = setTimeout(() => this.#startWindow(), remainingMs);
+      const remainingMs = this.#windowStart + WINDOW_MS - this.#clock.now();
+      this.#reportTimer.start(remainingMs, () => this.#startWindow());
     }
     return false;
   }
 
   #startWindow(): void {
-    cancelTimer(this.#reportTimer);
+    this.#reportTimer.cancel();
     if (this.#dropped > 0) this.#write("warn", `left out ${this.#dropped} too frequent messages`);
     this.#dropped = 0;
     this.#written.clear();
-    this.#windowStart = this.#now();
+    this.#windowStart = this.#clock.now();
   }
 
   #write(level: LogLevel, text: string): void {

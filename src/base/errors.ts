@@ -15,3 +15,8 @@ export function messageOf(error: unknown): string {
 export function reasonOf(error: unknown): string {
   return messageOf(error).replace(/ \(os error.*/s, "");
 }
+
+/** For what only a bug of ours can make false. Never for input. */
+export function invariant(holds: unknown, claim: string): asserts holds {
+  if (!holds) throw new Error(`broken invariant: ${claim}`);
+}

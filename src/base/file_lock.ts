@@ -5,6 +5,7 @@
  */
 import { UserError } from "./errors.ts";
 import { describeErrno, errno, openLibc } from "./libc.ts";
+import { CLOEXEC, EAGAIN, ENOENT, O_CREAT, O_RDONLY, O_RDWR } from "./linux.ts";
 import { encodeUtf8 } from "./text.ts";
 
 export type Unlock = () => void;
@@ -15,10 +16,8 @@ const libc = openLibc({
   flock: { parameters: ["i32", "i32"], result: "i32" },
   close: { parameters: ["i32"], result: "i32" },
 });
-const O_RDONLY = 0, O_RDWR = 2, O_CREAT = 0o100, O_CLOEXEC = 0o2000000;
 const F_OFD_SETLK = 37, F_RDLCK = 0, F_WRLCK = 1, F_UNLCK = 2, STRUCT_FLOCK_BYTES = 32;
 const LOCK_EX = 2, LOCK_NB = 4, LOCK_UN = 8;
-const ENOENT = 2, EAGAIN = 11;
 
 function setFileLock(fd: number, type: number): number {
   const wholeFile = new Uint8Array(STRUCT_FLOCK_BYTES);
@@ -31,7 +30,7 @@ function tryLock(
   flags: number,
   setLock: (fd: number, held: boolean) => number,
 ): Unlock | undefined {
-  const fd = libc.open(encodeUtf8(`${path}\0`), flags | O_CLOEXEC, 0o600);
+  const fd = libc.open(encodeUtf8(`${path}\0`), flags | CLOEXEC, 0o600);
   if (fd >= 0 && setLock(fd, true) === 0) {
     return () => {
       // Closing is not enough: a child between fork and exec has a copy of the descriptor.

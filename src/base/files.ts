@@ -1,4 +1,5 @@
-/** Questions about the file system. @module */
+/** Small files that need no sync, such as those in RAM beside a socket or a log. @module */
+import { reasonOf, UserError } from "./errors.ts";
 
 /** Whether anything has that name, even a link that leads nowhere. */
 export function exists(path: string): boolean {
@@ -6,5 +7,35 @@ export function exists(path: string): boolean {
     return Boolean(Deno.lstatSync(path));
   } catch {
     return false;
+  }
+}
+
+/** Throws a UserError for any failure but the file's absence. */
+export function readIfPresent(path: string): string | undefined {
+  try {
+    return Deno.readTextFileSync(path);
+  } catch (cause) {
+    if (cause instanceof Deno.errors.NotFound) return undefined;
+    throw new UserError(`cannot read ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+}
+
+/** A reader, or the next start after a kill, finds the old text or the new. Throws a UserError. */
+export function replaceFile(path: string, text: string): void {
+  try {
+    Deno.writeTextFileSync(`${path}.new`, text, { mode: 0o600 });
+    Deno.renameSync(`${path}.new`, path);
+  } catch (cause) {
+    throw new UserError(`cannot write ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+}
+
+/** Throws a UserError for any failure but the file's absence. */
+export function removeIfPresent(path: string): void {
+  try {
+    Deno.removeSync(path);
+  } catch (cause) {
+    if (cause instanceof Deno.errors.NotFound) return;
+    throw new UserError(`cannot remove ${path}: ${reasonOf(cause)}`, 1, { cause });
   }
 }

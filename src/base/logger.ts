@@ -1,10 +1,12 @@
 /** What the parts log through. Messages never hold row values: those include passwords. @module */
 
 export interface Logger {
+  /** An error that nothing expected, caught at `place`. It is logged with its stack. */
+  bug(place: string, error: unknown): void;
   error(message: string): void;
   warn(message: string): void;
   info(message: string): void;
   debug(message: string): void;
 }
 
-export const silentLogger: Logger = { error() {}, warn() {}, info() {}, debug() {} };
+export const silentLogger: Logger = { bug() {}, error() {}, warn() {}, info() {}, debug() {} };

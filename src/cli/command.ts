@@ -1,7 +1,6 @@
 /** What a command's module exports, and how ovsagent's own commands read their options. @module */
-import type { ParseArgsOptionsConfig } from "node:util";
-import { messageOf, UserError } from "../base/errors.ts";
-import { didYouMean } from "../base/text.ts";
+import { UserError } from "../base/errors.ts";
+import { getopt, type OptionSpec } from "../base/getopt.ts";
 
 export interface Invocation {
   /** The arguments after the command's name, without `--config`. */
@@ -17,25 +16,46 @@ export interface Command {
 
 export const USAGE_EXIT_CODE = 2;
 
-type Parsed<T extends ParseArgsOptionsConfig> = ReturnType<
-  typeof import("node:util").parseArgs<{ options: T; allowPositionals: true }>
->;
+interface Option {
+  readonly type: "boolean" | "string";
+  readonly short?: string;
+  readonly default?: string;
+  /** Keeps every value, where otherwise the last one counts. */
+  readonly multiple?: true;
+}
 
-export async function parseOptions<const T extends ParseArgsOptionsConfig>(
+/** By long name. */
+export type Options = Record<string, Option>;
+
+type Value<O extends Option> = O extends { type: "boolean" } ? boolean | undefined
+  : O extends { multiple: true } ? string[] | undefined
+  : O extends { default: string } ? string
+  : string | undefined;
+
+export interface ParsedOptions<T extends Options> {
+  readonly values: { readonly [Name in keyof T]: Value<T[Name]> };
+  readonly positionals: string[];
+}
+
+/** `getopt`, for commands to which the order of their options does not matter. */
+export function parseOptions<const T extends Options>(
   args: string[],
   options: T,
-): Promise<Parsed<T>> {
-  const { parseArgs } = await import("node:util");
-  try {
-    return parseArgs({ args, options, allowPositionals: true });
-  } catch (cause) {
-    const unknown = /^Unknown option '(.*?)'/.exec(messageOf(cause))?.[1];
-    const names = Object.keys(options).map((name) => `--${name}`);
-    const message = unknown === undefined
-      ? messageOf(cause)
-      : `unknown option ${unknown}${didYouMean(unknown, names)}`;
-    throw new UserError(message, USAGE_EXIT_CODE, { cause });
+): ParsedOptions<T> {
+  const specs: Record<string, OptionSpec> = {};
+  const values: Record<string, boolean | string | string[]> = {};
+  for (const [name, option] of Object.entries(options)) {
+    specs[name] = { short: option.short, takesValue: option.type === "string" };
+    if (option.default !== undefined) values[name] = option.default;
   }
+  const line = getopt(args, specs, USAGE_EXIT_CODE);
+  for (const { name, value } of line.options) {
+    const { type, multiple } = options[name];
+    if (type === "boolean") values[name] = true;
+    else if (multiple) values[name] = [...values[name] as string[] ?? [], value];
+    else values[name] = value;
+  }
+  return { values: values as ParsedOptions<T>["values"], positionals: line.operands };
 }
 
 /** For a command that takes only options. */

@@ -67,7 +67,7 @@ const MAX_REPLAY_LANES = 8;
 const PROGRESS_MS = { terminal: 100, file: 2000 };
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const { values, positionals: [name, ...rest] } = await parseOptions(args, OPTIONS);
+  const { values, positionals: [name, ...rest] } = parseOptions(args, OPTIONS);
   if (values.help || name === undefined) {
     (values.help ? print : printError)(HELP);
     return values.help ? 0 : USAGE_EXIT_CODE;

@@ -18,14 +18,14 @@ Examples:
 `;
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  if (args.length > 0) {
-    const { values, positionals } = await parseOptions(args, {
-      help: { type: "boolean", short: "h" },
-    });
-    if (values.help) return print(HELP), 0;
-    refuseArguments(positionals);
+  const { values, positionals } = parseOptions(args, { help: { type: "boolean", short: "h" } });
+  if (values.help) {
+    print(HELP);
+    return 0;
   }
-  const config = loadConfig(configPath), log = new Log({ level: config.logLevel });
+  refuseArguments(positionals);
+  const config = loadConfig(configPath);
+  const log = new Log({ level: config.logLevel });
   const { promise: told, resolve: exit } = Promise.withResolvers<void>();
   onStopSignal(() => exit());
   const agent = await Agent.start(config, log, exit);

@@ -18,7 +18,7 @@ Examples:
 const PATIENCE_MS = 10_000;
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const { values, positionals } = await parseOptions(args, {
+  const { values, positionals } = parseOptions(args, {
     json: { type: "boolean" },
     help: { type: "boolean", short: "h" },
   });

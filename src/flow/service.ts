@@ -1,7 +1,7 @@
 /** Joins the switch to the database: rows become rules, and their outcomes become rows. @module */
 import type { Logger } from "../base/logger.ts";
 import type { Database } from "../ovsdb/database.ts";
-import type { ControlCommand } from "../server/control_command.ts";
+import type { ControlCommand } from "../base/control_command.ts";
 import { type BridgeSettings, numberBridges } from "./bridge.ts";
 import { flowCommands } from "./control/commands.ts";
 import { readStatus } from "./control/inspect.ts";

@@ -5,9 +5,9 @@
  */
 import { reasonOf, UserError } from "../base/errors.ts";
 import { describeErrno, errno, openLibc } from "../base/libc.ts";
+import { CLOEXEC, O_RDWR } from "../base/linux.ts";
 import { encodeUtf8 } from "../base/text.ts";
 
-const O_RDWR = 2, O_CLOEXEC = 0o2000000;
 const F_GETLK = 5, F_SETLK = 6, F_WRLCK = 1;
 /** `struct flock`, in 32-bit words. */
 const FLOCK_WORDS = 8, FLOCK_PID = 6;
@@ -46,7 +46,7 @@ export function writePidFile(path: string): () => void {
 }
 
 function open(path: string): number {
-  return libc.open(encodeUtf8(`${path}\0`), O_RDWR | O_CLOEXEC);
+  return libc.open(encodeUtf8(`${path}\0`), O_RDWR | CLOEXEC);
 }
 
 function wholeFileLock(): Int32Array<ArrayBuffer> {

@@ -5,8 +5,8 @@ import { MemoryKeeper } from "../agent/memory.ts";
 import { UserError } from "../base/errors.ts";
 import { onStopSignal } from "../base/signals.ts";
 import { DatabaseFile } from "../ovsdb/database_file.ts";
-import type { ControlCommand } from "../server/control_command.ts";
-import { command, controlAcceptor } from "../server/control_socket.ts";
+import { command, type ControlCommand } from "../base/control_command.ts";
+import { controlAcceptor } from "../server/control_socket.ts";
 import type { Limits } from "../server/limits.ts";
 import { prepareRemotes, type RemotesService } from "../server/remotes/service.ts";
 import { Server } from "../server/server.ts";
@@ -72,7 +72,7 @@ export async function serveFiles(
         ...databaseCommands(files, remotes),
         ...remotes.commands,
       ];
-      const control = listenUnix(controlSocket, controlAcceptor(commands), log);
+      const control = listenUnix(controlSocket, controlAcceptor(commands, log), log);
       cleanUps.push(() => control.close());
     }
     cleanUps.push(() => remotes.stop());

@@ -2,9 +2,9 @@
 import type { LogLevel, LogOptions } from "../agent/log.ts";
 import { UserError } from "../base/errors.ts";
 import { openLibc } from "../base/libc.ts";
+import { AF_UNIX, CLOEXEC, NONBLOCK, SOCK_DGRAM } from "../base/linux.ts";
 import { encodeUtf8 } from "../base/text.ts";
 
-const AF_UNIX = 1, SOCK_DGRAM = 2, SOCK_NONBLOCK = 0x800, SOCK_CLOEXEC = 0x80000;
 const MAX_PATH_BYTES = 107;
 const FACILITY_DAEMON = 3 << 3;
 const SEVERITIES: Record<LogLevel, number> = { off: 0, error: 3, warn: 4, info: 6, debug: 7 };
@@ -20,7 +20,7 @@ export function openSyslog(method: string): LogOptions["writeSyslog"] {
     socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
     sendto: { parameters: ["i32", "buffer", "u32", "i32", "buffer", "u32"], result: "i32" },
   });
-  const fd = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  const fd = libc.socket(AF_UNIX, SOCK_DGRAM | NONBLOCK | CLOEXEC, 0);
   const address = new Uint8Array([AF_UNIX, 0, ...path, 0]);
   return (level, text) => {
     const priority = FACILITY_DAEMON | SEVERITIES[level];

@@ -7,7 +7,7 @@ import { UserError } from "../base/errors.ts";
 import { compareUtf8 } from "../base/text.ts";
 import { type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
 import { whenUnlocked } from "../osps/stores.ts";
-import type { ControlCommand } from "../server/control_command.ts";
+import type { ControlCommand } from "../base/control_command.ts";
 import type { Keeper } from "./keeper.ts";
 import type { Problem } from "./ledger.ts";
 import { NOT_YET } from "./plan.ts";

@@ -4,7 +4,7 @@ import type { Logger } from "../base/logger.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
-import type { ControlCommand } from "../server/control_command.ts";
+import type { ControlCommand } from "../base/control_command.ts";
 import { psmCommands } from "./commands.ts";
 import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
 import { LocalKeeper } from "./local_keeper.ts";

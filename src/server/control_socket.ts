@@ -3,42 +3,27 @@
  * are strings, and whose result or error is text. A connection runs one command at a time.
  * @module
  */
-import { messageOf } from "../base/errors.ts";
+import { command, type ControlCommand } from "../base/control_command.ts";
+import { messageOf, UserError } from "../base/errors.ts";
+import { type Logger, silentLogger } from "../base/logger.ts";
 import { didYouMean } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
 import { Framer } from "../json/framer.ts";
 import { isObject, type Json, type JsonObject, stringifyJson } from "../json/json.ts";
-import type { ControlCommand } from "./control_command.ts";
 import { DEFAULT_LIMITS } from "./limits.ts";
 import type { Acceptor, Stream, StreamHandler } from "./stream.ts";
 
 type Commands = ReadonlyMap<string, ControlCommand>;
 
-/** A command that takes the arguments that `usage` shows: `NAME`, `[OPTIONAL]` or `[MANY...]`. */
-export function command(
-  name: string,
-  usage: string,
-  run: (args: string[]) => string | void | Promise<void>,
-): ControlCommand {
-  const words = usage.match(/\S+/g) ?? [];
-  return {
-    name,
-    usage,
-    minArgs: words.filter((word) => !word.startsWith("[")).length,
-    maxArgs: usage.includes("...") ? Infinity : words.length,
-    run: async (args) => await run(args) ?? "",
-  };
-}
-
 /** Serves `commands`, and `list-commands` and `version` unless they are among them. */
-export function controlAcceptor(commands: ControlCommand[]): Acceptor {
+export function controlAcceptor(commands: ControlCommand[], logger = silentLogger): Acceptor {
   const all = [
     command("list-commands", "", () => listCommands(byName)),
     command("version", "", () => `ovsagent ${VERSION}\n`),
     ...commands,
   ];
   const byName: Commands = new Map(all.map((each) => [each.name, each]));
-  return (stream) => new ControlConnection(stream, byName);
+  return (stream) => new ControlConnection(stream, byName, logger);
 }
 
 function listCommands(commands: Commands): string {
@@ -50,13 +35,13 @@ function runCommand(commands: Commands, name: string, args: Json[]): string | Pr
   const found = commands.get(name);
   if (found === undefined) {
     const hint = didYouMean(name, commands.keys()) || '; "list-commands" shows those there are';
-    throw new Error(`"${name}" is not a valid command${hint}`);
+    throw new UserError(`"${name}" is not a valid command${hint}`);
   }
   if (args.length < found.minArgs || args.length > found.maxArgs) {
-    throw new Error(`wrong number of arguments; usage: ${name} ${found.usage}`.trimEnd());
+    throw new UserError(`wrong number of arguments; usage: ${name} ${found.usage}`.trimEnd());
   }
   if (args.some((arg) => typeof arg !== "string")) {
-    throw new Error(`the arguments of "${name}" must be strings`);
+    throw new UserError(`the arguments of "${name}" must be strings`);
   }
   return found.run(args as string[]);
 }
@@ -67,7 +52,11 @@ class ControlConnection implements StreamHandler {
   #ended = false;
   #closed = false;
 
-  constructor(private readonly stream: Stream, private readonly commands: Commands) {}
+  constructor(
+    private readonly stream: Stream,
+    private readonly commands: Commands,
+    private readonly logger: Logger,
+  ) {}
 
   onData(chunk: Uint8Array): void {
     this.#framer.push(chunk);
@@ -120,10 +109,11 @@ class ControlConnection implements StreamHandler {
     const { id = null, method, params } = isObject(request) ? request : {} as JsonObject;
     try {
       if (typeof method !== "string" || !Array.isArray(params)) {
-        throw new Error('a request needs a "method" string and a "params" array');
+        throw new UserError('a request needs a "method" string and a "params" array');
       }
       this.#reply(id, await runCommand(this.commands, method, params), null);
     } catch (error) {
+      if (!(error instanceof UserError)) this.logger.bug(`command ${method}`, error);
       this.#reply(id, null, `${messageOf(error)}\n`);
     }
   }

@@ -3,8 +3,8 @@
  * client is not reading its replies: so a slow or greedy client costs only itself.
  * @module
  */
+import { type CancelTimer, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import { cancelTimer } from "../base/timers.ts";
 import { Framer, FramingError } from "../json/framer.ts";
 import { isObject, type Json } from "../json/json.ts";
 import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
@@ -35,7 +35,7 @@ export class Session implements StreamHandler, Client, Member {
   readonly #outbox: Outbox;
   /** Ended: the peer sends no more. Closing: only what is in the outbox is left to do. */
   #state: "open" | "ended" | "closing" | "closed" = "open";
-  #nextTurn: ReturnType<typeof setTimeout> | undefined;
+  #nextTurn: CancelTimer | undefined;
 
   constructor(readonly stream: Stream, readonly hub: Hub, readonly readOnly: boolean) {
     this.#framer = new Framer(hub.limits, hub.memory?.makeRoom);
@@ -77,10 +77,10 @@ export class Session implements StreamHandler, Client, Member {
 
   resume(): void {
     if (this.#state === "closed") return;
-    this.#nextTurn ??= setTimeout(() => {
+    this.#nextTurn ??= systemClock.after(0, () => {
       this.#nextTurn = undefined;
       this.#takeTurn();
-    }, 0);
+    });
   }
 
   beginResult(id: Json): JsonWriter {
@@ -157,7 +157,7 @@ export class Session implements StreamHandler, Client, Member {
   close(): void {
     if (this.#state === "closed") return;
     this.#state = "closed";
-    cancelTimer(this.#nextTurn);
+    this.#nextTurn?.();
     this.#framer.discard();
     this.#outbox.discard();
     this.hub.leave(this);

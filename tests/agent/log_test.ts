@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { Log } from "../../src/agent/log.ts";
 import { applyLogSpec, describeLogLevels } from "../../src/agent/log_spec.ts";
 import { tempFolder } from "../support/processes.ts";
+import { FakeClock } from "../support/fake_clock.ts";
 
 function recordedLog(options = {}) {
-  const lines = [], clock = { ms: 0 };
+  const lines = [], clock = new FakeClock();
   const log = new Log({
     writeConsole: (line) => lines.push(line),
-    now: () => clock.ms,
+    clock,
     ...options,
   });
   return { log, lines, clock, [Symbol.dispose]: () => log.close() };
@@ -35,7 +36,7 @@ Deno.test("lines that differ only in numbers are rationed, counted, and allowed 
   for (let port = 0; port < 50; port++) log.warn(`refused tcp:127.0.0.1:${port}`);
   log.warn("something else");
   assert.equal(lines.length, 11);
-  clock.ms = 60_000;
+  clock.advance(60_000);
   log.warn("refused tcp:127.0.0.1:1");
   assert.deepEqual(lines.slice(11), [
     "warn: left out 40 too frequent messages\n",

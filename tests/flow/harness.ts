@@ -47,7 +47,13 @@ export async function startSwitch(
     database,
     bridges: new Map(Object.entries(bridges).map(([name, ports]) => [name, { ports }])),
     workers,
-    logger: { error: record, warn: record, info: record, debug: record },
+    logger: {
+      bug: (_, error) => record(error.stack),
+      error: record,
+      warn: record,
+      info: record,
+      debug: record,
+    },
   });
   const ask = async (name, ...args) =>
     JSON.parse(await service.commands.find((it) => it.name === `flow/${name}`).run(args));

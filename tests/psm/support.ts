@@ -100,7 +100,13 @@ export class Router {
   async #start(options) {
     const { database, stateDir, path: runDir } = this;
     const log = this.log = [], note = (line) => log.push(line);
-    const logger = { error: note, warn: note, info() {}, debug() {} };
+    const logger = {
+      bug: (_, error) => note(error.stack),
+      error: note,
+      warn: note,
+      info() {},
+      debug() {},
+    };
     const persist = new Map(Object.entries(this.firmware.persist));
     this.psm = await startPsm({ database, stateDir, runDir, persist, logger, ...options });
     return this;

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { encodeUtf8 } from "../../src/base/text.ts";
-import { command, controlAcceptor } from "../../src/server/control_socket.ts";
+import { command } from "../../src/base/control_command.ts";
+import { controlAcceptor } from "../../src/server/control_socket.ts";
 import { sleep } from "../support/processes.ts";
 
 const COMMANDS = [

@@ -1,7 +1,8 @@
 /** Network namespaces without names, which vanish with this process however it ends. @module */
 import { openLibc } from "../../../src/base/libc.ts";
 import { encodeUtf8 } from "../../../src/base/text.ts";
-import { checked, CLOSE_ON_EXEC, libc } from "../../../src/flow/ports/linux.ts";
+import { checked, CLOEXEC } from "../../../src/base/linux.ts";
+import { libc } from "../../../src/flow/ports/linux.ts";
 import { UserError } from "../../../src/base/errors.ts";
 import { runTool, spawnTool } from "../../build/task.ts";
 
@@ -58,7 +59,7 @@ export class Namespace {
   /** Runs `action` with this thread in here. Sockets that it opens stay here. */
   enter<T>(action: () => T): T {
     const [home, here] = ["thread-self", this.pid].map((owner) =>
-      checked("open", open(new Uint8Array(encodeUtf8(`/proc/${owner}/ns/net\0`)), CLOSE_ON_EXEC))
+      checked("open", open(new Uint8Array(encodeUtf8(`/proc/${owner}/ns/net\0`)), CLOEXEC))
     );
     try {
       checked("setns", setns(here, CLONE_NEWNET));

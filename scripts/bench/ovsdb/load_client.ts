@@ -8,13 +8,8 @@ import { describeErrno, errno, openLibc } from "../../../src/base/libc.ts";
 import { Framer } from "../../../src/json/framer.ts";
 import type { Json, JsonObject } from "../../../src/json/json.ts";
 import { addressOf } from "../../../src/server/unix/listener.ts";
-import {
-  AF_UNIX,
-  CLOEXEC,
-  libc,
-  MSG_NOSIGNAL,
-  SOCK_STREAM,
-} from "../../../src/server/unix/syscalls.ts";
+import { AF_UNIX, CLOEXEC, SOCK_STREAM } from "../../../src/base/linux.ts";
+import { libc, MSG_NOSIGNAL } from "../../../src/server/unix/syscalls.ts";
 
 const encoder = new TextEncoder();
 const READ_BYTES = 256 * 1024, POLLIN = 1;

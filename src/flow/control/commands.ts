@@ -1,6 +1,6 @@
 /** The switch's commands on the control socket. Each answers in JSON (see reports.ts). @module */
 import { UserError } from "../../base/errors.ts";
-import type { ControlCommand } from "../../server/control_command.ts";
+import type { ControlCommand } from "../../base/control_command.ts";
 import type { Bridge } from "../bridge.ts";
 import { ETHERNET_BYTES } from "../datapath/frame.ts";
 import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";

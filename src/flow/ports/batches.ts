@@ -4,7 +4,8 @@ import { Frame, HEADROOM, OFFLOAD_HEADER_BYTES, SLOT_BYTES } from "../datapath/f
 import { ETH_VLAN } from "../datapath/key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { PortCounter } from "../tables/counters.ts";
-import { addressOf, EAGAIN, ENETDOWN, ENOTSOCK, libc, setPointer } from "./linux.ts";
+import { EAGAIN, ENETDOWN, ENOTSOCK } from "../../base/linux.ts";
+import { addressOf, libc, setPointer } from "./linux.ts";
 
 export const BATCH_FRAMES = 32;
 

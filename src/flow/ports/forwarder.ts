@@ -4,7 +4,8 @@ import type { Bridge } from "../bridge.ts";
 import type { Pipeline, Sink } from "../datapath/pipeline.ts";
 import { Counter, PortCounter, portCountersAt } from "../tables/counters.ts";
 import { ReceiveBatch, SendBatch } from "./batches.ts";
-import { EAGAIN, ENETDOWN, libc, monotonicSeconds } from "./linux.ts";
+import { EAGAIN, ENETDOWN } from "../../base/linux.ts";
+import { libc, monotonicSeconds } from "./linux.ts";
 
 export interface Descriptors {
   /** The ports of all bridges, in order. */

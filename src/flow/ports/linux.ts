@@ -1,5 +1,6 @@
 /** The system calls behind packet I/O. Sizes and offsets are those of 64-bit Linux. @module */
-import { describeErrno, errno, openLibc } from "../../base/libc.ts";
+import { openLibc } from "../../base/libc.ts";
+import { checked, CLOEXEC, NONBLOCK } from "../../base/linux.ts";
 
 export const libc = openLibc({
   socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
@@ -20,25 +21,8 @@ export const libc = openLibc({
   clock_gettime: { parameters: ["i32", "buffer"], result: "i32" },
 });
 
-export const CLOSE_ON_EXEC = 0o2000000;
-export const NON_BLOCKING = 0o4000;
-export const SOCK_RAW = 3;
-export const EPERM = 1, EAGAIN = 11, ENODEV = 19, ENOTSOCK = 88, ENETDOWN = 100;
-
 const CLOCK_MONOTONIC_COARSE = 6;
 const timespec = new Int32Array(new ArrayBuffer(16));
-
-export class SystemError extends Error {
-  constructor(call: string, readonly code: number) {
-    super(`${call}: ${describeErrno(code)}`);
-  }
-}
-
-/** Gives the result of a call, or throws a SystemError if it failed. */
-export function checked(call: string, result: number): number {
-  if (result < 0) throw new SystemError(call, errno());
-  return result;
-}
 
 export function addressOf(array: ArrayBufferView<ArrayBuffer>): number {
   return Number(Deno.UnsafePointer.value(Deno.UnsafePointer.of(array)));
@@ -58,5 +42,5 @@ export function monotonicSeconds(): number {
 
 /** A descriptor that becomes readable when it is rung, and until then never does. */
 export function openBell(): number {
-  return checked("eventfd", libc.eventfd(0, CLOSE_ON_EXEC | NON_BLOCKING));
+  return checked("eventfd", libc.eventfd(0, CLOEXEC | NONBLOCK));
 }

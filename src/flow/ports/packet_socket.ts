@@ -1,19 +1,19 @@
 /** Opens Linux packet sockets, and asks the kernel about network interfaces. @module */
 import { encodeUtf8 } from "../../base/text.ts";
 import {
-  addressOf,
+  AF_NETLINK,
   checked,
-  CLOSE_ON_EXEC,
+  CLOEXEC,
   ENODEV,
-  libc,
-  NON_BLOCKING,
-  setPointer,
+  NONBLOCK,
   SOCK_RAW,
+  SOL_SOCKET,
   SystemError,
-} from "./linux.ts";
+} from "../../base/linux.ts";
+import { addressOf, libc, setPointer } from "./linux.ts";
 
-const AF_NETLINK = 16, AF_PACKET = 17, RTMGRP_LINK = 1;
-const SOL_SOCKET = 1, SO_ATTACH_FILTER = 26;
+const AF_PACKET = 17, RTMGRP_LINK = 1;
+const SO_ATTACH_FILTER = 26;
 const SO_SNDBUF = 7, SO_RCVBUF = 8, SO_SNDBUFFORCE = 32, SO_RCVBUFFORCE = 33;
 const SOL_PACKET = 263, PACKET_ADD_MEMBERSHIP = 1, PACKET_STATISTICS = 6, PACKET_AUXDATA = 8;
 const PACKET_VNET_HDR = 15, PACKET_FANOUT = 18, PACKET_MR_PROMISC = 1;
@@ -106,7 +106,7 @@ export function takeQueueDrops(fd: number): number {
 }
 
 function withSocket(family: number, setUp: (fd: number) => void): number {
-  const fd = checked("socket", libc.socket(family, SOCK_RAW | CLOSE_ON_EXEC | NON_BLOCKING, 0));
+  const fd = checked("socket", libc.socket(family, SOCK_RAW | CLOEXEC | NONBLOCK, 0));
   try {
     setUp(fd);
     return fd;

@@ -7,7 +7,8 @@
 import { messageOf } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
 import type { Bridge } from "../bridge.ts";
-import { checked, CLOSE_ON_EXEC, EPERM, libc, openBell, SystemError } from "./linux.ts";
+import { checked, CLOEXEC, EPERM, SystemError } from "../../base/linux.ts";
+import { libc, openBell } from "./linux.ts";
 import {
   boundLinkIndex,
   openLinkWatch,
@@ -110,6 +111,6 @@ export class PortSet {
 }
 
 function moveDescriptor(from: number, to: number): void {
-  checked("dup3", libc.dup3(from, to, CLOSE_ON_EXEC));
+  checked("dup3", libc.dup3(from, to, CLOEXEC));
   libc.close(from);
 }

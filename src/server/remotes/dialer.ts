@@ -1,6 +1,8 @@
 /** An active remote: keeps one connection to its target, and serves the database over it. @module */
 import type { Connection } from "../server.ts";
-import { Backoff } from "./backoff.ts";
+import { systemClock } from "../../base/clock.ts";
+import { Backoff } from "../../base/retry.ts";
+import { REMOTE_BACKOFF } from "./endpoint.ts";
 import {
   type Endpoint,
   type EndpointContext,
@@ -20,7 +22,7 @@ const TLS_SETTLE_MS = 500;
 
 export class Dialer implements Endpoint {
   readonly started: Promise<void> = Promise.resolve();
-  readonly #backoff = new Backoff(() => this.#dial());
+  readonly #backoff = new Backoff(systemClock, REMOTE_BACKOFF);
   #probeMs = 0;
   #state: "BACKOFF" | "CONNECTING" | "ACTIVE" = "CONNECTING";
   #attempt = new AbortController();
@@ -114,7 +116,7 @@ export class Dialer implements Endpoint {
     }
     this.#lastError = reason;
     this.#state = "BACKOFF";
-    this.#backoff.wait();
+    this.#backoff.wait(() => this.#dial());
     this.context.onChange();
   }
 }

@@ -64,3 +64,6 @@ export function watchingClose(accept: Acceptor, onClose: () => void): Acceptor {
     };
   };
 }
+
+/** The limit is each remote's own, and is set with its timing. */
+export const REMOTE_BACKOFF = { firstMs: 1000, maxMs: 1000, jitter: 0.25 };

@@ -1,7 +1,9 @@
 /** A passive remote. An address that cannot be bound yet, as at boot, is tried again. @module */
 import type { Listener, Stream, StreamHandler } from "../stream.ts";
 import { listenUnix } from "../unix/listener.ts";
-import { Backoff } from "./backoff.ts";
+import { systemClock } from "../../base/clock.ts";
+import { Backoff } from "../../base/retry.ts";
+import { REMOTE_BACKOFF } from "./endpoint.ts";
 import {
   type Endpoint,
   type EndpointContext,
@@ -15,7 +17,7 @@ import type { Target } from "../../net/target.ts";
 
 export class Listening implements Endpoint {
   readonly started: Promise<void>;
-  readonly #backoff = new Backoff(() => this.#open());
+  readonly #backoff = new Backoff(systemClock, REMOTE_BACKOFF);
   readonly #streams = new Set<Stream>();
   #probeMs = 0;
   #listener?: Listener & { readonly port?: number };
@@ -74,7 +76,7 @@ export class Listening implements Endpoint {
     logger[reason === this.#lastError ? "debug" : "error"](`${name}: cannot listen: ${reason}`);
     this.#listener?.close();
     this.#listener = undefined;
-    this.#backoff.wait();
+    this.#backoff.wait(() => this.#open());
     this.#report(reason);
   }
 

@@ -9,7 +9,7 @@ import { atomsOf, mapValue } from "../../ovsdb/datum.ts";
 import type { Row } from "../../ovsdb/row.ts";
 import type { Table } from "../../ovsdb/table.ts";
 import type { Atom, AtomKind, Datum } from "../../ovsdb/types.ts";
-import { MIN_BACKOFF_MS } from "./backoff.ts";
+import { REMOTE_BACKOFF } from "./endpoint.ts";
 import type { EndpointStatus, Timing } from "./endpoint.ts";
 
 export interface RemoteOptions extends Timing {
@@ -53,7 +53,7 @@ export class ManagerRow {
     const probeMs = duration("inactivity_probe", 0, base.probeMs);
     const dscp = mapValue(this.#datum("other_config", "string", "string") ?? [], "dscp") as string;
     return {
-      maxBackoffMs: duration("max_backoff", MIN_BACKOFF_MS, base.maxBackoffMs),
+      maxBackoffMs: duration("max_backoff", REMOTE_BACKOFF.firstMs, base.maxBackoffMs),
       probeMs: probeMs === 0 ? 0 : Math.max(MIN_PROBE_MS, probeMs),
       readOnly: base.readOnly || this.#atom("read_only", "boolean") === true,
       hasRole: base.hasRole || Boolean(this.#atom("role", "string")),

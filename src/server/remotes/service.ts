@@ -3,12 +3,10 @@
  * nothing for TCP or TLS, and sets no timer, until a remote needs it.
  * @module
  */
+import { command, type ControlCommand } from "../../base/control_command.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
-import { cancelTimer } from "../../base/timers.ts";
 import type { Json } from "../../json/json.ts";
-import type { ControlCommand } from "../control_command.ts";
-import { command } from "../control_socket.ts";
 import type { Server } from "../server.ts";
 import { Dialer } from "./dialer.ts";
 import type { Endpoint, EndpointContext } from "./endpoint.ts";
@@ -105,7 +103,7 @@ class Remotes implements RemotesService {
 
   async refresh(): Promise<void> {
     if (this.#stopped) return;
-    cancelTimer(this.#refreshTimer);
+    clearTimeout(this.#refreshTimer);
     this.#refreshTimer = undefined;
     const { server, tls = {}, runDir, logger } = this.options;
     const previous = this.#plan;
@@ -119,7 +117,7 @@ class Remotes implements RemotesService {
 
   stop(): void {
     this.#stopped = true;
-    [this.#refreshTimer, this.#statusSoonTimer, this.#statusLaterTimer].forEach(cancelTimer);
+    [this.#refreshTimer, this.#statusSoonTimer, this.#statusLaterTimer].forEach(clearTimeout);
     for (const stopObserving of this.#stopObserving) stopObserving();
     for (const { endpoint } of this.#running.values()) endpoint.stop();
     this.#running.clear();
@@ -183,7 +181,7 @@ class Remotes implements RemotesService {
   }
 
   #writeStatus(): void {
-    [this.#statusSoonTimer, this.#statusLaterTimer].forEach(cancelTimer);
+    [this.#statusSoonTimer, this.#statusLaterTimer].forEach(clearTimeout);
     this.#statusSoonTimer = undefined;
     // A row may have a new target by now, which must not get the state of the old one.
     if (this.#refreshTimer !== undefined) this.refresh();

@@ -2,7 +2,8 @@
 import type { AddressInfo, Socket } from "node:net";
 import { messageOf } from "../../base/errors.ts";
 import type { Listener } from "../stream.ts";
-import { AF_UNIX, libc, SOCK_STREAM } from "../unix/syscalls.ts";
+import { AF_UNIX, SOCK_STREAM } from "../../base/linux.ts";
+import { libc } from "../unix/syscalls.ts";
 import { setDscp } from "./dscp.ts";
 import type { EndpointContext } from "./endpoint.ts";
 import { describeFailure } from "../../net/failure.ts";

@@ -1,6 +1,7 @@
 /** Listens on a Unix socket that only this user can reach. @module */
 import { reasonOf, UserError } from "../../base/errors.ts";
 import { describeErrno, errno } from "../../base/libc.ts";
+import * as linux from "../../base/linux.ts";
 import { type Logger, silentLogger } from "../../base/logger.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 import type { Bytes } from "../../base/bytes.ts";
@@ -15,7 +16,7 @@ const MAX_PATH_BYTES = 107;
 const BACKLOG = 1024, ACCEPTS_PER_TURN = 16, ACCEPT_AGAIN_MS = 100;
 /** Descriptors that clients may not take, so that commits can still open their files. */
 const RESERVED_DESCRIPTORS = 16;
-const FLAGS = sys.NONBLOCK | sys.CLOEXEC;
+const FLAGS = linux.NONBLOCK | linux.CLOEXEC;
 const S_IFMT = 0o170000, S_IFSOCK = 0o140000;
 
 export function addressOf(path: string): Bytes {
@@ -23,14 +24,9 @@ export function addressOf(path: string): Bytes {
   if (name.length > MAX_PATH_BYTES) {
     throw new Error(`a socket's path may have at most ${MAX_PATH_BYTES} bytes`);
   }
-  address[0] = sys.AF_UNIX;
+  address[0] = linux.AF_UNIX;
   address.set(name, 2);
   return address;
-}
-
-function checked(result: number): number {
-  if (result < 0) throw new Error(describeErrno(errno()));
-  return result;
 }
 
 /** Throws unless `path` is free, or is a socket that nothing listens on, which it then removes. */
@@ -43,8 +39,8 @@ function clearSocketPath(path: string): void {
     return; // If it is anything but absent, binding says so.
   }
   if ((mode & S_IFMT) !== S_IFSOCK) throw new Error("it exists and is not a socket");
-  const probe = checked(libc.socket(sys.AF_UNIX, sys.SOCK_STREAM | FLAGS, 0));
-  const stale = libc.connect(probe, address, address.length) < 0 && errno() === sys.ECONNREFUSED;
+  const probe = linux.checked("socket", libc.socket(linux.AF_UNIX, linux.SOCK_STREAM | FLAGS, 0));
+  const stale = libc.connect(probe, address, address.length) < 0 && errno() === linux.ECONNREFUSED;
   libc.close(probe);
   if (!stale) throw new Error("another server is listening there");
   Deno.removeSync(path);
@@ -56,14 +52,15 @@ export function listenUnix(path: string, acceptor: Acceptor, logger = silentLogg
   try {
     clearSocketPath(path);
     const address = addressOf(path);
-    fd = checked(libc.socket(sys.AF_UNIX, sys.SOCK_STREAM | FLAGS, 0));
-    checked(libc.bind(fd, address, address.length));
+    fd = linux.checked("socket", libc.socket(linux.AF_UNIX, linux.SOCK_STREAM | FLAGS, 0));
+    linux.checked("bind", libc.bind(fd, address, address.length));
     Deno.chmodSync(path, 0o600); // Nobody can connect before `listen`.
-    checked(libc.listen(fd, BACKLOG));
+    linux.checked("listen", libc.listen(fd, BACKLOG));
     return new UnixListener(fd, Deno.realPathSync(path), acceptor, logger);
   } catch (cause) {
     if (fd >= 0) libc.close(fd);
-    throw new UserError(`cannot listen on ${path}: ${reasonOf(cause)}`, 1, { cause });
+    const reason = cause instanceof linux.SystemError ? cause.reason : reasonOf(cause);
+    throw new UserError(`cannot listen on ${path}: ${reason}`, 1, { cause });
   }
 }
 
@@ -120,7 +117,7 @@ class UnixListener implements Listener, Pollable {
   }
 
   #acceptFailed(code: number): void {
-    if (code === sys.EAGAIN || code === sys.EINTR || code === sys.ECONNABORTED) return;
+    if (code === linux.EAGAIN || code === linux.EINTR || code === linux.ECONNABORTED) return;
     // The connection stays queued, so trying again at once would only spin.
     this.logger.warn(`${this.path}: cannot accept: ${describeErrno(code)}`);
     this.#watch(0);

@@ -5,6 +5,7 @@
  * @module
  */
 import { describeErrno, errno } from "../../base/libc.ts";
+import { CLOEXEC } from "../../base/linux.ts";
 import * as sys from "./syscalls.ts";
 
 export interface Pollable {
@@ -34,8 +35,8 @@ function control(operation: number, fd: number, events: number): void {
 }
 
 function open(): void {
-  if (epoll < 0) epoll = libc.epoll_create1(sys.CLOEXEC);
-  if (epoll >= 0 && alarm < 0) alarm = libc.eventfd(1, sys.CLOEXEC);
+  if (epoll < 0) epoll = libc.epoll_create1(CLOEXEC);
+  if (epoll >= 0 && alarm < 0) alarm = libc.eventfd(1, CLOEXEC);
   if (alarm < 0) throw new Error(`cannot wait for sockets: ${describeErrno(errno())}`);
 }
 

@@ -23,10 +23,7 @@ export const libc = openLibc({
   },
 });
 
-export const AF_UNIX = 1, SOCK_STREAM = 1;
-export const NONBLOCK = 0o4000, CLOEXEC = 0o2000000;
 export const MSG_NOSIGNAL = 0x4000;
-export const EINTR = 4, EAGAIN = 11, ECONNABORTED = 103, ECONNREFUSED = 111;
 export const EPOLLIN = 1, EPOLLOUT = 4;
 export const EPOLL_CTL_ADD = 1, EPOLL_CTL_DEL = 2, EPOLL_CTL_MOD = 3;
 

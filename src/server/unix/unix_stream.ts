@@ -1,10 +1,11 @@
 /** An accepted Unix socket. @module */
 import { type Bytes, freeBytes } from "../../base/bytes.ts";
 import { errno } from "../../base/libc.ts";
+import { EAGAIN, EINTR } from "../../base/linux.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 import type { Acceptor, Stream, StreamHandler } from "../stream.ts";
 import { type Pollable, watch } from "./poller.ts";
-import { EAGAIN, EINTR, EPOLLIN, EPOLLOUT, libc, MSG_NOSIGNAL } from "./syscalls.ts";
+import { EPOLLIN, EPOLLOUT, libc, MSG_NOSIGNAL } from "./syscalls.ts";
 
 const chunk = new Uint8Array(64 * 1024);
 let accepted = 0;

@@ -1,0 +1,50 @@
+/** Time as a parameter, so that back-offs, probes and time-outs can be tested on fake time. @module */
+
+/** Harmless once the timer has fired. */
+export type CancelTimer = () => void;
+
+export interface Clock {
+  /** Milliseconds since some fixed moment. Setting the date does not move it. */
+  now(): number;
+  /** Runs `action` once, `delayMs` from now. */
+  after(delayMs: number, action: () => void): CancelTimer;
+}
+
+/** `setTimeout` fires at once when given more. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after(delayMs, action) {
+    const timer = setTimeout(action, Math.max(0, Math.min(delayMs, MAX_DELAY_MS)));
+    return () => clearTimeout(timer);
+  },
+};
+
+export function sleep(clock: Clock, delayMs: number): Promise<void> {
+  return new Promise((resolve) => clock.after(delayMs, resolve));
+}
+
+/** One timer at a time: starting it again cancels the last start. */
+export class Timer {
+  #cancel: CancelTimer | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  get isRunning(): boolean {
+    return this.#cancel !== undefined;
+  }
+
+  start(delayMs: number, action: () => void): void {
+    this.cancel();
+    this.#cancel = this.clock.after(delayMs, () => {
+      this.#cancel = undefined;
+      action();
+    });
+  }
+
+  cancel(): void {
+    this.#cancel?.();
+    this.#cancel = undefined;
+  }
+}
