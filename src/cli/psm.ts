@@ -6,7 +6,7 @@ import { getopt } from "../base/getopt.ts";
 import type { Logger } from "../base/logger.ts";
 import { print } from "../base/output.ts";
 import { didYouMean } from "../base/text.ts";
-import { contact } from "../psm/connect.ts";
+import { contact } from "../psm/remote/connect.ts";
 import { type Invocation, USAGE_EXIT_CODE } from "./command.ts";
 
 const DEFAULT_TIMEOUT_SECONDS = 20;
@@ -120,7 +120,7 @@ async function runAsDaemon(config: Config, logger: Logger): Promise<void> {
   const stopped = new Promise<void>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(signal, resolve);
   });
-  const { runDaemon } = await import("../psm/daemon.ts");
+  const { runDaemon } = await import("../psm/remote/daemon.ts");
   let attach: Awaited<ReturnType<typeof attacher>> | undefined;
   await runDaemon({
     socket: config.clientSocket,
@@ -133,6 +133,6 @@ async function runAsDaemon(config: Config, logger: Logger): Promise<void> {
 
 /** Loaded late: beside an agent, where there is nothing to do, it would only take memory. */
 async function attacher({ clientSocket, stateDir, persist }: Config, logger: Logger) {
-  const { remoteKeepers } = await import("../psm/remote_keeper.ts");
+  const { remoteKeepers } = await import("../psm/remote/client_persister.ts");
   return remoteKeepers({ socket: clientSocket, stateDir, persist, logger });
 }

@@ -12,11 +12,11 @@ import { JsoncFile } from "../json/jsonc.ts";
 import { describeDamage } from "../osps/store.ts";
 import { eraseStore, whenUnlocked } from "../osps/stores.ts";
 import { ALL, type ListedRow, psmCommands, SHOW_SECRETS } from "../psm/commands.ts";
-import { contact } from "../psm/connect.ts";
-import type { Keeper } from "../psm/keeper.ts";
-import { LocalKeeper } from "../psm/local_keeper.ts";
-import { remoteKeepers } from "../psm/remote_keeper.ts";
-import { rowStoreAt, Shelf } from "../psm/shelf.ts";
+import { contact } from "../psm/remote/connect.ts";
+import type { Keeper } from "../psm/persister.ts";
+import { LocalKeeper } from "../psm/in_process_persister.ts";
+import { remoteKeepers } from "../psm/remote/client_persister.ts";
+import { rowStoreAt, Shelf } from "../psm/format/row_store.ts";
 import { exportText, parseExport } from "../psm/transfer.ts";
 import { DEFAULT_LIMITS } from "../server/limits.ts";
 

@@ -8,11 +8,11 @@ import { compareUtf8 } from "../base/text.ts";
 import { type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ControlCommand } from "../base/control_command.ts";
-import type { Keeper } from "./keeper.ts";
-import type { Problem } from "./ledger.ts";
-import { NOT_YET } from "./plan.ts";
+import type { Keeper } from "./persister.ts";
+import type { Problem } from "./stored_row_index.ts";
+import { NOT_YET } from "./restore/plan.ts";
 import { maskSecrets } from "./secrets.ts";
-import { columnsOf, slotName } from "./shelf.ts";
+import { columnsOf, slotName } from "./format/row_store.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
 import { importRevision, parseExport } from "./transfer.ts";
 

@@ -2,9 +2,9 @@
 import { equalDatums } from "../ovsdb/datum.ts";
 import type { Row } from "../ovsdb/row.ts";
 import type { Datum } from "../ovsdb/types.ts";
-import { listColumns, type Placement } from "./placement.ts";
+import { listColumns, type Placement } from "./restore/placement.ts";
 import type { TableInfo } from "./schema.ts";
-import type { RowContent, Slot } from "./shelf.ts";
+import type { RowContent, Slot } from "./format/row_store.ts";
 import { targetsOf } from "./view.ts";
 
 export interface Entry extends Slot {

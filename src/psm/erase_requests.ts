@@ -3,8 +3,8 @@ import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { eraseStore, storeAt, whenUnlocked } from "../osps/stores.ts";
-import type { Keeper } from "./keeper.ts";
-import { headOf } from "./shelf.ts";
+import type { Keeper } from "./persister.ts";
+import { headOf } from "./format/row_store.ts";
 
 export const REQUEST_TABLE = "Node_Config";
 export const ANSWER_TABLE = "Node_State";

@@ -7,9 +7,9 @@ import type { Database } from "../ovsdb/database.ts";
 import type { ControlCommand } from "../base/control_command.ts";
 import { psmCommands } from "./commands.ts";
 import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
-import { LocalKeeper } from "./local_keeper.ts";
+import { LocalKeeper } from "./in_process_persister.ts";
 import type { PersistConfig } from "./schema.ts";
-import { rowStoreAt } from "./shelf.ts";
+import { rowStoreAt } from "./format/row_store.ts";
 import { type PsmStatus, summarize } from "./status.ts";
 
 export interface PsmOptions {

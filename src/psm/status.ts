@@ -1,7 +1,7 @@
 /** PSM's part of `ovsagent status`. It loads nothing heavy, as the tools import it. @module */
 import { printable } from "../base/text.ts";
 import type { Json } from "../json/json.ts";
-import type { Problem } from "./ledger.ts";
+import type { Problem } from "./stored_row_index.ts";
 
 /** Stored rows that the database does not show, or not in full, for one reason. */
 export type ProblemSummary = {

@@ -1,10 +1,10 @@
 /** Stored rows as a JSON file, to carry them to another router. @module */
 import { UserError } from "../base/errors.ts";
 import { isObject, type Json, nestsTooDeeply, stringifyJson } from "../json/json.ts";
-import { decode } from "./decode.ts";
-import { type Keeper, tooManyRows } from "./keeper.ts";
-import type { Revision } from "./ledger.ts";
-import { valuesKey } from "./placement.ts";
+import { decode } from "./format/decode.ts";
+import { type Keeper, tooManyRows } from "./persister.ts";
+import type { Revision } from "./stored_row_index.ts";
+import { valuesKey } from "./restore/placement.ts";
 import type { Catalog } from "./schema.ts";
 import {
   encodeContent,
@@ -12,7 +12,7 @@ import {
   type RowContent,
   type Slot,
   type StoredRow,
-} from "./shelf.ts";
+} from "./format/row_store.ts";
 
 const FORMAT = "ovsagent-psm-1";
 

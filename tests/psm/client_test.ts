@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { storeAt, whenUnlocked } from "../../src/osps/stores.ts";
-import { rowStoreAt, Shelf } from "../../src/psm/shelf.ts";
+import { rowStoreAt, Shelf } from "../../src/psm/format/row_store.ts";
 import { contents, put } from "../osps/support.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";

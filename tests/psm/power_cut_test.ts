@@ -7,7 +7,7 @@ import { Store } from "../../src/osps/store.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { atomsOf } from "../../src/ovsdb/datum.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
-import { LocalKeeper } from "../../src/psm/local_keeper.ts";
+import { LocalKeeper } from "../../src/psm/in_process_persister.ts";
 import { EIO, ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
 import { Random, rounds, SEED } from "../support/random.ts";
 import { GRAPH_SCHEMA, insert, SEEDED_PORTS } from "./support.ts";

@@ -6,7 +6,7 @@ import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
-import { rowStoreAt, Shelf } from "../../src/psm/shelf.ts";
+import { rowStoreAt, Shelf } from "../../src/psm/format/row_store.ts";
 import { exportText } from "../../src/psm/transfer.ts";
 import { contents } from "../osps/support.ts";
 import { tempFolder } from "../support/processes.ts";

@@ -8,11 +8,17 @@ import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStage, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
-import { type Keeper, reportRestore, tooManyRows } from "./keeper.ts";
-import { Ledger, type Revision } from "./ledger.ts";
-import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
+import { type Keeper, reportRestore, tooManyRows } from "./persister.ts";
+import { Ledger, type Revision } from "./stored_row_index.ts";
+import {
+  giveUp,
+  independentGroups,
+  type PlanOptions,
+  planRestore,
+  type Step,
+} from "./restore/plan.ts";
 import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
-import type { StoredRows } from "./shelf.ts";
+import type { StoredRows } from "./format/row_store.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
 
 export class LocalKeeper implements Keeper, CommitStage {

@@ -6,11 +6,11 @@
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
 import type { Row } from "../ovsdb/row.ts";
-import { encode } from "./encode.ts";
+import { encode } from "./format/encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
-import { NOT_HELD } from "./linking.ts";
-import { type Binding, differIn, type HeldRow } from "./placement.ts";
-import { type Plan, planRestore } from "./plan.ts";
+import { NOT_HELD } from "./restore/linking.ts";
+import { type Binding, differIn, type HeldRow } from "./restore/placement.ts";
+import { type Plan, planRestore } from "./restore/plan.ts";
 import { isPersistent } from "./schema.ts";
 import {
   type EncodedRow,
@@ -19,7 +19,7 @@ import {
   slotName,
   type StoredRows,
   supplementText,
-} from "./shelf.ts";
+} from "./format/row_store.ts";
 import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
 
 /** A change to the stored rows, which the database is then to follow. */

@@ -2,9 +2,9 @@
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
-import type { Ledger, Revision } from "./ledger.ts";
-import { listColumns } from "./placement.ts";
-import type { Plan } from "./plan.ts";
+import type { Ledger, Revision } from "./stored_row_index.ts";
+import { listColumns } from "./restore/placement.ts";
+import type { Plan } from "./restore/plan.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
 import type { View } from "./view.ts";
 

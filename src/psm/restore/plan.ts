@@ -3,17 +3,17 @@
  * already needs no step, so restoring again changes nothing.
  * @module
  */
-import { equalDatums } from "../ovsdb/datum.ts";
-import type { Row } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import type { Datum } from "../ovsdb/types.ts";
-import { decode } from "./decode.ts";
+import { equalDatums } from "../../ovsdb/datum.ts";
+import type { Row } from "../../ovsdb/row.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import type { Datum } from "../../ovsdb/types.ts";
+import { decode } from "../format/decode.ts";
 import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
-import { FLAG, isPersistent, type TableInfo } from "./schema.ts";
-import { headOf, slotName, type StoredHead, type StoredRow } from "./shelf.ts";
-import { targetsOf, type View } from "./view.ts";
+import { FLAG, isPersistent, type TableInfo } from "../schema.ts";
+import { headOf, slotName, type StoredHead, type StoredRow } from "../format/row_store.ts";
+import { targetsOf, type View } from "../view.ts";
 
 export interface PlanOptions {
   /** By slot name. */

@@ -1,21 +1,27 @@
 /** PSM as a client of another server. It can write only after that server has answered. @module */
-import { messageOf, UserError } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
-import { type OvsdbClient, type TableUpdates, TransactionError } from "../client/client.ts";
-import type { Json } from "../json/json.ts";
-import { StoreBusy } from "../osps/disk.ts";
-import { type Store, StoreError } from "../osps/store.ts";
-import { whenUnlocked } from "../osps/stores.ts";
-import { assign, parseAssignments, type Row } from "../ovsdb/row.ts";
-import { parseSchema, type Schema } from "../ovsdb/schema.ts";
-import { type Keeper, reportRestore } from "./keeper.ts";
-import { Ledger, type Revision } from "./ledger.ts";
-import { Memo } from "./memo.ts";
+import { messageOf, UserError } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
+import { type OvsdbClient, type TableUpdates, TransactionError } from "../../client/client.ts";
+import type { Json } from "../../json/json.ts";
+import { StoreBusy } from "../../osps/disk.ts";
+import { type Store, StoreError } from "../../osps/store.ts";
+import { whenUnlocked } from "../../osps/stores.ts";
+import { assign, parseAssignments, type Row } from "../../ovsdb/row.ts";
+import { parseSchema, type Schema } from "../../ovsdb/schema.ts";
+import { type Keeper, reportRestore } from "../persister.ts";
+import { Ledger, type Revision } from "../stored_row_index.ts";
+import { Memo } from "./binding_file.ts";
 import { operationsFor } from "./operations.ts";
-import { giveUp, independentGroups, type PlanOptions, planRestore, type Step } from "./plan.ts";
-import { catalogOf, type PersistConfig } from "./schema.ts";
-import { rowStoreAt, type StoredRows } from "./shelf.ts";
-import type { Change, View } from "./view.ts";
+import {
+  giveUp,
+  independentGroups,
+  type PlanOptions,
+  planRestore,
+  type Step,
+} from "../restore/plan.ts";
+import { catalogOf, type PersistConfig } from "../schema.ts";
+import { rowStoreAt, type StoredRows } from "../format/row_store.ts";
+import type { Change, View } from "../view.ts";
 
 interface RemoteOptions {
   readonly client: OvsdbClient;

@@ -1,6 +1,6 @@
 /** Reaches a server that may be starting, and asks whether it needs a PSM at all. @module */
-import { ConnectionError, OvsdbClient, RpcError } from "../client/client.ts";
-import { isObject } from "../json/json.ts";
+import { ConnectionError, OvsdbClient, RpcError } from "../../client/client.ts";
+import { isObject } from "../../json/json.ts";
 
 export interface Contact {
   readonly client: OvsdbClient;

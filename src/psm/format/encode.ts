@@ -1,15 +1,15 @@
 /** From a row of the database to what is stored for it. @module */
-import { type Json, type JsonObject, stringifyJson } from "../json/json.ts";
-import { atomsOf, strideOf } from "../ovsdb/datum.ts";
-import { datumToJson } from "../ovsdb/datum_json.ts";
-import { type Row, rowToJson } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import { type BaseType, type Datum, ZERO_UUID } from "../ovsdb/types.ts";
+import { type Json, type JsonObject, stringifyJson } from "../../json/json.ts";
+import { atomsOf, strideOf } from "../../ovsdb/datum.ts";
+import { datumToJson } from "../../ovsdb/datum_json.ts";
+import { type Row, rowToJson } from "../../ovsdb/row.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import { type BaseType, type Datum, ZERO_UUID } from "../../ovsdb/types.ts";
 import { datumText, jsonText, roundedReal } from "./canonical.ts";
-import type { KeptColumns } from "./entry.ts";
-import { isPersistent, isReference, type TableInfo } from "./schema.ts";
-import { type EncodedRow, encodeRow } from "./shelf.ts";
-import type { View } from "./view.ts";
+import type { KeptColumns } from "../entry.ts";
+import { isPersistent, isReference, type TableInfo } from "../schema.ts";
+import { type EncodedRow, encodeRow } from "./row_store.ts";
+import type { View } from "../view.ts";
 
 export interface Encoding {
   readonly view: View;

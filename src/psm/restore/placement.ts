@@ -1,11 +1,11 @@
 /** What a restore decides for each stored row. Reasons are logged, so they quote no values. @module */
-import type { JsonObject } from "../json/json.ts";
-import { datumKey, equalDatums } from "../ovsdb/datum.ts";
-import type { Row } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import type { Datum } from "../ovsdb/types.ts";
-import type { DecodedRow } from "./decode.ts";
-import type { StoredHead } from "./shelf.ts";
+import type { JsonObject } from "../../json/json.ts";
+import { datumKey, equalDatums } from "../../ovsdb/datum.ts";
+import type { Row } from "../../ovsdb/row.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import type { Datum } from "../../ovsdb/types.ts";
+import type { DecodedRow } from "../format/decode.ts";
+import type { StoredHead } from "../format/row_store.ts";
 
 /** Where a stored row was last seen in a database that has lived on since. */
 export interface Binding {

@@ -3,9 +3,9 @@
  * compact, sorted, ASCII, with upper-case escapes and with reals as C prints them.
  * @module
  */
-import { compareUtf8 } from "../base/text.ts";
-import { isObject, type Json } from "../json/json.ts";
-import type { Atom, BaseType, ColumnType, Datum } from "../ovsdb/types.ts";
+import { compareUtf8 } from "../../base/text.ts";
+import { isObject, type Json } from "../../json/json.ts";
+import type { Atom, BaseType, ColumnType, Datum } from "../../ovsdb/types.ts";
 
 /** Open vSwitch sends a real with this many digits, and jansson prints it again with 17. */
 const WIRE_DIGITS = 15;

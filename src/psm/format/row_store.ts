@@ -6,11 +6,11 @@
  * a main record without any stands for one row.
  * @module
  */
-import { sha256Hex } from "../base/digest.ts";
-import { encodeUtf8 } from "../base/text.ts";
-import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
-import type { Store } from "../osps/store.ts";
-import { storeAt } from "../osps/stores.ts";
+import { sha256Hex } from "../../base/digest.ts";
+import { encodeUtf8 } from "../../base/text.ts";
+import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from "../../json/json.ts";
+import type { Store } from "../../osps/store.ts";
+import { storeAt } from "../../osps/stores.ts";
 import { jsonText, objectText, stringText } from "./canonical.ts";
 
 export interface Supplement {

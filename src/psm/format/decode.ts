@@ -1,8 +1,8 @@
 /** From a stored row to the values that it would have in the database. @module */
-import { parseDatum } from "../ovsdb/datum_json.ts";
-import type { Datum } from "../ovsdb/types.ts";
-import { type Catalog, FLAG, ifItFits, type TableInfo } from "./schema.ts";
-import { columnsOf, type RowContent } from "./shelf.ts";
+import { parseDatum } from "../../ovsdb/datum_json.ts";
+import type { Datum } from "../../ovsdb/types.ts";
+import { type Catalog, FLAG, ifItFits, type TableInfo } from "../schema.ts";
+import { columnsOf, type RowContent } from "./row_store.ts";
 
 export interface DecodedRow {
   readonly table: TableInfo;

@@ -1,13 +1,13 @@
 /** Turns the references of stored rows into references to rows of the database. @module */
-import type { Json } from "../json/json.ts";
-import { atomsOf, strideOf } from "../ovsdb/datum.ts";
-import { sortedMap, sortedSet } from "../ovsdb/datum_json.ts";
-import { assign, parseAssignments } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import type { Atom, BaseType } from "../ovsdb/types.ts";
+import type { Json } from "../../json/json.ts";
+import { atomsOf, strideOf } from "../../ovsdb/datum.ts";
+import { sortedMap, sortedSet } from "../../ovsdb/datum_json.ts";
+import { assign, parseAssignments } from "../../ovsdb/row.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import type { Atom, BaseType } from "../../ovsdb/types.ts";
 import { type HeldRow, type Placement, valuesKey } from "./placement.ts";
-import { ifItFits } from "./schema.ts";
-import { targetsOf, type View } from "./view.ts";
+import { ifItFits } from "../schema.ts";
+import { targetsOf, type View } from "../view.ts";
 
 /**
  * Fills in `resolved`, `dropped` and `waiting`, and removes from `placements` those that cannot

@@ -3,9 +3,9 @@
  * lets the next `psm` tell a row that a client has changed or deleted from one never restored.
  * @module
  */
-import { reasonOf, UserError } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
-import type { Binding } from "./placement.ts";
+import { reasonOf, UserError } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
+import type { Binding } from "../restore/placement.ts";
 
 interface Notes {
   /** Differs for each start of the server. */

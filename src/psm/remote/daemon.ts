@@ -1,7 +1,7 @@
 /** `psm` as a daemon: follows one server after another on the same socket. @module */
-import { messageOf, UserError } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
-import { ConnectionError, type OvsdbClient } from "../client/client.ts";
+import { messageOf, UserError } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
+import { ConnectionError, type OvsdbClient } from "../../client/client.ts";
 import { contact } from "./connect.ts";
 import {
   ANSWER,
@@ -10,8 +10,8 @@ import {
   newRequest,
   REQUEST_TABLE,
   whereEqual,
-} from "./erase_requests.ts";
-import type { RemoteKeeper } from "./remote_keeper.ts";
+} from "../erase_requests.ts";
+import type { RemoteKeeper } from "./client_persister.ts";
 
 export interface DaemonOptions {
   readonly socket: string;

@@ -1,10 +1,10 @@
 /** Finds the rows of the database that stored rows already are, or replace. @module */
 import CRC32 from "crc-32";
-import type { Row } from "../ovsdb/row.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import type { Datum } from "../ovsdb/types.ts";
+import type { Row } from "../../ovsdb/row.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import type { Datum } from "../../ovsdb/types.ts";
 import { differIn, listColumns, type Placement, valuesKey } from "./placement.ts";
-import { isPersistent, isReference, type TableInfo } from "./schema.ts";
+import { isPersistent, isReference, type TableInfo } from "../schema.ts";
 
 /** Works on one table. Each row of the database goes to one placement at most. */
 export class Matcher {

@@ -1,10 +1,10 @@
 /** The steps of a restore as a transaction for another server. @module */
-import type { Json, JsonObject } from "../json/json.ts";
-import { equalDatums } from "../ovsdb/datum.ts";
-import { datumToJson } from "../ovsdb/datum_json.ts";
-import type { Column } from "../ovsdb/schema.ts";
-import type { Step } from "./plan.ts";
-import { isReference } from "./schema.ts";
+import type { Json, JsonObject } from "../../json/json.ts";
+import { equalDatums } from "../../ovsdb/datum.ts";
+import { datumToJson } from "../../ovsdb/datum_json.ts";
+import type { Column } from "../../ovsdb/schema.ts";
+import type { Step } from "../restore/plan.ts";
+import { isReference } from "../schema.ts";
 
 /**
  * The first operations are the inserts, of the steps in `inserted`. Old servers do not let a client
