@@ -133,6 +133,6 @@ async function runAsDaemon(config: Config, logger: Logger): Promise<void> {
 
 /** Loaded late: beside an agent, where there is nothing to do, it would only take memory. */
 async function attacher({ clientSocket, stateDir, persist }: Config, logger: Logger) {
-  const { remoteKeepers } = await import("../psm/remote/client_persister.ts");
-  return remoteKeepers({ socket: clientSocket, stateDir, persist, logger });
+  const { clientPersisters } = await import("../psm/remote/client_persister.ts");
+  return clientPersisters({ socket: clientSocket, stateDir, persist, logger });
 }

@@ -13,10 +13,10 @@ import { describeDamage } from "../osps/store.ts";
 import { eraseStore, whenUnlocked } from "../osps/stores.ts";
 import { ALL, type ListedRow, psmCommands, SHOW_SECRETS } from "../psm/commands.ts";
 import { contact } from "../psm/remote/connect.ts";
-import type { Keeper } from "../psm/persister.ts";
-import { LocalKeeper } from "../psm/in_process_persister.ts";
-import { remoteKeepers } from "../psm/remote/client_persister.ts";
-import { rowStoreAt, Shelf } from "../psm/format/row_store.ts";
+import type { Persister } from "../psm/persister.ts";
+import { InProcessPersister } from "../psm/in_process_persister.ts";
+import { clientPersisters } from "../psm/remote/client_persister.ts";
+import { RowStore, rowStoreAt } from "../psm/format/row_store.ts";
 import { exportText, parseExport } from "../psm/transfer.ts";
 import { DEFAULT_LIMITS } from "../server/limits.ts";
 
@@ -44,9 +44,9 @@ export async function manage(
 /** Runs a command in the agent; else beside another server; else on the store alone. */
 async function ask(config: Config, command: string, args: string[]): Promise<string> {
   const name = `psm/${command}`;
-  const runWith = (keeper: Keeper) => {
-    warn(describeDamage(keeper.ledger.store));
-    return psmCommands(keeper).find((candidate) => candidate.name === name)!.run(args);
+  const runWith = (persister: Persister) => {
+    warn(describeDamage(persister.index.store));
+    return psmCommands(persister).find((candidate) => candidate.name === name)!.run(args);
   };
   if (await accepts(config.controlSocket)) {
     if (encodeUtf8(JSON.stringify(args)).length < DEFAULT_LIMITS.messageBytes - 1024) {
@@ -59,11 +59,16 @@ async function ask(config: Config, command: string, args: string[]): Promise<str
     const { client, persistsItself } = await contact(socket, 0);
     try {
       if (!persistsItself) {
-        const keeper = await remoteKeepers({ socket, stateDir, persist, logger: silentLogger })(
+        const persister = await clientPersisters({
+          socket,
+          stateDir,
+          persist,
+          logger: silentLogger,
+        })(
           client,
         );
-        await keeper.survey();
-        return await runWith(keeper);
+        await persister.survey();
+        return await runWith(persister);
       }
     } finally {
       client.close();
@@ -73,7 +78,7 @@ async function ask(config: Config, command: string, args: string[]): Promise<str
     }
   }
   if (command === "erase") return await eraseWhileStopped(config);
-  return await runWith(await rehearseBoot(config));
+  return await runWith(await dryRunRestore(config));
 }
 
 async function accepts(socket: string): Promise<boolean> {
@@ -88,18 +93,18 @@ async function accepts(socket: string): Promise<boolean> {
 }
 
 /** Restores into a database in memory, to learn what the next boot would make of each row. */
-async function rehearseBoot(config: Config): Promise<Keeper> {
+async function dryRunRestore(config: Config): Promise<Persister> {
   const { startDatabase } = await import("../agent/startup.ts");
   const { database } = await startDatabase({ ...config, databaseFile: "" }, silentLogger);
   database.maxBytes = config.limits.databaseBytes;
-  const keeper = new LocalKeeper(
+  const persister = new InProcessPersister(
     database,
     rowStoreAt(config.stateDir),
     config.persist,
     silentLogger,
   );
-  await whenUnlocked(() => keeper.restore());
-  return keeper;
+  await whenUnlocked(() => persister.restore());
+  return persister;
 }
 
 /** Needs neither schema nor seed: a factory reset must work when those are broken. */
@@ -112,7 +117,7 @@ async function eraseWhileStopped({ stateDir, databaseFile }: Config): Promise<st
 
 async function exportRows({ stateDir }: Config, path = "-"): Promise<void> {
   const store = rowStoreAt(stateDir);
-  const rows = await whenUnlocked(() => store.read(() => new Shelf(store).rows()));
+  const rows = await whenUnlocked(() => store.read(() => new RowStore(store).rows()));
   warn(describeDamage(store));
   const text = exportText(rows, ({ key }) => warn(`left out ${key}, which is not a row`));
   if (path === "-") return print(text);

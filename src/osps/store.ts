@@ -148,8 +148,8 @@ export class Store {
   }
 
   /** Makes durable what a killed writer may have left in the kernel's cache. */
-  settle(): void {
-    this.read(() => this.#attempt("sync", () => this.#file.settle()));
+  makeDurable(): void {
+    this.read(() => this.#attempt("sync", () => this.#file.makeDurable()));
   }
 
   /** Changes whenever `open` finds that somebody else has changed the store. */

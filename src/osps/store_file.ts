@@ -89,12 +89,12 @@ export class StoreFile {
     this.#file!.truncate(0);
     this.#stamp = undefined;
     this.#load(new Uint8Array(0));
-    this.settle();
+    this.makeDurable();
     this.pruneOwed = undefined;
   }
 
   /** Makes durable what a killed process may have left in the kernel's cache. */
-  settle(): void {
+  makeDurable(): void {
     if (this.#file === undefined) return;
     this.#sync(this.#file);
     this.#syncDirectory();

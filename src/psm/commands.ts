@@ -8,11 +8,11 @@ import { compareUtf8 } from "../base/text.ts";
 import { type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ControlCommand } from "../base/control_command.ts";
-import type { Keeper } from "./persister.ts";
+import type { Persister } from "./persister.ts";
 import type { Problem } from "./stored_row_index.ts";
 import { NOT_YET } from "./restore/plan.ts";
 import { maskSecrets } from "./secrets.ts";
-import { columnsOf, slotName } from "./format/row_store.ts";
+import { addressText, columnsOf } from "./format/row_store.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
 import { importRevision, parseExport } from "./transfer.ts";
 
@@ -30,39 +30,41 @@ export const SHOW_SECRETS = "--show-secrets";
 export const ALL = "--all";
 const MIN_KEY_PREFIX = 4;
 
-export function psmCommands(keeper: Keeper): ControlCommand[] {
+export function psmCommands(persister: Persister): ControlCommand[] {
   return [
     {
       name: "psm/list",
       usage: `[${SHOW_SECRETS}]`,
       minArgs: 0,
       maxArgs: 1,
-      run: ([option]) => list(keeper, option === SHOW_SECRETS),
+      run: ([option]) => list(persister, option === SHOW_SECRETS),
     },
     {
       name: "psm/discard",
       usage: `${ALL}|KEY...`,
       minArgs: 1,
       maxArgs: Infinity,
-      run: (keys) => whenUnlocked(() => discard(keeper, keys)),
+      run: (keys) => whenUnlocked(() => discard(persister, keys)),
     },
-    { name: "psm/erase", usage: "", minArgs: 0, maxArgs: 0, run: () => erase(keeper) },
+    { name: "psm/erase", usage: "", minArgs: 0, maxArgs: 0, run: () => erase(persister) },
     {
       name: "psm/import",
       usage: "JSON",
       minArgs: 1,
       maxArgs: 1,
-      run: ([text]) => importRows(keeper, text),
+      run: ([text]) => importRows(persister, text),
     },
   ];
 }
 
 /** A JSON array of ListedRow, by table. */
-async function list({ ledger }: Keeper, showsSecrets: boolean): Promise<string> {
-  const rows = await whenUnlocked(() => ledger.refresh());
-  const problems = new Map(ledger.problems().map((problem) => [slotName(problem.slot), problem]));
+async function list({ index }: Persister, showsSecrets: boolean): Promise<string> {
+  const rows = await whenUnlocked(() => index.refresh());
+  const problems = new Map(
+    index.problems().map((problem) => [addressText(problem.address), problem]),
+  );
   const texts = Array.from(rows, (stored) => {
-    const key = slotName(stored), problem = problems.get(key), row = columnsOf(stored);
+    const key = addressText(stored), problem = problems.get(key), row = columnsOf(stored);
     const listed: ListedRow = {
       table: stored.table,
       key,
@@ -75,16 +77,16 @@ async function list({ ledger }: Keeper, showsSecrets: boolean): Promise<string> 
   return `[${texts.sort((a, b) => compareUtf8(a.table, b.table)).map(({ text }) => text)}]`;
 }
 
-function discard({ ledger }: Keeper, keys: string[]): string {
-  ledger.refresh();
-  const problems = ledger.problems();
+function discard({ index }: Persister, keys: string[]): string {
+  index.refresh();
+  const problems = index.problems();
   const chosen = new Set(
     keys[0] === ALL
       ? problems.filter(({ reason }) => reason !== NOT_YET)
       : keys.map((key) => problemNamed(key, problems)),
   );
   if (chosen.size === 0) return "nothing to discard\n";
-  ledger.write([], new Set(Array.from(chosen, ({ slot }) => slotName(slot))));
+  index.write([], new Set(Array.from(chosen, ({ address }) => addressText(address))));
   const partial = [...chosen].filter(({ columns }) => columns !== undefined).length;
   return `discarded ${countRows(chosen.size - partial)}, ` +
     `and the unrestored columns of ${countRows(partial)}\n`;
@@ -92,8 +94,8 @@ function discard({ ledger }: Keeper, keys: string[]): string {
 
 function problemNamed(name: string, problems: readonly Problem[]): Problem {
   const [prefix, copy = "0"] = name.split(".");
-  const matches = problems.filter(({ slot }) =>
-    prefix.length >= MIN_KEY_PREFIX && slot.key.startsWith(prefix) && `${slot.copy}` === copy
+  const matches = problems.filter(({ address }) =>
+    prefix.length >= MIN_KEY_PREFIX && address.key.startsWith(prefix) && `${address.copy}` === copy
   );
   if (matches.length === 1) return matches[0];
   throw new UserError(
@@ -103,9 +105,9 @@ function problemNamed(name: string, problems: readonly Problem[]): Problem {
   );
 }
 
-async function erase(keeper: Keeper): Promise<string> {
-  const { length } = await whenUnlocked(() => keeper.ledger.refresh());
-  await keeper.revise({
+async function erase(persister: Persister): Promise<string> {
+  const { length } = await whenUnlocked(() => persister.index.refresh());
+  await persister.revise({
     erasesStore: true,
     edit: () => ({ remove: [], add: [] }),
     clears: () => true,
@@ -113,9 +115,9 @@ async function erase(keeper: Keeper): Promise<string> {
   return `erased ${countRows(length)}\n`;
 }
 
-async function importRows(keeper: Keeper, text: string): Promise<string> {
+async function importRows(persister: Persister, text: string): Promise<string> {
   const rows = parseExport(parseJson(text));
-  await keeper.revise(importRevision(rows, keeper));
-  const problems = describeProblems(summarize(keeper.ledger.problems()));
+  await persister.revise(importRevision(rows, persister));
+  const problems = describeProblems(summarize(persister.index.problems()));
   return [`imported ${countRows(rows.length)}`, ...problems].map((line) => `${line}\n`).join("");
 }

@@ -4,10 +4,10 @@ import type { Row } from "../ovsdb/row.ts";
 import type { Datum } from "../ovsdb/types.ts";
 import { listColumns, type Placement } from "./restore/placement.ts";
 import type { TableInfo } from "./schema.ts";
-import type { RowContent, Slot } from "./format/row_store.ts";
+import type { RowAddress, RowContent } from "./format/row_store.ts";
 import { targetsOf } from "./view.ts";
 
-export interface Entry extends Slot {
+export interface Entry extends RowAddress {
   readonly table: string;
   readonly id: string | undefined;
   readonly kept: KeptColumns | undefined;
@@ -19,13 +19,13 @@ export interface Entry extends Slot {
 export interface KeptColumns {
   readonly from: RowContent;
   /** By name: what the database shows instead, if it has the column. Changing that ends the keeping. */
-  readonly shown: ReadonlyMap<string, Datum | undefined>;
+  readonly unrestoredColumns: ReadonlyMap<string, Datum | undefined>;
 }
 
 const NO_TARGETS: readonly string[] = [];
 
 export function entryFor(
-  { key, copy }: Slot,
+  { key, copy }: RowAddress,
   table: TableInfo,
   row: Row,
   id: string | undefined,
@@ -41,14 +41,16 @@ export function entryFor(
 export function keptBy(placement: Placement, row: Row): KeptColumns | undefined {
   const { stored, table, absent, refused, waiting, binding } = placement;
   if (absent.length + refused.length + waiting.length === 0) return undefined;
-  const shown = new Map<string, Datum | undefined>();
+  const unrestoredColumns = new Map<string, Datum | undefined>();
   for (const name of [...refused, ...waiting]) {
     const column = table.schema.columnsByName.get(name);
     const flashDecides = binding === undefined || binding.lacking.includes(name);
-    if (column !== undefined && flashDecides) shown.set(name, row.values[column.index]);
+    if (column !== undefined && flashDecides) unrestoredColumns.set(name, row.values[column.index]);
   }
-  for (const name of absent) shown.set(name, undefined);
-  return shown.size === 0 ? undefined : { from: { ...stored, row: placement.row! }, shown };
+  for (const name of absent) unrestoredColumns.set(name, undefined);
+  return unrestoredColumns.size === 0
+    ? undefined
+    : { from: { ...stored, row: placement.row! }, unrestoredColumns };
 }
 
 /** Drops the columns that a client has set since. */
@@ -57,16 +59,18 @@ export function stillKept(
   row: Row,
   kept: KeptColumns | undefined,
 ): KeptColumns | undefined {
-  const shown = [...kept?.shown ?? []].filter(([name, datum]) =>
+  const unrestoredColumns = [...kept?.unrestoredColumns ?? []].filter(([name, datum]) =>
     datum === undefined ||
     equalDatums(datum, row.values[table.schema.columnsByName.get(name)!.index])
   );
-  return shown.length === 0 ? undefined : { from: kept!.from, shown: new Map(shown) };
+  return unrestoredColumns.length === 0
+    ? undefined
+    : { from: kept!.from, unrestoredColumns: new Map(unrestoredColumns) };
 }
 
-export function describeKept({ shown }: KeptColumns): string {
-  const columns = listColumns([...shown.keys()]);
-  return [...shown.values()].every((datum) => datum === undefined)
+export function describeKept({ unrestoredColumns }: KeptColumns): string {
+  const columns = listColumns([...unrestoredColumns.keys()]);
+  return [...unrestoredColumns.values()].every((datum) => datum === undefined)
     ? `the schema does not keep its ${columns}`
     : `its ${columns} cannot be restored in full`;
 }

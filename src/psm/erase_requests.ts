@@ -3,20 +3,20 @@ import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { eraseStore, storeAt, whenUnlocked } from "../osps/stores.ts";
-import type { Keeper } from "./persister.ts";
+import type { Persister } from "./persister.ts";
 import { headOf } from "./format/row_store.ts";
 
 export const REQUEST_TABLE = "Node_Config";
 export const ANSWER_TABLE = "Node_State";
 export const ANSWER = { module: "PSM", key: "erase_op_status" };
 
-type Eraser = (keeper: Keeper, stateDir: string) => Promise<unknown>;
+type Eraser = (persister: Persister, stateDir: string) => Promise<unknown>;
 
 const ERASERS = new Map<string, Eraser>([
-  ["erase_wan_ps", (keeper) => eraseTable(keeper, "WAN_Config")],
-  ["erase_lte_ps", (keeper) => eraseTable(keeper, "Lte_Config")],
-  ["erase_gw_offline_ps", async (keeper, stateDir) => {
-    await keeper.transact([deletion(REQUEST_TABLE, { module: "PM", key: "gw_offline_mon" })]);
+  ["erase_wan_ps", (persister) => eraseTable(persister, "WAN_Config")],
+  ["erase_lte_ps", (persister) => eraseTable(persister, "Lte_Config")],
+  ["erase_gw_offline_ps", async (persister, stateDir) => {
+    await persister.transact([deletion(REQUEST_TABLE, { module: "PM", key: "gw_offline_mon" })]);
     await erasePlainStore(stateDir, "pm_gw_offline_store");
   }],
   [
@@ -42,7 +42,7 @@ function requestIn(column: ColumnReader): string | undefined {
 /** Never rejects: the answer and the log tell of a failure. */
 export async function answerRequest(
   request: string,
-  keeper: Keeper,
+  persister: Persister,
   stateDir: string,
   logger: Logger,
 ): Promise<void> {
@@ -51,7 +51,7 @@ export async function answerRequest(
   if (!succeeded) logger.warn(`${REQUEST_TABLE} holds an erase request of an unknown kind`);
   for (const [name, erase] of chosen) {
     try {
-      await erase(keeper, stateDir);
+      await erase(persister, stateDir);
       logger.info(`carried out ${name}`);
     } catch (error) {
       succeeded = false;
@@ -61,7 +61,7 @@ export async function answerRequest(
   try {
     const row = { ...ANSWER, value: String(succeeded) };
     const insertion = { op: "insert", table: ANSWER_TABLE, row };
-    await keeper.transact([deletion(ANSWER_TABLE, ANSWER), insertion]);
+    await persister.transact([deletion(ANSWER_TABLE, ANSWER), insertion]);
   } catch (error) {
     logger.error(`cannot answer an erase request in ${ANSWER_TABLE}: ${messageOf(error)}`);
   }
@@ -76,8 +76,8 @@ function deletion(table: string, columns: Record<string, string>): Json {
 }
 
 /** Held rows go too. */
-function eraseTable(keeper: Keeper, name: string): Promise<void> {
-  return keeper.revise({
+function eraseTable(persister: Persister, name: string): Promise<void> {
+  return persister.revise({
     edit: (rows) => ({
       remove: Array.from(rows, headOf).filter(({ table }) => table === name),
       add: [],

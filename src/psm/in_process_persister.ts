@@ -8,8 +8,8 @@ import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStage, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
-import { type Keeper, reportRestore, tooManyRows } from "./persister.ts";
-import { Ledger, type Revision } from "./stored_row_index.ts";
+import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
+import { type Revision, StoredRowIndex } from "./stored_row_index.ts";
 import {
   giveUp,
   independentGroups,
@@ -21,9 +21,9 @@ import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
 import type { StoredRows } from "./format/row_store.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
 
-export class LocalKeeper implements Keeper, CommitStage {
+export class InProcessPersister implements Persister, CommitStage {
   readonly view: { -readonly [Member in keyof View]: View[Member] };
-  readonly ledger: Ledger;
+  readonly index: StoredRowIndex;
   failedWrites = 0;
   /** Why the last write failed, unless one has worked since. */
   lastError?: string;
@@ -41,12 +41,12 @@ export class LocalKeeper implements Keeper, CommitStage {
       catalog: catalogOf(database.schema, persist),
       rows: (table) => database.table(table)!.rows,
     };
-    this.ledger = new Ledger(store, this.view, logger);
+    this.index = new StoredRowIndex(store, this.view, logger);
   }
 
   /** After a boot. Writes nothing to flash. */
   restore(): void {
-    this.#restore(this.ledger.load(), {});
+    this.#restore(this.index.load(), {});
   }
 
   /**
@@ -55,17 +55,17 @@ export class LocalKeeper implements Keeper, CommitStage {
    * except over the rows in `neverStored`.
    */
   resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
-    const { ledger, view } = this, rows = ledger.load();
-    const options = { deletesStray: (_: string, uuid: string) => !neverStored.has(uuid) };
+    const { index, view } = this, rows = index.load();
+    const options = { deletesUnstored: (_: string, uuid: string) => !neverStored.has(uuid) };
     if (lastChanges.some(({ table }) => view.catalog.has(table.name))) {
-      this.#afterTheFact(() => ledger.store.settle());
+      this.#writeBestEffort(() => index.store.makeDurable());
       if (this.#adoptIfAlike(rows, viewBefore(view, lastChanges), options)) {
-        if (!ledger.concerns(lastChanges)) return;
-        ledger.postpone(lastChanges);
+        if (!index.concerns(lastChanges)) return;
+        index.postpone(lastChanges);
         return this.#saveUnsaved();
       }
     }
-    this.#restore(rows, ledger.store.usage.damage.length > 0 ? {} : options);
+    this.#restore(rows, index.store.usage.damage.length > 0 ? {} : options);
   }
 
   /** Restoring takes memory for each row, and a boot must never run out of it. */
@@ -74,25 +74,25 @@ export class LocalKeeper implements Keeper, CommitStage {
   }
 
   commit({ changes }: ChangeSet): void {
-    if (this.isRestoring || !this.ledger.concerns(changes)) return;
+    if (this.isRestoring || !this.index.concerns(changes)) return;
     let growth = 0;
     for (const { table: { name }, before, after } of changes) {
       const table = this.view.catalog.get(name);
       if (table) growth += Number(isPersistent(table, after)) - Number(isPersistent(table, before));
     }
-    if (growth > 0 && this.ledger.size + growth > this.maxRows) throw tooManyRows(this);
-    this.#asStage(() => this.ledger.write(changes));
+    if (growth > 0 && this.index.size + growth > this.maxRows) throw tooManyRows(this);
+    this.#asStage(() => this.index.write(changes));
   }
 
   /** Reads the store while a failure can still refuse the conversion. */
   convert(): void {
-    this.#asStage(() => this.#rowsAtConvert = this.ledger.refresh());
+    this.#asStage(() => this.#rowsAtConvert = this.index.refresh());
   }
 
   converted(): void {
     this.view.catalog = catalogOf(this.database.schema, this.persist);
     this.database.defer(() => {
-      const bindings = this.ledger.bindings();
+      const bindings = this.index.bindings();
       this.#restoreNow(this.#rowsAtConvert, { bindings, followDeletes: true });
       this.#rowsAtConvert = [];
       this.#saveUnsaved();
@@ -102,8 +102,8 @@ export class LocalKeeper implements Keeper, CommitStage {
   async revise(revision: Revision): Promise<void> {
     await undefined; // The caller may be a deferred action, inside which `defer` would only queue.
     await whenUnlocked(() => {
-      const { rows, bindings } = this.ledger.revise(revision);
-      this.#restore(rows, { bindings, followDeletes: true, deletesStray: revision.clears });
+      const { rows, bindings } = this.index.revise(revision);
+      this.#restore(rows, { bindings, followDeletes: true, deletesUnstored: revision.clears });
       this.#saveUnsaved();
     });
   }
@@ -116,12 +116,12 @@ export class LocalKeeper implements Keeper, CommitStage {
   #adoptIfAlike(rows: StoredRows, view: View, options: PlanOptions): boolean {
     const plan = planRestore(rows, view, options);
     if (plan.steps.length > 0) return false;
-    this.ledger.adopt(plan, view);
-    reportRestore(plan, this.ledger, this.logger);
+    this.index.adopt(plan, view);
+    reportRestore(plan, this.index, this.logger);
     return true;
   }
 
-  /** What observers write in reply waits until the ledger knows the restored rows. */
+  /** What observers write in reply waits until the index knows the restored rows. */
   #restore(rows: StoredRows, options: PlanOptions): void {
     const failures: unknown[] = [];
     const restore = () => {
@@ -143,8 +143,8 @@ export class LocalKeeper implements Keeper, CommitStage {
         if (cause !== undefined) this.#take(giveUp(plan, group, cause));
       }
     }
-    this.ledger.adopt(plan);
-    reportRestore(plan, this.ledger, this.logger);
+    this.index.adopt(plan);
+    reportRestore(plan, this.index, this.logger);
   }
 
   /** Returns why the database refused, if it did. */
@@ -168,11 +168,11 @@ export class LocalKeeper implements Keeper, CommitStage {
   }
 
   #saveUnsaved(): void {
-    if (this.ledger.unsaved.size > 0) this.#afterTheFact(() => this.ledger.write([]));
+    if (this.index.unsaved.size > 0) this.#writeBestEffort(() => this.index.write([]));
   }
 
   /** The database has changed already, so a failure is only reported. The next write makes up for it. */
-  #afterTheFact(write: () => void): void {
+  #writeBestEffort(write: () => void): void {
     try {
       this.#asStage(write);
     } catch (error) {

@@ -2,15 +2,15 @@
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
-import type { Ledger, Revision } from "./stored_row_index.ts";
+import type { Revision, StoredRowIndex } from "./stored_row_index.ts";
 import { listColumns } from "./restore/placement.ts";
-import type { Plan } from "./restore/plan.ts";
+import type { RestorePlan } from "./restore/plan.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
 import type { View } from "./view.ts";
 
-export interface Keeper {
+export interface Persister {
   readonly view: View;
-  readonly ledger: Ledger;
+  readonly index: StoredRowIndex;
   /** The most rows that may be stored. */
   readonly maxRows: number;
   /** Changes the stored rows, and then the database to match. */
@@ -19,17 +19,17 @@ export interface Keeper {
   transact(operations: Json[]): void | Promise<unknown>;
 }
 
-export function tooManyRows({ maxRows }: Keeper): OvsdbError {
+export function tooManyRows({ maxRows }: Persister): OvsdbError {
   const details =
     `at most ${maxRows} rows can be persistent, one for each KiB of limits.databaseBytes`;
   return new OvsdbError("resources exhausted", details);
 }
 
 /** Logs the outcome of a restore, with a line for each kind of trouble. */
-export function reportRestore(plan: Plan, ledger: Ledger, logger: Logger): void {
+export function reportRestore(plan: RestorePlan, index: StoredRowIndex, logger: Logger): void {
   const restored = plan.steps.filter(({ placement }) => plan.placements.has(placement!));
   if (restored.length > 0) logger.info(`restored ${countRows(restored.length)}`);
-  for (const line of describeProblems(summarize(ledger.problems()))) {
+  for (const line of describeProblems(summarize(index.problems()))) {
     logger.warn(`${line}; see "ovsagent psm list"`);
   }
   const dropped = [...plan.placements].filter(({ dropped, binding }) => !binding && dropped.length)

@@ -69,7 +69,7 @@ export interface TableInfo {
   /** Those of `durable` whose default the schema does not allow. */
   readonly required: readonly Column[];
   /** Sets of columns that name a row. The empty set names the row of a table that has one at most. */
-  readonly namings: readonly (readonly Column[])[];
+  readonly identityKeys: readonly (readonly Column[])[];
 }
 
 export type Catalog = ReadonlyMap<string, TableInfo>;
@@ -101,7 +101,7 @@ function describe(schema: TableSchema, persist: PersistConfig): TableInfo {
   const configured = persist.get(schema.name)?.identity ?? [];
   const identity = (configured.length > 0 ? configured : DEFAULT_IDENTITIES.get(schema.name) ?? [])
     .map((name) => schema.columnsByName.get(name));
-  const namings = [identity, ...schema.indexes].filter((columns): columns is Column[] =>
+  const identityKeys = [identity, ...schema.indexes].filter((columns): columns is Column[] =>
     columns.length > 0 && columns.every((column) => column !== undefined && canName(column))
   );
   return {
@@ -112,7 +112,7 @@ function describe(schema: TableSchema, persist: PersistConfig): TableInfo {
     references: durable.filter(isReference),
     plain: durable.filter((column) => !isReference(column)),
     required: durable.filter((column) => !allowsDefault(schema, column)),
-    namings: schema.maxRows === 1 ? [[]] : namings,
+    identityKeys: schema.maxRows === 1 ? [[]] : identityKeys,
   };
 }
 
@@ -126,7 +126,7 @@ export function isReference({ type }: Column): boolean {
 }
 
 /** What `parse` gives, or undefined if the schema refuses it. */
-export function ifItFits<T>(parse: () => T): T | undefined {
+export function tryParse<T>(parse: () => T): T | undefined {
   try {
     return parse();
   } catch (error) {
@@ -139,7 +139,7 @@ function allowsDefault({ defaults }: TableSchema, column: Column): boolean {
   const { name, type, index } = column;
   if (type.min === 0 || name === FLAG) return true;
   const json = datumToJson(type, defaults[index]);
-  return !isReference(column) && ifItFits(() => parseDatum(type, json)) !== undefined;
+  return !isReference(column) && tryParse(() => parseDatum(type, json)) !== undefined;
 }
 
 function canName(column: Column): boolean {

@@ -7,7 +7,7 @@ import type { Database } from "../ovsdb/database.ts";
 import type { ControlCommand } from "../base/control_command.ts";
 import { psmCommands } from "./commands.ts";
 import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
-import { LocalKeeper } from "./in_process_persister.ts";
+import { InProcessPersister } from "./in_process_persister.ts";
 import type { PersistConfig } from "./schema.ts";
 import { rowStoreAt } from "./format/row_store.ts";
 import { type PsmStatus, summarize } from "./status.ts";
@@ -31,44 +31,44 @@ export interface PsmService {
 
 export async function startPsm(options: PsmOptions): Promise<PsmService> {
   const { database, stateDir, logger } = options;
-  const keeper = new LocalKeeper(database, rowStoreAt(stateDir), options.persist, logger);
+  const persister = new InProcessPersister(database, rowStoreAt(stateDir), options.persist, logger);
   // Tells a later resume that these rows, such as seeded ones, were not deleted from flash.
   const unsavedList = `${options.runDir}/psm-unsaved`;
   await whenUnlocked(() => {
-    if (!options.resumed) keeper.restore();
-    else keeper.resume(options.lastChanges?.changes ?? [], new Set(readList(unsavedList)));
+    if (!options.resumed) persister.restore();
+    else persister.resume(options.lastChanges?.changes ?? [], new Set(readList(unsavedList)));
   });
-  writeList(unsavedList, [...keeper.ledger.unsaved.keys()]);
+  writeList(unsavedList, [...persister.index.unsaved.keys()]);
 
   const watchRequests = ({ changes }: ChangeSet) => {
-    if (keeper.isRestoring) return;
+    if (persister.isRestoring) return;
     for (const { table, before, after } of changes) {
       if (table.name !== REQUEST_TABLE) continue;
       const request = newRequest(
         before && ((column) => table.get(before, column)),
         after && ((column) => table.get(after, column)),
       );
-      if (request) database.defer(() => answerRequest(request, keeper, stateDir, logger));
+      if (request) database.defer(() => answerRequest(request, persister, stateDir, logger));
     }
   };
   const removers = [
-    database.addStage(keeper),
-    database.observe({ committed: watchRequests, converted: () => keeper.converted() }),
+    database.addStage(persister),
+    database.observe({ committed: watchRequests, converted: () => persister.converted() }),
   ];
   return {
-    commands: psmCommands(keeper),
-    status: () => statusOf(keeper),
+    commands: psmCommands(persister),
+    status: () => statusOf(persister),
     stop: () => removers.forEach((remove) => remove()),
   };
 }
 
-function statusOf({ ledger, failedWrites, lastError }: LocalKeeper): PsmStatus {
-  const { path, usage } = ledger.store;
+function statusOf({ index, failedWrites, lastError }: InProcessPersister): PsmStatus {
+  const { path, usage } = index.store;
   return {
     store: path,
-    rows: ledger.size,
-    unsavedRows: ledger.unsaved.size,
-    problems: summarize(ledger.problems()),
+    rows: index.size,
+    unsavedRows: index.unsaved.size,
+    problems: summarize(index.problems()),
     fileBytes: usage.fileBytes,
     liveBytes: usage.liveBytes,
     damagedBytes: usage.damage.reduce((sum, { length }) => sum + length, 0),

@@ -10,13 +10,13 @@ import { encode } from "./format/encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
 import { NOT_HELD } from "./restore/linking.ts";
 import { type Binding, differIn, type HeldRow } from "./restore/placement.ts";
-import { type Plan, planRestore } from "./restore/plan.ts";
+import { planRestore, type RestorePlan } from "./restore/plan.ts";
 import { isPersistent } from "./schema.ts";
 import {
+  addressText,
   type EncodedRow,
-  Shelf,
-  type Slot,
-  slotName,
+  type RowAddress,
+  RowStore,
   type StoredRows,
   supplementText,
 } from "./format/row_store.ts";
@@ -25,14 +25,14 @@ import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
 /** A change to the stored rows, which the database is then to follow. */
 export interface Revision {
   readonly erasesStore?: boolean;
-  edit(rows: StoredRows): { remove: readonly Slot[]; add: readonly EncodedRow[] };
+  edit(rows: StoredRows): { remove: readonly RowAddress[]; add: readonly EncodedRow[] };
   /** Whether the persistent rows of a table that are no longer stored leave the database. */
   clears?(table: string): boolean;
 }
 
 /** Something on flash that the database does not show. */
 export interface Problem {
-  readonly slot: Slot;
+  readonly address: RowAddress;
   readonly table: string;
   readonly reason: string;
   /** Set if the row is restored, and only these columns are not. */
@@ -42,7 +42,7 @@ export interface Problem {
 /** By uuid, the table of each row that must be written or removed. */
 type Dirty = Map<string, string>;
 
-export class Ledger {
+export class StoredRowIndex {
   /** Rows that flash does not have as they are. They go out with the next write. */
   unsaved: Dirty = new Map();
   readonly #view: View;
@@ -51,7 +51,7 @@ export class Ledger {
   #held = new Map<string, HeldRow[]>();
   /** By the uuid of any row, the persistent rows that refer to it. */
   #referrers = new Map<string, Set<string>>();
-  #shelf?: Shelf;
+  #rowStore?: RowStore;
   #generation?: number;
 
   constructor(readonly store: Store, view: View, private readonly logger: Logger) {
@@ -72,21 +72,21 @@ export class Ledger {
   revise(revision: Revision): { rows: StoredRows; bindings: Map<string, Binding> } {
     return this.store.batch(() => {
       const bindings = this.bindings();
-      this.#generation = this.#shelf = undefined;
+      this.#generation = this.#rowStore = undefined;
       if (revision.erasesStore) this.store.erase();
-      const shelf = new Shelf(this.store), { remove, add } = revision.edit(shelf.rows());
-      for (const slot of remove) {
-        shelf.remove(slot);
-        bindings.delete(slotName(slot));
+      const rowStore = new RowStore(this.store), { remove, add } = revision.edit(rowStore.rows());
+      for (const address of remove) {
+        rowStore.remove(address);
+        bindings.delete(addressText(address));
       }
-      for (const row of add) shelf.add(row);
+      for (const row of add) rowStore.add(row);
       this.store.sync({ scrub: remove.length > 0 });
       return { rows: this.#readRows(), bindings };
     });
   }
 
   /** Takes over the outcome of a plan whose steps `view` shows. */
-  adopt(plan: Plan, view: View = this.#view): void {
+  adopt(plan: RestorePlan, view: View = this.#view): void {
     this.#entries = new Map();
     this.#referrers = new Map();
     this.unsaved = plan.unsaved;
@@ -103,25 +103,33 @@ export class Ledger {
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
   }
 
-  /** By slot name. */
+  /** by `addressText`. */
   bindings(): Map<string, Binding> {
     const bindings = new Map<string, Binding>();
     for (const [uuid, entry] of this.#entries) {
-      bindings.set(slotName(entry), { uuid, lacking: [...entry.kept?.shown.keys() ?? []] });
+      bindings.set(addressText(entry), {
+        uuid,
+        lacking: [...entry.kept?.unrestoredColumns.keys() ?? []],
+      });
     }
     for (const { stored, binding } of [...this.#held.values()].flat()) {
-      if (binding !== undefined) bindings.set(slotName(stored), binding);
+      if (binding !== undefined) bindings.set(addressText(stored), binding);
     }
     return bindings;
   }
 
   problems(): Problem[] {
     const problems: Problem[] = [...this.#held.values()].flat()
-      .map(({ stored, reason }) => ({ slot: stored, table: stored.table, reason }));
+      .map(({ stored, reason }) => ({ address: stored, table: stored.table, reason }));
     for (const entry of this.#entries.values()) {
       if (entry.kept === undefined) continue;
-      const columns = [...entry.kept.shown.keys()];
-      problems.push({ slot: entry, table: entry.table, reason: describeKept(entry.kept), columns });
+      const columns = [...entry.kept.unrestoredColumns.keys()];
+      problems.push({
+        address: entry,
+        table: entry.table,
+        reason: describeKept(entry.kept),
+        columns,
+      });
     }
     return problems;
   }
@@ -134,18 +142,18 @@ export class Ledger {
 
   /**
    * Puts `changes`, which the view shows, and all that is unsaved on flash in one batch. If it
-   * throws, flash is as it was, and `changes` are forgotten. The slots named in `discarded` lose
+   * throws, flash is as it was, and `changes` are forgotten. The addresses named in `discarded` lose
    * whatever the database does not show.
    */
   write(changes: readonly Change[], discarded: ReadonlySet<string> = new Set()): void {
     this.store.batch(() => {
-      if (this.store.generation !== this.#generation) this.#rematch(changes);
+      if (this.store.generation !== this.#generation) this.#matchAgain(changes);
       const dirty = new Map(this.unsaved);
       this.#collect(changes, dirty);
-      const shelf = this.#shelf ?? new Shelf(this.store);
-      this.#shelf = undefined;
-      this.#writeRows(dirty, shelf, discarded);
-      this.#shelf = shelf;
+      const rowStore = this.#rowStore ?? new RowStore(this.store);
+      this.#rowStore = undefined;
+      this.#writeRows(dirty, rowStore, discarded);
+      this.#rowStore = rowStore;
     });
   }
 
@@ -157,7 +165,9 @@ export class Ledger {
   /** Reads the stored rows, and catches up with what other programs did to them. */
   refresh(): StoredRows {
     return this.store.read(() =>
-      this.store.generation === this.#generation ? new Shelf(this.store).rows() : this.#rematch([])
+      this.store.generation === this.#generation
+        ? new RowStore(this.store).rows()
+        : this.#matchAgain([])
     );
   }
 
@@ -165,12 +175,12 @@ export class Ledger {
     const damage = describeDamage(this.store);
     if (damage !== undefined) this.logger.warn(damage);
     this.#generation = this.store.generation;
-    this.#shelf = new Shelf(this.store);
-    return this.#shelf.rows();
+    this.#rowStore = new RowStore(this.store);
+    return this.#rowStore.rows();
   }
 
   /** Rows that have left flash behind our back become unsaved, and new ones are left alone. */
-  #rematch(changes: readonly Change[]): StoredRows {
+  #matchAgain(changes: readonly Change[]): StoredRows {
     this.logger.info(`${this.store.path} was changed by another program`);
     const rows = this.#readRows();
     const earlier = viewBefore(this.#view, changes.filter(({ before }) => before !== undefined));
@@ -185,8 +195,8 @@ export class Ledger {
     const was = isPersistent(table, before), is = isPersistent(table, after);
     if (was !== is) return true;
     if (is) return differIn(table.durable, before!.values, after!.values);
-    return before !== undefined && after !== undefined && table.namings.length > 0 &&
-      this.#referrers.has(uuid) && differIn(table.namings[0], before.values, after.values);
+    return before !== undefined && after !== undefined && table.identityKeys.length > 0 &&
+      this.#referrers.has(uuid) && differIn(table.identityKeys[0], before.values, after.values);
   }
 
   #collect(changes: readonly Change[], dirty: Dirty): void {
@@ -196,7 +206,7 @@ export class Ledger {
   }
 
   /** Adds the rows whose records depend on dirty ones. Returns the uuids that need an id. */
-  #spread(dirty: Dirty): Set<string> {
+  #addDependentRows(dirty: Dirty): Set<string> {
     const { catalog } = this.#view, needingId = new Set<string>();
     for (const [uuid, name] of dirty) {
       const row = this.#persistentRow(name, uuid);
@@ -215,25 +225,25 @@ export class Ledger {
     return needingId;
   }
 
-  #writeRows(dirty: Dirty, shelf: Shelf, discarded: ReadonlySet<string>): void {
+  #writeRows(dirty: Dirty, rowStore: RowStore, discarded: ReadonlySet<string>): void {
     const released = new Set<HeldRow>();
     if (discarded.size > 0) {
       for (const [uuid, entry] of this.#entries) {
-        if (discarded.has(slotName(entry))) dirty.set(uuid, entry.table);
+        if (discarded.has(addressText(entry))) dirty.set(uuid, entry.table);
       }
       for (const held of [...this.#held.values()].flat()) {
-        if (!discarded.has(slotName(held.stored))) continue;
-        shelf.remove(held.stored);
+        if (!discarded.has(addressText(held.stored))) continue;
+        rowStore.remove(held.stored);
         released.add(held);
       }
     }
-    const view = this.#view, needingId = this.#spread(dirty);
+    const view = this.#view, needingId = this.#addDependentRows(dirty);
     const idOf = (uuid: string) => this.#entries.get(uuid)?.id ?? uuid;
     const written = new Map<string, Entry>();
     let scrub = discarded.size > 0;
     for (const uuid of dirty.keys()) {
       const entry = this.#entries.get(uuid);
-      if (entry !== undefined) shelf.remove(entry);
+      if (entry !== undefined) rowStore.remove(entry);
     }
     for (const [uuid, name] of dirty) {
       const table = view.catalog.get(name)!, entry = this.#entries.get(uuid);
@@ -241,12 +251,15 @@ export class Ledger {
       scrub ||= row === undefined && entry !== undefined;
       if (row === undefined) continue;
       const id = entry?.id ?? (needingId.has(uuid) ? uuid : undefined);
-      const keeps = entry?.kept !== undefined && !discarded.has(slotName(entry));
+      const keeps = entry?.kept !== undefined && !discarded.has(addressText(entry));
       const kept = keeps ? stillKept(table, row, entry.kept) : undefined;
       const encoded = encode(table, row, { view, id, kept, idOf });
-      const twin = entry === undefined ? this.#heldTwin(encoded, released) : undefined;
+      const twin = entry === undefined ? this.#identicalHeldRow(encoded, released) : undefined;
       if (twin !== undefined) released.add(twin);
-      written.set(uuid, entryFor(twin?.stored ?? shelf.add(encoded, entry), table, row, id, kept));
+      written.set(
+        uuid,
+        entryFor(twin?.stored ?? rowStore.add(encoded, entry), table, row, id, kept),
+      );
     }
     this.store.sync({ scrub });
 
@@ -263,7 +276,7 @@ export class Ledger {
   }
 
   /** A client that inserts the same row at every boot must not add a held copy each time. */
-  #heldTwin(encoded: EncodedRow, taken: ReadonlySet<HeldRow>): HeldRow | undefined {
+  #identicalHeldRow(encoded: EncodedRow, taken: ReadonlySet<HeldRow>): HeldRow | undefined {
     return this.#held.get(encoded.key)?.find((held) =>
       !taken.has(held) && held.stored.fault === undefined &&
       supplementText(held.stored) === encoded.supplement

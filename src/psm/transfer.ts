@@ -2,22 +2,25 @@
 import { UserError } from "../base/errors.ts";
 import { isObject, type Json, nestsTooDeeply, stringifyJson } from "../json/json.ts";
 import { decode } from "./format/decode.ts";
-import { type Keeper, tooManyRows } from "./persister.ts";
+import { type Persister, tooManyRows } from "./persister.ts";
 import type { Revision } from "./stored_row_index.ts";
 import { valuesKey } from "./restore/placement.ts";
 import type { Catalog } from "./schema.ts";
 import {
   encodeContent,
   isRowContent,
+  type RowAddress,
   type RowContent,
-  type Slot,
   type StoredRow,
 } from "./format/row_store.ts";
 
 const FORMAT = "ovsagent-psm-1";
 
 /** A row on each line. Records that are not rows are left out. */
-export function exportText(rows: Iterable<StoredRow>, onLeftOut: (slot: Slot) => void): string {
+export function exportText(
+  rows: Iterable<StoredRow>,
+  onLeftOut: (address: RowAddress) => void,
+): string {
   const lines: string[] = [];
   for (const { table, row, id, columns, names, fault, key, copy } of rows) {
     if (fault !== undefined) onLeftOut({ key, copy });
@@ -47,29 +50,31 @@ export function parseExport(
  * Adds the rows to the store. One that is there already changes nothing, and one with the id, index
  * or identity of a stored row replaces that row.
  */
-export function importRevision(imported: readonly RowContent[], keeper: Keeper): Revision {
-  if (imported.length > keeper.maxRows) throw tooManyRows(keeper);
+export function importRevision(imported: readonly RowContent[], persister: Persister): Revision {
+  if (imported.length > persister.maxRows) throw tooManyRows(persister);
   return {
     edit(rows) {
-      const byName = new Map<string, Slot[]>();
+      const byName = new Map<string, RowAddress[]>();
       for (const row of rows) {
-        const slot = { key: row.key, copy: row.copy };
-        for (const name of row.fault ? [] : namesOf(row, keeper.view.catalog)) {
-          if (byName.get(name)?.push(slot) === undefined) byName.set(name, [slot]);
+        const address = { key: row.key, copy: row.copy };
+        for (const name of row.fault ? [] : namesOf(row, persister.view.catalog)) {
+          if (byName.get(name)?.push(address) === undefined) byName.set(name, [address]);
         }
       }
-      const claimed = new Set<Slot>();
-      const claim = (name: string): Slot[] => {
-        for (let slot; (slot = byName.get(name)?.pop());) {
-          if (claimed.size < claimed.add(slot).size) return [slot];
+      const claimed = new Set<RowAddress>();
+      const claim = (name: string): RowAddress[] => {
+        for (let address; (address = byName.get(name)?.pop());) {
+          if (claimed.size < claimed.add(address).size) return [address];
         }
         return [];
       };
       const fresh = imported
-        .map((content) => ({ content, names: namesOf(content, keeper.view.catalog) }))
+        .map((content) => ({ content, names: namesOf(content, persister.view.catalog) }))
         .filter(({ names: [whole] }) => claim(whole).length === 0);
       const remove = fresh.flatMap(({ names }) => names.slice(1).flatMap(claim));
-      if (rows.length - remove.length + fresh.length > keeper.maxRows) throw tooManyRows(keeper);
+      if (rows.length - remove.length + fresh.length > persister.maxRows) {
+        throw tooManyRows(persister);
+      }
       return { remove, add: fresh.map(({ content }) => encodeContent(content)) };
     },
   };
@@ -82,5 +87,7 @@ function namesOf(content: RowContent, catalog: Catalog): string[] {
   if (content.id !== undefined) names.push(content.id);
   if (typeof decoded === "string" || decoded.refused.length > 0) return names;
   const { table, values } = decoded;
-  return names.concat(table.namings.map((by, i) => `${table.name} ${i} ${valuesKey(values, by)}`));
+  return names.concat(
+    table.identityKeys.map((by, i) => `${table.name} ${i} ${valuesKey(values, by)}`),
+  );
 }

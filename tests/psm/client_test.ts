@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { storeAt, whenUnlocked } from "../../src/osps/stores.ts";
-import { rowStoreAt, Shelf } from "../../src/psm/format/row_store.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { contents, put } from "../osps/support.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -73,7 +73,7 @@ class Stock {
   async untilStored(...priorities) {
     const store = rowStoreAt(this.router.stateDir);
     const stored = () =>
-      [...store.read(() => new Shelf(store).rows())].map(({ row }) => row.priority);
+      [...store.read(() => new RowStore(store).rows())].map(({ row }) => row.priority);
     await until(
       `${priorities} on flash`,
       async () => `${(await whenUnlocked(stored)).sort()}` === `${priorities}`,

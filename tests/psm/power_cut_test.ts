@@ -7,7 +7,7 @@ import { Store } from "../../src/osps/store.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { atomsOf } from "../../src/ovsdb/datum.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
-import { LocalKeeper } from "../../src/psm/in_process_persister.ts";
+import { InProcessPersister } from "../../src/psm/in_process_persister.ts";
 import { EIO, ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
 import { Random, rounds, SEED } from "../support/random.ts";
 import { GRAPH_SCHEMA, insert, SEEDED_PORTS } from "./support.ts";
@@ -20,17 +20,17 @@ class Device {
     this.disk = disk;
     this.database = killed?.database.convertedTo(SCHEMA) ?? new Database(SCHEMA);
     const store = this.store = new Store(disk, "ovsdb_persist");
-    const keeper = new LocalKeeper(this.database, store, new Map(), silentLogger);
-    if (killed) keeper.resume(killed.changes, new Set());
+    const persister = new InProcessPersister(this.database, store, new Map(), silentLogger);
+    if (killed) persister.resume(killed.changes, new Set());
     else {
       this.database.transact(SEEDED_PORTS);
-      keeper.restore();
+      persister.restore();
     }
     this.database.addStage({
       commit: ({ changes }) =>
         this.inFlight = { changes, contents: lastingContents(this.database) },
     });
-    this.database.addStage(keeper);
+    this.database.addStage(persister);
   }
 }
 

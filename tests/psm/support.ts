@@ -6,7 +6,7 @@ import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
-import { rowStoreAt, Shelf } from "../../src/psm/format/row_store.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { exportText } from "../../src/psm/transfer.ts";
 import { contents } from "../osps/support.ts";
 import { tempFolder } from "../support/processes.ts";
@@ -138,7 +138,7 @@ export class Router {
 
   export() {
     const store = rowStoreAt(this.stateDir);
-    return exportText(store.read(() => new Shelf(store).rows()), assert.fail);
+    return exportText(store.read(() => new RowStore(store).rows()), assert.fail);
   }
 
   /** The file's bytes as text, old values included. */

@@ -1,7 +1,7 @@
 /** From a stored row to the values that it would have in the database. @module */
 import { parseDatum } from "../../ovsdb/datum_json.ts";
 import type { Datum } from "../../ovsdb/types.ts";
-import { type Catalog, FLAG, ifItFits, type TableInfo } from "../schema.ts";
+import { type Catalog, FLAG, type TableInfo, tryParse } from "../schema.ts";
 import { columnsOf, type RowContent } from "./row_store.ts";
 
 export interface DecodedRow {
@@ -25,7 +25,7 @@ export function decode(content: RowContent, catalog: Catalog): DecodedRow | stri
     const column = table.schema.columnsByName.get(name);
     if (column === undefined || column.ephemeral) absent.push(name);
     else {
-      const datum = ifItFits(() => parseDatum(column.type, columns[name]!));
+      const datum = tryParse(() => parseDatum(column.type, columns[name]!));
       if (datum === undefined) refused.push(name);
       else values[column.index] = datum;
     }

@@ -24,7 +24,7 @@ export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedR
   const main = new Map<string, string>(), columns: JsonObject = {}, names: JsonObject = {};
   for (const column of table.durable) {
     const { name, type } = column, datum = row.values[column.index];
-    if (atomsOf(datum).length === 0 || kept?.shown.has(name)) continue;
+    if (atomsOf(datum).length === 0 || kept?.unrestoredColumns.has(name)) continue;
     if (isReference(column)) columns[name] = encodeReferences(column, datum, encoding, names);
     else if (datum === "" || (type.key.kind === "uuid" && type.value === undefined)) {
       const isDefault = type.min > 0 && (datum === "" || datum === ZERO_UUID);
@@ -34,7 +34,7 @@ export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedR
       if (losesDigits(column, datum)) columns[name] = datumToJson(type, datum);
     }
   }
-  for (const name of kept?.shown.keys() ?? []) {
+  for (const name of kept?.unrestoredColumns.keys() ?? []) {
     const { from } = kept!;
     if (Object.hasOwn(from.row, name)) main.set(name, jsonText(from.row[name]!));
     if (!Object.hasOwn(from.columns ?? {}, name)) continue;
@@ -62,7 +62,7 @@ function encodeReferences(
     const table = view.catalog.get(refTable!)!, target = view.rows(table.name).get(uuid);
     if (target === undefined) return uuid;
     if (isPersistent(table, target)) return idOf(uuid);
-    if (table.namings.length > 0) names[uuid] = rowToJson(target, table.namings[0]);
+    if (table.identityKeys.length > 0) names[uuid] = rowToJson(target, table.identityKeys[0]);
     return uuid;
   };
   const atoms = atomsOf(datum).map((atom, i) => {

@@ -22,7 +22,7 @@ export interface Supplement {
   readonly names?: JsonObject;
 }
 
-export interface Slot {
+export interface RowAddress {
   readonly key: string;
   /** Tells identical rows apart. */
   readonly copy: number;
@@ -34,7 +34,7 @@ export interface RowContent extends Supplement {
   readonly row: JsonObject;
 }
 
-export interface StoredRow extends Slot, RowContent {
+export interface StoredRow extends RowAddress, RowContent {
   /** Set if the record is not a row. `table` and `row` are then empty. */
   readonly fault?: string;
 }
@@ -65,7 +65,7 @@ export function rowStoreAt(stateDir: string): Store {
   return storeAt(stateDir, "ovsdb_persist", { preserved: true });
 }
 
-export function slotName({ key, copy }: Slot): string {
+export function addressText({ key, copy }: RowAddress): string {
   return copy === 0 ? key : `${key}.${copy}`;
 }
 
@@ -110,7 +110,7 @@ export function isRowContent(json: Json | undefined): json is JsonObject & RowCo
 }
 
 /** Reads and edits a store while that is open. It is out of date once a write has failed. */
-export class Shelf {
+export class RowStore {
   /** The copies that have a supplement, by the start of their main record's key. */
   readonly #copies = new Map<string, Set<number>>();
   /** Supplements whose row OpenSync's PSM has removed. */
@@ -151,7 +151,7 @@ export class Shelf {
   }
 
   /** `previous` is where the row was, so that storing it unchanged writes nothing. */
-  add({ key, main, supplement }: EncodedRow, previous?: Slot): Slot {
+  add({ key, main, supplement }: EncodedRow, previous?: RowAddress): RowAddress {
     this.#dropOrphans();
     const isFirst = this.store.get(key) === undefined;
     this.store.set(key, encodeUtf8(main));
@@ -170,13 +170,13 @@ export class Shelf {
     return { key, copy };
   }
 
-  remove(slot: Slot): void {
+  remove(address: RowAddress): void {
     this.#dropOrphans();
-    const copies = this.#copies.get(prefixOf(slot.key));
-    if (copies?.delete(slot.copy)) this.store.delete(supplementKey(slot));
+    const copies = this.#copies.get(prefixOf(address.key));
+    if (copies?.delete(address.copy)) this.store.delete(supplementKey(address));
     if (copies !== undefined && copies.size > 0) return;
-    this.#copies.delete(prefixOf(slot.key));
-    this.store.delete(slot.key);
+    this.#copies.delete(prefixOf(address.key));
+    this.store.delete(address.key);
   }
 
   #dropOrphans(): void {
@@ -197,7 +197,7 @@ function prefixOf(key: string): string {
   return key.slice(0, KEY_PREFIX_LENGTH);
 }
 
-function supplementKey({ key, copy }: Slot): string {
+function supplementKey({ key, copy }: RowAddress): string {
   return `+${prefixOf(key)}.${copy}`;
 }
 

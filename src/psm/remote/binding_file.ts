@@ -7,7 +7,7 @@ import { reasonOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
 import type { Binding } from "../restore/placement.ts";
 
-interface Notes {
+interface SavedBindings {
   /** Differs for each start of the server. */
   readonly server: string;
   /** Rows that the server started with. A fresh database may have their uuids again. */
@@ -15,9 +15,9 @@ interface Notes {
   readonly bindings: [string, Binding][];
 }
 
-export class Memo {
+export class BindingFile {
   readonly #path: string;
-  #notes: Notes = { server: "", seeded: [], bindings: [] };
+  #saved: SavedBindings = { server: "", seeded: [], bindings: [] };
   #server = "";
   #hasWarned = false;
 
@@ -36,25 +36,25 @@ export class Memo {
   }
 
   /** `present` has the uuids that the server holds now in persistent tables. */
-  recall(present: readonly string[]): { bindings: Map<string, Binding>; isSameServer: boolean } {
-    const notes = this.#read() ?? this.#notes, server = this.#server;
-    if (notes.server === server) {
-      this.#notes = notes;
-      return { bindings: new Map(notes.bindings), isSameServer: true };
+  load(present: readonly string[]): { bindings: Map<string, Binding>; isSameServer: boolean } {
+    const saved = this.#read() ?? this.#saved, server = this.#server;
+    if (saved.server === server) {
+      this.#saved = saved;
+      return { bindings: new Map(saved.bindings), isSameServer: true };
     }
     // A server that kept its file still has the rows that were inserted into it.
-    const seeded = new Set(notes.seeded);
-    const bindings = notes.bindings.filter(([, { uuid }]) => !seeded.has(uuid));
+    const seeded = new Set(saved.seeded);
+    const bindings = saved.bindings.filter(([, { uuid }]) => !seeded.has(uuid));
     const bound = new Set(bindings.map(([, { uuid }]) => uuid));
-    this.#notes = { server, seeded: present.filter((uuid) => !bound.has(uuid)), bindings: [] };
+    this.#saved = { server, seeded: present.filter((uuid) => !bound.has(uuid)), bindings: [] };
     return { bindings: new Map(bindings), isSameServer: false };
   }
 
   save(bindings: ReadonlyMap<string, Binding>): void {
-    this.#notes = { ...this.#notes, bindings: [...bindings] };
+    this.#saved = { ...this.#saved, bindings: [...bindings] };
     const temporary = `${this.#path}.${Deno.pid}`;
     try {
-      Deno.writeTextFileSync(temporary, JSON.stringify(this.#notes), {
+      Deno.writeTextFileSync(temporary, JSON.stringify(this.#saved), {
         createNew: true,
         mode: 0o600,
       });
@@ -68,12 +68,12 @@ export class Memo {
   }
 
   /** Without it, rows are recognised by their contents alone. */
-  #read(): Notes | undefined {
+  #read(): SavedBindings | undefined {
     try {
-      const notes: Notes = JSON.parse(Deno.readTextFileSync(this.#path));
-      const isValid = Array.isArray(notes.seeded) &&
-        notes.bindings.every(([, { lacking }]) => Array.isArray(lacking));
-      return isValid && !this.#hasWarned ? notes : undefined;
+      const saved: SavedBindings = JSON.parse(Deno.readTextFileSync(this.#path));
+      const isValid = Array.isArray(saved.seeded) &&
+        saved.bindings.every(([, { lacking }]) => Array.isArray(lacking));
+      return isValid && !this.#hasWarned ? saved : undefined;
     } catch {
       return undefined;
     }

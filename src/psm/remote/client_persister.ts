@@ -8,9 +8,9 @@ import { type Store, StoreError } from "../../osps/store.ts";
 import { whenUnlocked } from "../../osps/stores.ts";
 import { assign, parseAssignments, type Row } from "../../ovsdb/row.ts";
 import { parseSchema, type Schema } from "../../ovsdb/schema.ts";
-import { type Keeper, reportRestore } from "../persister.ts";
-import { Ledger, type Revision } from "../stored_row_index.ts";
-import { Memo } from "./binding_file.ts";
+import { type Persister, reportRestore } from "../persister.ts";
+import { type Revision, StoredRowIndex } from "../stored_row_index.ts";
+import { BindingFile } from "./binding_file.ts";
 import { operationsFor } from "./operations.ts";
 import {
   giveUp,
@@ -27,7 +27,7 @@ interface RemoteOptions {
   readonly client: OvsdbClient;
   readonly store: Store;
   readonly persist: PersistConfig;
-  readonly memo: Memo;
+  readonly bindingFile: BindingFile;
   readonly logger: Logger;
 }
 
@@ -35,18 +35,18 @@ const USUAL_DATABASE = "Open_vSwitch";
 const RESTORE_LOCK = "ovsagent_psm_restore";
 const RETRY_MS = { first: 50, last: 5000 };
 
-/** Gives a function that makes the keeper for each connection to `socket`, one after another. */
-export function remoteKeepers(
+/** Gives a function that makes the persister for each connection to `socket`, one after another. */
+export function clientPersisters(
   options: { socket: string; stateDir: string; persist: PersistConfig; logger: Logger },
-): (client: OvsdbClient) => Promise<RemoteKeeper> {
+): (client: OvsdbClient) => Promise<ClientPersister> {
   const { socket, stateDir, persist, logger } = options;
-  const store = rowStoreAt(stateDir), memo = new Memo(socket, logger);
-  return (client) => RemoteKeeper.attach({ client, store, persist, memo, logger });
+  const store = rowStoreAt(stateDir), bindingFile = new BindingFile(socket, logger);
+  return (client) => ClientPersister.attach({ client, store, persist, bindingFile, logger });
 }
 
-export class RemoteKeeper implements Keeper {
+export class ClientPersister implements Persister {
   readonly view: View;
-  readonly ledger: Ledger;
+  readonly index: StoredRowIndex;
   readonly maxRows = Infinity;
   readonly #rows = new Map<string, Map<string, Row>>();
   #isFollowing = false;
@@ -60,36 +60,36 @@ export class RemoteKeeper implements Keeper {
     const catalog = catalogOf(schema, options.persist);
     for (const name of catalog.keys()) this.#rows.set(name, new Map());
     this.view = { catalog, rows: (table) => this.#rows.get(table)! };
-    this.ledger = new Ledger(options.store, this.view, options.logger);
+    this.index = new StoredRowIndex(options.store, this.view, options.logger);
   }
 
   /** Finds the persistent tables by the server's schema, and keeps a copy of their rows. */
-  static async attach(options: RemoteOptions): Promise<RemoteKeeper> {
-    options.memo.identifyServer();
+  static async attach(options: RemoteOptions): Promise<ClientPersister> {
+    options.bindingFile.identifyServer();
     const { client } = options, names = await client.listDbs();
     const name = names.includes(USUAL_DATABASE)
       ? USUAL_DATABASE
       : names.sort().find((name) => name !== "_Server");
     if (name === undefined) throw new UserError(`the server at ${client.path} has no database`);
-    const keeper = new RemoteKeeper(parseSchema(await client.getSchema(name)), options);
+    const persister = new ClientPersister(parseSchema(await client.getSchema(name)), options);
     const requests = Object.fromEntries(
-      [...keeper.view.catalog.keys()].map((table) => [table, {}]),
+      [...persister.view.catalog.keys()].map((table) => [table, {}]),
     );
-    await client.monitor(name, requests, (updates) => keeper.#receive(updates));
-    return keeper;
+    await client.monitor(name, requests, (updates) => persister.#receive(updates));
+    return persister;
   }
 
   /** Learns which stored rows the server has, and changes neither. */
   async survey(): Promise<void> {
-    const rows = await whenUnlocked(() => this.ledger.load());
-    const { bindings } = this.#recall();
-    this.ledger.adopt(planRestore(rows, this.view, { bindings, matchOnly: true }));
+    const rows = await whenUnlocked(() => this.index.load());
+    const { bindings } = this.#loadBindings();
+    this.index.adopt(planRestore(rows, this.view, { bindings, matchOnly: true }));
   }
 
   /** Inserts the stored rows that the server lacks. With `follow`, then stores every change. */
   restore({ follow }: { follow: boolean }): Promise<void> {
     return this.#restore(() => {
-      const rows = this.ledger.load(), { bindings, isSameServer } = this.#recall();
+      const rows = this.index.load(), { bindings, isSameServer } = this.#loadBindings();
       this.#isFollowing = follow;
       return { rows, bindings, followDeletes: follow && isSameServer };
     });
@@ -97,9 +97,9 @@ export class RemoteKeeper implements Keeper {
 
   revise(revision: Revision): Promise<void> {
     return this.#restore(() => ({
-      ...this.ledger.revise(revision),
+      ...this.index.revise(revision),
       followDeletes: this.#isFollowing,
-      deletesStray: revision.clears,
+      deletesUnstored: revision.clears,
     }));
   }
 
@@ -113,12 +113,14 @@ export class RemoteKeeper implements Keeper {
     clearTimeout(this.#retry);
     if (!this.#isFollowing) return;
     this.#isFollowing = false;
-    if (this.ledger.unsaved.size > 0) await whenUnlocked(() => this.#write([]));
+    if (this.index.unsaved.size > 0) await whenUnlocked(() => this.#write([]));
   }
 
-  #recall(): ReturnType<Memo["recall"]> {
+  #loadBindings(): ReturnType<BindingFile["load"]> {
     const tables = [...this.view.catalog.values()].filter(({ flag }) => flag !== undefined);
-    return this.options.memo.recall(tables.flatMap(({ name }) => [...this.view.rows(name).keys()]));
+    return this.options.bindingFile.load(
+      tables.flatMap(({ name }) => [...this.view.rows(name).keys()]),
+    );
   }
 
   #receive(updates: TableUpdates): void {
@@ -135,7 +137,7 @@ export class RemoteKeeper implements Keeper {
       }
     }
     if (this.#backlog !== undefined) this.#backlog = this.#backlog.concat(changes);
-    else if (this.#isFollowing && this.ledger.concerns(changes)) this.#save(changes);
+    else if (this.#isFollowing && this.index.concerns(changes)) this.#save(changes);
   }
 
   /** Tries again, ever more slowly, for as long as flash refuses. */
@@ -146,7 +148,7 @@ export class RemoteKeeper implements Keeper {
       this.#retryMs = RETRY_MS.first;
     } catch (error) {
       if (!(error instanceof StoreError || error instanceof StoreBusy)) throw error;
-      this.ledger.postpone(changes);
+      this.index.postpone(changes);
       this.#retry = setTimeout(() => this.#backlog || this.#save([]), this.#retryMs);
       if (error instanceof StoreBusy) return;
       this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.last);
@@ -155,8 +157,8 @@ export class RemoteKeeper implements Keeper {
   }
 
   #write(changes: readonly Change[]): void {
-    this.ledger.write(changes);
-    this.options.memo.save(this.ledger.bindings());
+    this.index.write(changes);
+    this.options.bindingFile.save(this.index.bindings());
   }
 
   /** One at a time, here and, by a lock on the server, among all clients. */
@@ -166,7 +168,7 @@ export class RemoteKeeper implements Keeper {
       try {
         await this.#restoreLocked(load);
       } catch (error) {
-        if (this.#backlog !== undefined) this.#isFollowing = false; // The ledger is out of date.
+        if (this.#backlog !== undefined) this.#isFollowing = false; // The index is out of date.
         throw error;
       } finally {
         await this.options.client.call("unlock", [RESTORE_LOCK]);
@@ -189,13 +191,13 @@ export class RemoteKeeper implements Keeper {
         if (cause !== undefined) await this.#take(giveUp(plan, group, cause), ownChanges);
       }
     }
-    const { ledger, options: { memo, logger } } = this;
-    ledger.adopt(plan);
-    ledger.postpone(this.#backlog!.filter(({ uuid }) => !ownChanges.delete(uuid)));
+    const { index, options: { bindingFile, logger } } = this;
+    index.adopt(plan);
+    index.postpone(this.#backlog!.filter(({ uuid }) => !ownChanges.delete(uuid)));
     this.#backlog = undefined;
-    memo.save(ledger.bindings());
-    reportRestore(plan, ledger, logger);
-    if (this.#isFollowing && ledger.unsaved.size > 0) this.#save([]);
+    bindingFile.save(index.bindings());
+    reportRestore(plan, index, logger);
+    if (this.#isFollowing && index.unsaved.size > 0) this.#save([]);
   }
 
   /** Returns why the server refused, if it did: only the tag, as its details quote values. */

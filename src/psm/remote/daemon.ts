@@ -11,7 +11,7 @@ import {
   REQUEST_TABLE,
   whereEqual,
 } from "../erase_requests.ts";
-import type { RemoteKeeper } from "./client_persister.ts";
+import type { ClientPersister } from "./client_persister.ts";
 
 export interface DaemonOptions {
   readonly socket: string;
@@ -19,11 +19,11 @@ export interface DaemonOptions {
   readonly logger: Logger;
   /** Resolves when the daemon is to end. */
   readonly stopped: Promise<void>;
-  attach(client: OvsdbClient): Promise<RemoteKeeper>;
+  attach(client: OvsdbClient): Promise<ClientPersister>;
 }
 
 const RECONNECT_MS = { first: 50, last: 1000 };
-const FAREWELL_MS = 2000;
+const DRAIN_MS = 2000;
 
 /** Resolves after a stop, with all that it has heard of on flash. Rejects if flash refuses that. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
@@ -37,7 +37,7 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   while (!isStopped) {
     try {
       const { client, persistsItself } = await contact(socket, 0);
-      interrupt = () => void sayFarewell(client);
+      interrupt = () => void drainAndClose(client);
       if (isStopped) interrupt();
       const ended = persistsItself ? standBy(client, logger) : follow(client, options);
       const cause = await ended.finally(() => client.close());
@@ -60,8 +60,8 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
 }
 
 /** Updates come before a reply, so one last call brings in every change that was acknowledged. */
-async function sayFarewell(client: OvsdbClient): Promise<void> {
-  const timer = setTimeout(() => client.close(), FAREWELL_MS);
+async function drainAndClose(client: OvsdbClient): Promise<void> {
+  const timer = setTimeout(() => client.close(), DRAIN_MS);
   await client.call("echo", []).catch(() => {});
   clearTimeout(timer);
   client.close();
@@ -73,23 +73,23 @@ function standBy(client: OvsdbClient, logger: Logger): Promise<Error | undefined
 }
 
 async function follow(client: OvsdbClient, options: DaemonOptions): Promise<Error | undefined> {
-  const keeper = await options.attach(client);
+  const persister = await options.attach(client);
   try {
-    await keeper.restore({ follow: true });
-    await watchRequests(client, keeper, options);
+    await persister.restore({ follow: true });
+    await watchRequests(client, persister, options);
     options.logger.info(`storing the persistent rows of the server at ${client.path}`);
     return await client.closed;
   } finally {
-    await keeper.finish();
+    await persister.finish();
   }
 }
 
 async function watchRequests(
   client: OvsdbClient,
-  keeper: RemoteKeeper,
+  persister: ClientPersister,
   { stateDir, logger }: DaemonOptions,
 ): Promise<void> {
-  const { name, tables } = keeper.schema;
+  const { name, tables } = persister.schema;
   if (!tables.has(REQUEST_TABLE) || !tables.has(ANSWER_TABLE)) return;
   const select = { op: "select", table: ANSWER_TABLE, where: whereEqual(ANSWER) };
   const [{ rows: answers }] = await client.transact(name, [select]);
@@ -102,7 +102,7 @@ async function watchRequests(
         before && ((column) => before[column]),
         (column) => update.new?.[column],
       );
-      if (request !== undefined) answerRequest(request, keeper, stateDir, logger);
+      if (request !== undefined) answerRequest(request, persister, stateDir, logger);
     }
   });
 }

@@ -6,7 +6,7 @@ import { assign, parseAssignments } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Atom, BaseType } from "../../ovsdb/types.ts";
 import { type HeldRow, type Placement, valuesKey } from "./placement.ts";
-import { ifItFits } from "../schema.ts";
+import { tryParse } from "../schema.ts";
 import { targetsOf, type View } from "../view.ts";
 
 /**
@@ -117,7 +117,7 @@ class Linker {
 
   #findNamed(table: string, name: Json | undefined): string | undefined {
     const { schema } = this.view.catalog.get(table)!;
-    const assignments = ifItFits(() => parseAssignments(schema, name ?? null))
+    const assignments = tryParse(() => parseAssignments(schema, name ?? null))
       ?.filter(({ column }) => column.index >= 0);
     if (assignments === undefined) return undefined;
     const columns = assignments.map(({ column }) => column);

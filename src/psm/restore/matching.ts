@@ -33,7 +33,7 @@ export class Matcher {
 
   /** Any rows with the same identity or index. */
   matchSeeded(): void {
-    for (const columns of this.table.namings) this.#matchBy(columns, () => true);
+    for (const columns of this.table.identityKeys) this.#matchBy(columns, () => true);
   }
 
   /** Gives the others a uuid: their id where possible, so that it lasts from boot to boot. */

@@ -12,18 +12,18 @@ import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo } from "../schema.ts";
-import { headOf, slotName, type StoredHead, type StoredRow } from "../format/row_store.ts";
+import { addressText, headOf, type StoredHead, type StoredRow } from "../format/row_store.ts";
 import { targetsOf, type View } from "../view.ts";
 
 export interface PlanOptions {
-  /** By slot name. */
+  /** by `addressText`. */
   readonly bindings?: ReadonlyMap<string, Binding>;
   /** A bound row that is gone or unflagged was a client's doing, so it is not restored. */
   readonly followDeletes?: boolean;
   /** Only recognise rows that are in the database, and take no steps. */
   readonly matchOnly?: boolean;
   /** Whether to delete a persistent row that is not stored. Default: it stays, to be stored. */
-  readonly deletesStray?: (table: string, uuid: string) => boolean;
+  readonly deletesUnstored?: (table: string, uuid: string) => boolean;
 }
 
 /** An insert has no `before`, and a delete no `values`. */
@@ -35,7 +35,7 @@ export interface Step {
   readonly placement?: Placement;
 }
 
-export interface Plan {
+export interface RestorePlan {
   readonly placements: Set<Placement>;
   readonly held: HeldRow[];
   readonly steps: Step[];
@@ -48,8 +48,18 @@ export interface Plan {
 /** Why `matchOnly` holds a row back that may well fit. */
 export const NOT_YET = "it waits for the next restore";
 
-export function planRestore(stored: Iterable<StoredRow>, view: View, options: PlanOptions): Plan {
-  const plan: Plan = { placements: new Set(), held: [], steps: [], gone: [], unsaved: new Map() };
+export function planRestore(
+  stored: Iterable<StoredRow>,
+  view: View,
+  options: PlanOptions,
+): RestorePlan {
+  const plan: RestorePlan = {
+    placements: new Set(),
+    held: [],
+    steps: [],
+    gone: [],
+    unsaved: new Map(),
+  };
   const hold = (placement: Placement, reason: string) => {
     plan.placements.delete(placement);
     plan.held.push({ stored: placement.stored, reason });
@@ -66,7 +76,7 @@ export function planRestore(stored: Iterable<StoredRow>, view: View, options: Pl
     matcher.assignUuids();
     for (const [uuid, before] of matcher.free) {
       if (!isPersistent(table, before)) continue;
-      if (!options.deletesStray?.(table.name, uuid)) plan.unsaved.set(uuid, table.name);
+      if (!options.deletesUnstored?.(table.name, uuid)) plan.unsaved.set(uuid, table.name);
       else if (matcher.free.delete(uuid)) plan.steps.push({ table, uuid, before });
     }
     const surplus = matcher.findSurplus();
@@ -85,9 +95,9 @@ export function planRestore(stored: Iterable<StoredRow>, view: View, options: Pl
   return plan;
 }
 
-function admit(content: StoredRow, view: View, options: PlanOptions, plan: Plan): void {
+function admit(content: StoredRow, view: View, options: PlanOptions, plan: RestorePlan): void {
   const stored = headOf(content);
-  let binding = options.bindings?.get(slotName(stored));
+  let binding = options.bindings?.get(addressText(stored));
   const decoded = stored.fault ?? decode(content, view.catalog);
   if (typeof decoded === "string") {
     binding &&= { uuid: binding.uuid, lacking: [...new Set([...binding.lacking, FLAG])] };
@@ -123,7 +133,7 @@ function admit(content: StoredRow, view: View, options: PlanOptions, plan: Plan)
   });
 }
 
-function addStep(placement: Placement, { matchOnly }: PlanOptions, plan: Plan): void {
+function addStep(placement: Placement, { matchOnly }: PlanOptions, plan: RestorePlan): void {
   const { table, uuid, current, binding, resolved, refused } = placement;
   if (current === undefined) {
     return void plan.steps.push({ table, uuid, values: resolved, placement });
@@ -163,10 +173,10 @@ export function independentGroups(steps: readonly Step[]): Step[][] {
 }
 
 /**
- * Notes that the database refused `steps`. Returns what to try instead: a row that cannot be
+ * SavedBindings that the database refused `steps`. Returns what to try instead: a row that cannot be
  * deleted, because a volatile row holds it, at least stops being persistent.
  */
-export function giveUp(plan: Plan, steps: readonly Step[], cause: string): Step[] {
+export function giveUp(plan: RestorePlan, steps: readonly Step[], cause: string): Step[] {
   const instead: Step[] = [];
   for (const step of steps) {
     const { table, before, placement } = step;
