@@ -34,7 +34,8 @@ export class Folder implements Disk {
   constructor(readonly path: string) {}
 
   open(name: string, mode: "read" | "write"): DiskFile | undefined {
-    const path = `${this.path}/${name}`, write = mode === "write";
+    const path = `${this.path}/${name}`;
+    const write = mode === "write";
     const existing = statIfPresent(path);
     if (existing === undefined && !write) return undefined;
     if (existing === undefined) makeFolder(this.path);

@@ -110,7 +110,8 @@ class Reading {
   constructor(private readonly bytes: Uint8Array, private readonly view: DataView) {}
 
   take(offset: number, record: Uint8Array): void {
-    const key = keyOf(record), isFrame = key[0] === RESERVED_BYTE && isDeletion(record);
+    const key = keyOf(record);
+    const isFrame = key[0] === RESERVED_BYTE && isDeletion(record);
     if (isFrame && record.length === MARK_BYTES) return;
     const id = keyId(key);
     if (isFrame) this.#takeSeal(offset, id, record);

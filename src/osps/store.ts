@@ -117,7 +117,8 @@ export class Store {
     if (key.includes("\0") || key.startsWith(RESERVED_PREFIX)) {
       throw new StoreError("a key cannot hold the byte 00 or start with the byte 01");
     }
-    const keyBytes = encodeUtf8(key), id = keyId(keyBytes);
+    const keyBytes = encodeUtf8(key);
+    const id = keyId(keyBytes);
     const stored = this.#file.records.get(id);
     if (compareBytes(stored ? valueOf(stored) : NO_VALUE, value) === 0) this.#unsynced.delete(id);
     else this.#unsynced.set(id, encodeRecord(keyBytes, value));

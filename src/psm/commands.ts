@@ -64,7 +64,9 @@ async function list({ index }: Persister, showsSecrets: boolean): Promise<string
     index.problems().map((problem) => [addressText(problem.address), problem]),
   );
   const texts = Array.from(rows, (stored) => {
-    const key = addressText(stored), problem = problems.get(key), row = columnsOf(stored);
+    const key = addressText(stored);
+    const problem = problems.get(key);
+    const row = columnsOf(stored);
     const listed: ListedRow = {
       table: stored.table,
       key,

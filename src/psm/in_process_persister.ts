@@ -55,7 +55,8 @@ export class InProcessPersister implements Persister, CommitStage {
    * except over the rows in `neverStored`.
    */
   resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
-    const { index, view } = this, rows = index.load();
+    const { index, view } = this;
+    const rows = index.load();
     const options = { deletesUnstored: (_: string, uuid: string) => !neverStored.has(uuid) };
     if (lastChanges.some(({ table }) => view.catalog.has(table.name))) {
       this.#writeBestEffort(() => index.store.makeDurable());

@@ -74,7 +74,8 @@ export class StoredRowIndex {
       const bindings = this.bindings();
       this.#generation = this.#rowStore = undefined;
       if (revision.erasesStore) this.store.erase();
-      const rowStore = new RowStore(this.store), { remove, add } = revision.edit(rowStore.rows());
+      const rowStore = new RowStore(this.store);
+      const { remove, add } = revision.edit(rowStore.rows());
       for (const address of remove) {
         rowStore.remove(address);
         bindings.delete(addressText(address));
@@ -92,7 +93,8 @@ export class StoredRowIndex {
     this.unsaved = plan.unsaved;
     const held = plan.held.slice();
     for (const placement of plan.placements) {
-      const { stored, table, uuid } = placement, row = view.rows(table.name).get(uuid);
+      const { stored, table, uuid } = placement;
+      const row = view.rows(table.name).get(uuid);
       if (row === undefined) held.push({ stored, reason: NOT_HELD });
       else this.#enter(uuid, entryFor(stored, table, row, stored.id, keptBy(placement, row)));
     }
@@ -192,7 +194,8 @@ export class StoredRowIndex {
   #concerns({ table: { name }, uuid, before, after }: Change): boolean {
     const table = this.#view.catalog.get(name);
     if (table === undefined) return false;
-    const was = isPersistent(table, before), is = isPersistent(table, after);
+    const was = isPersistent(table, before);
+    const is = isPersistent(table, after);
     if (was !== is) return true;
     if (is) return differIn(table.durable, before!.values, after!.values);
     return before !== undefined && after !== undefined && table.identityKeys.length > 0 &&
@@ -207,7 +210,8 @@ export class StoredRowIndex {
 
   /** Adds the rows whose records depend on dirty ones. Returns the uuids that need an id. */
   #addDependentRows(dirty: Dirty): Set<string> {
-    const { catalog } = this.#view, needingId = new Set<string>();
+    const { catalog } = this.#view;
+    const needingId = new Set<string>();
     for (const [uuid, name] of dirty) {
       const row = this.#persistentRow(name, uuid);
       if (row === undefined || !this.#entries.has(uuid)) {
@@ -237,7 +241,8 @@ export class StoredRowIndex {
         released.add(held);
       }
     }
-    const view = this.#view, needingId = this.#addDependentRows(dirty);
+    const view = this.#view;
+    const needingId = this.#addDependentRows(dirty);
     const idOf = (uuid: string) => this.#entries.get(uuid)?.id ?? uuid;
     const written = new Map<string, Entry>();
     let scrub = discarded.size > 0;
@@ -246,7 +251,8 @@ export class StoredRowIndex {
       if (entry !== undefined) rowStore.remove(entry);
     }
     for (const [uuid, name] of dirty) {
-      const table = view.catalog.get(name)!, entry = this.#entries.get(uuid);
+      const table = view.catalog.get(name)!;
+      const entry = this.#entries.get(uuid);
       const row = this.#persistentRow(name, uuid);
       scrub ||= row === undefined && entry !== undefined;
       if (row === undefined) continue;

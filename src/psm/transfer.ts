@@ -82,7 +82,8 @@ export function importRevision(imported: readonly RowContent[], persister: Persi
 
 /** Texts that two rows share if they are identical (the first), or stand for the same thing. */
 function namesOf(content: RowContent, catalog: Catalog): string[] {
-  const { key, supplement } = encodeContent(content), decoded = decode(content, catalog);
+  const { key, supplement } = encodeContent(content);
+  const decoded = decode(content, catalog);
   const names = [key + supplement];
   if (content.id !== undefined) names.push(content.id);
   if (typeof decoded === "string" || decoded.refused.length > 0) return names;

@@ -18,8 +18,10 @@ export interface DecodedRow {
 export function decode(content: RowContent, catalog: Catalog): DecodedRow | string {
   const table = catalog.get(content.table);
   if (table?.flag === undefined) return `the schema has no such table with a column ${FLAG}`;
-  const columns = columnsOf(content), values = table.schema.defaults.slice();
-  const absent: string[] = [], refused: string[] = [];
+  const columns = columnsOf(content);
+  const values = table.schema.defaults.slice();
+  const absent: string[] = [];
+  const refused: string[] = [];
   for (const name in columns) {
     if (name === FLAG) continue;
     const column = table.schema.columnsByName.get(name);

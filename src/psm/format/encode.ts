@@ -21,9 +21,12 @@ export interface Encoding {
 
 export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedRow {
   const { id, kept } = encoding;
-  const main = new Map<string, string>(), columns: JsonObject = {}, names: JsonObject = {};
+  const main = new Map<string, string>();
+  const columns: JsonObject = {};
+  const names: JsonObject = {};
   for (const column of table.durable) {
-    const { name, type } = column, datum = row.values[column.index];
+    const { name, type } = column;
+    const datum = row.values[column.index];
     if (atomsOf(datum).length === 0 || kept?.unrestoredColumns.has(name)) continue;
     if (isReference(column)) columns[name] = encodeReferences(column, datum, encoding, names);
     else if (datum === "" || (type.key.kind === "uuid" && type.value === undefined)) {
@@ -59,7 +62,8 @@ function encodeReferences(
   names: JsonObject,
 ): Json {
   const label = ({ refTable }: BaseType, uuid: string) => {
-    const table = view.catalog.get(refTable!)!, target = view.rows(table.name).get(uuid);
+    const table = view.catalog.get(refTable!)!;
+    const target = view.rows(table.name).get(uuid);
     if (target === undefined) return uuid;
     if (isPersistent(table, target)) return idOf(uuid);
     if (table.identityKeys.length > 0) names[uuid] = rowToJson(target, table.identityKeys[0]);

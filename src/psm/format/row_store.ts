@@ -117,7 +117,8 @@ export class RowStore {
   #orphans: string[] = [];
 
   constructor(private readonly store: Store) {
-    const mainKeys: string[] = [], otherKeys: string[] = [];
+    const mainKeys: string[] = [];
+    const otherKeys: string[] = [];
     store.forEach((key) => (key.length === KEY_LENGTH ? mainKeys : otherKeys).push(key));
     const prefixes = new Set(otherKeys.length > 0 ? mainKeys.map(prefixOf) : []);
     for (const key of otherKeys) {
@@ -134,7 +135,10 @@ export class RowStore {
     this.store.forEach((key, main) => {
       if (key.length !== KEY_LENGTH) return;
       const copies = this.#copies.size > 0 ? this.#copies.get(prefixOf(key)) : undefined;
-      if (copies === undefined) return void records.push({ key, copy: 0, main });
+      if (copies === undefined) {
+        records.push({ key, copy: 0, main });
+        return;
+      }
       for (const copy of copies) {
         records.push({ key, copy, main, supplement: this.store.get(supplementKey({ key, copy })) });
       }
@@ -186,7 +190,8 @@ export class RowStore {
 
 function joinRow(key: string, copy: number, main?: JsonObject, supplement?: JsonObject): StoredRow {
   if (main !== undefined && supplement !== undefined) {
-    const { table, row } = main, { id, columns, names } = supplement;
+    const { table, row } = main;
+    const { id, columns, names } = supplement;
     const stored = { key, copy, table, row, id, columns, names };
     if (isRowContent(stored)) return stored;
   }

@@ -37,7 +37,8 @@ export class BindingFile {
 
   /** `present` has the uuids that the server holds now in persistent tables. */
   load(present: readonly string[]): { bindings: Map<string, Binding>; isSameServer: boolean } {
-    const saved = this.#read() ?? this.#saved, server = this.#server;
+    const saved = this.#read() ?? this.#saved;
+    const server = this.#server;
     if (saved.server === server) {
       this.#saved = saved;
       return { bindings: new Map(saved.bindings), isSameServer: true };

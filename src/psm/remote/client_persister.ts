@@ -40,7 +40,8 @@ export function clientPersisters(
   options: { socket: string; stateDir: string; persist: PersistConfig; logger: Logger },
 ): (client: OvsdbClient) => Promise<ClientPersister> {
   const { socket, stateDir, persist, logger } = options;
-  const store = rowStoreAt(stateDir), bindingFile = new BindingFile(socket, logger);
+  const store = rowStoreAt(stateDir);
+  const bindingFile = new BindingFile(socket, logger);
   return (client) => ClientPersister.attach({ client, store, persist, bindingFile, logger });
 }
 
@@ -66,7 +67,8 @@ export class ClientPersister implements Persister {
   /** Finds the persistent tables by the server's schema, and keeps a copy of their rows. */
   static async attach(options: RemoteOptions): Promise<ClientPersister> {
     options.bindingFile.identifyServer();
-    const { client } = options, names = await client.listDbs();
+    const { client } = options;
+    const names = await client.listDbs();
     const name = names.includes(USUAL_DATABASE)
       ? USUAL_DATABASE
       : names.sort().find((name) => name !== "_Server");
@@ -89,7 +91,8 @@ export class ClientPersister implements Persister {
   /** Inserts the stored rows that the server lacks. With `follow`, then stores every change. */
   restore({ follow }: { follow: boolean }): Promise<void> {
     return this.#restore(() => {
-      const rows = this.index.load(), { bindings, isSameServer } = this.#loadBindings();
+      const rows = this.index.load();
+      const { bindings, isSameServer } = this.#loadBindings();
       this.#isFollowing = follow;
       return { rows, bindings, followDeletes: follow && isSameServer };
     });
@@ -126,7 +129,8 @@ export class ClientPersister implements Persister {
   #receive(updates: TableUpdates): void {
     const changes: Change[] = [];
     for (const [name, byUuid] of Object.entries(updates)) {
-      const table = this.view.catalog.get(name)!, rows = this.#rows.get(name)!;
+      const table = this.view.catalog.get(name)!;
+      const rows = this.#rows.get(name)!;
       for (const [uuid, update] of Object.entries(byUuid)) {
         const assignments = update.new && parseAssignments(table.schema, update.new);
         const after = assignments &&
@@ -218,7 +222,8 @@ export class ClientPersister implements Persister {
   }
 
   async #lock(): Promise<void> {
-    const { client } = this.options, granted = Promise.withResolvers<void>();
+    const { client } = this.options;
+    const granted = Promise.withResolvers<void>();
     const stopListening = client.onNotification((method) => {
       if (method === "locked") granted.resolve();
     });

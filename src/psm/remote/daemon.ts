@@ -28,7 +28,9 @@ const DRAIN_MS = 2000;
 /** Resolves after a stop, with all that it has heard of on flash. Rejects if flash refuses that. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
   const { socket, logger } = options;
-  let isStopped = false, lastTrouble = "", pauseMs = RECONNECT_MS.first;
+  let isStopped = false;
+  let lastTrouble = "";
+  let pauseMs = RECONNECT_MS.first;
   let interrupt = () => {};
   options.stopped.then(() => {
     isStopped = true;

@@ -11,7 +11,8 @@ import { isReference } from "../schema.ts";
  * choose uuids, so the planned ones serve as names.
  */
 export function operationsFor(steps: readonly Step[]): { operations: Json[]; inserted: Step[] } {
-  const inserted = steps.filter(needsInsert), named = new Set(inserted.map(({ uuid }) => uuid));
+  const inserted = steps.filter(needsInsert);
+  const named = new Set(inserted.map(({ uuid }) => uuid));
   const withNames = (json: Json): Json => {
     if (!Array.isArray(json)) return json;
     const isNamed = json[0] === "uuid" && named.has(json[1] as string);

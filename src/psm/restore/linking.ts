@@ -83,7 +83,8 @@ class Linker {
     placement.dropped = [];
     placement.waiting = [];
     for (const column of placement.table.references) {
-      const { type, name, index } = column, atoms = atomsOf(placement.values[index]);
+      const { type, name, index } = column;
+      const atoms = atomsOf(placement.values[index]);
       const elements = new Map<Atom, Atom>();
       const lost: Atom[] = [];
       const follow = (base: BaseType, atom: Atom) => {

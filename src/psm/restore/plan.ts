@@ -101,20 +101,23 @@ function admit(content: StoredRow, view: View, options: PlanOptions, plan: Resto
   const decoded = stored.fault ?? decode(content, view.catalog);
   if (typeof decoded === "string") {
     binding &&= { uuid: binding.uuid, lacking: [...new Set([...binding.lacking, FLAG])] };
-    return void plan.held.push({ stored, reason: decoded, binding });
+    plan.held.push({ stored, reason: decoded, binding });
+    return;
   }
   const { table, values, absent, refused } = decoded;
   const current = binding && view.rows(table.name).get(binding.uuid);
   const lostFlag = binding?.lacking.includes(FLAG);
   if (binding !== undefined && !(lostFlag ? current : isPersistent(table, current))) {
     if (options.followDeletes && !lostFlag) {
-      return void plan.gone.push({ stored, uuid: binding.uuid });
+      plan.gone.push({ stored, uuid: binding.uuid });
+      return;
     }
     binding = undefined;
   }
   if (binding === undefined && refused.length > 0) {
     const reason = `the schema refuses its ${listColumns(refused)}`;
-    return void plan.held.push({ stored, reason });
+    plan.held.push({ stored, reason });
+    return;
   }
   plan.placements.add({
     stored,
@@ -136,7 +139,8 @@ function admit(content: StoredRow, view: View, options: PlanOptions, plan: Resto
 function addStep(placement: Placement, { matchOnly }: PlanOptions, plan: RestorePlan): void {
   const { table, uuid, current, binding, resolved, refused } = placement;
   if (current === undefined) {
-    return void plan.steps.push({ table, uuid, values: resolved, placement });
+    plan.steps.push({ table, uuid, values: resolved, placement });
+    return;
   }
   const flashDecides = ({ name }: Column) =>
     binding === undefined || binding.lacking.includes(name);
@@ -160,7 +164,8 @@ export function independentGroups(steps: readonly Step[]): Step[][] {
   for (const { table, uuid, before, values } of steps) {
     const targets = [before?.values, values].flatMap((row) => row ? targetsOf(table, row) : []);
     for (const target of targets) {
-      const own = groups.get(uuid)!, other = groups.get(target.uuid) ?? own;
+      const own = groups.get(uuid)!;
+      const other = groups.get(target.uuid) ?? own;
       if (own === other) continue;
       const [small, large] = own.length < other.length ? [own, other] : [other, own];
       for (const step of small) {
