@@ -4,6 +4,7 @@ import { print } from "../base/output.ts";
 import { clientSocket } from "../agent/config.ts";
 import { OvsdbClient, RpcError } from "../client/client.ts";
 import { Commands, warn } from "../ovsh/commands.ts";
+import { listColumns, listTables } from "../ovsh/listing.ts";
 import { monitor } from "../ovsh/monitor.ts";
 import { parseRequest, type Request } from "../ovsh/request.ts";
 import { explain, resolveReals, termsOf } from "../ovsh/schema_hints.ts";
@@ -20,6 +21,8 @@ Commands:
   d, delete    remove the matching rows
   w, wait      wait until the matching rows have the given values
   m, monitor   show the rows, then each change as it happens
+  tables       list the tables, each with its number of rows; takes no TABLE
+  columns      list a table's columns, each with its type
 
 Values:
   COLUMN:=VALUE      a boolean, number, ["set",...], ["map",...], ["uuid",...] or else a string
@@ -52,6 +55,8 @@ The socket is $PLUME_OVSDB_SOCK_PATH, else the one in the agent's configuration.
 Exit status: 0 done; 1 failed, or a select of all columns found no row; 255 wrong usage.
 
 Examples:
+  ovsh tables
+  ovsh columns WAN_Config
   ovsh i WAN_Config enable:=true priority:=10 type:=dhcp os_persist:=true
   ovsh s WAN_Config -w type==dhcp -r priority
   ovsh U Node_Config -w module==demo -w key==interval value~=60
@@ -87,6 +92,12 @@ async function execute(client: OvsdbClient, request: Request): Promise<number> {
   if (request.verb === "monitor") {
     await commands.matchingRows(["_uuid"]); // The server checks the conditions.
     await monitor(client, request);
-  } else await commands[request.verb]();
+  } else if (request.verb === "tables") {
+    await listTables(client, request);
+  } else if (request.verb === "columns") {
+    await listColumns(client, request);
+  } else {
+    await commands[request.verb]();
+  }
   return 0;
 }

@@ -77,12 +77,8 @@ export class Commands {
   async matchingRows(names: string[]): Promise<JsonObject[]> {
     const { table, where } = this.request;
     const columns = names.length > 0 ? [...new Set(names)] : undefined;
-    const [{ rows }] = await this.#transact([{
-      op: "select",
-      table,
-      where: toWire(where),
-      columns,
-    }]);
+    const select = { op: "select", table, where: toWire(where), columns };
+    const [{ rows }] = await this.#transact([select]);
     return rows!;
   }
 
@@ -123,12 +119,11 @@ export class Commands {
   #thenMutate(operations: JsonObject[], where: Json[]): Write {
     const { table, mutations } = this.request;
     if (mutations.length === 0) return { operations, report: ([first]) => [this.#outcome(first)] };
-    return {
-      operations: [...operations, { op: "mutate", table, where, mutations: toWire(mutations) }],
-      report: (
-        results,
-      ) => [this.#outcome(results[0]), `Mutated: ${this.#outcome(results.at(-1)!)}`],
+    const mutate = { op: "mutate", table, where, mutations: toWire(mutations) };
+    const report = (results: OperationResult[]) => {
+      return [this.#outcome(results[0]), `Mutated: ${this.#outcome(results.at(-1)!)}`];
     };
+    return { operations: [...operations, mutate], report };
   }
 
   #outcome(result: OperationResult): string {
@@ -144,8 +139,9 @@ export class Commands {
 
   async #transact(operations: JsonObject[]): Promise<OperationResult[]> {
     const { database, verbose } = this.request;
-    const trace = (arrows: string, json: Json) =>
-      verbose && printError(`[DEBUG] ${arrows} ${printable(stringifyJson(json))}\n`);
+    const trace = (arrows: string, json: Json) => {
+      if (verbose) printError(`[DEBUG] ${arrows} ${printable(stringifyJson(json))}\n`);
+    };
     trace(">>>>>>>", [database, ...operations]);
     const results = await this.client.transact(database, operations);
     trace("<<<<<<<", results);

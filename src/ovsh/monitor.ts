@@ -47,7 +47,8 @@ function toEvent(
       .filter((name) => columns.length > 0 ? columns.includes(name) : !name.startsWith("_"));
     return Object.fromEntries(names.sort().map((name) => [name, row[name]]));
   };
-  const before = ifMatching(update.old), after = ifMatching(update.new);
+  const before = ifMatching(update.old);
+  const after = ifMatching(update.new);
   if (after === undefined) return before && { action: "delete", uuid, row: shown(before) };
   const row = shown(after);
   if (before === undefined) return { action: isInitial ? "initial" : "insert", uuid, row };
@@ -55,20 +56,23 @@ function toEvent(
   return Object.keys(old).length > 0 ? { action: "modify", uuid, row, old } : undefined;
 }
 
-/** A server's conditional monitor joins conditions with "or", and the oldest have none. */
+/** Conditions are tested here, because a server's conditional monitor would join them with "or". */
 function holds({ operator, value }: Term, actual: Json): boolean {
-  const present = new Set(elementsOf(actual).map(identity)),
-    given = elementsOf(value).map(identity);
+  const present = new Set(elementsOf(actual).map(identity));
+  const given = elementsOf(value).map(identity);
   if (operator === "excludes") return !given.some((element) => present.has(element));
   const includes = given.every((element) => present.has(element));
   if (operator === "includes") return includes;
   const equal = includes && present.size === given.length;
-  if (operator === "==" || operator === "!=") return equal === (operator === "==");
-  const [[left], [right]] = [elementsOf(actual), elementsOf(value)] as number[][];
-  return (operator.startsWith("<") ? left < right : left > right) ||
-    (operator.endsWith("=") && equal);
+  if (operator === "==") return equal;
+  if (operator === "!=") return !equal;
+  if (equal) return operator.endsWith("=");
+  const [left] = elementsOf(actual) as number[];
+  const [right] = elementsOf(value) as number[];
+  return operator.startsWith("<") ? left < right : left > right;
 }
 
+/** Text that is equal for equal elements. A uuid may be typed in upper case. */
 function identity(element: Json): string {
   return stringifyJson(element).replace(/\["uuid","[-\w]{36}"\]/g, (uuid) => uuid.toLowerCase());
 }

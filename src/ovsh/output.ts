@@ -9,6 +9,8 @@ import { friendlyText, indentedJson, rawText } from "./values.ts";
 
 /** Well inside the 128 KiB of arguments that every Linux allows. */
 const PRINTF_BATCH_CHARACTERS = 16_000;
+/** The pointer that each argument also takes. */
+const ARGUMENT_OVERHEAD = 8;
 
 export function printRows(rows: JsonObject[], names: string[], style: Style): void {
   if (style.format === "json") return printLines(indentedJson(rows).split("\n").map(forScripts));
@@ -22,6 +24,11 @@ export function printRows(rows: JsonObject[], names: string[], style: Style): vo
   printLines(sideBySide(names, cells, { screenWidth, leastWidth: style.shortenUuids ? 22 : 36 }));
 }
 
+/** Like `printRows`, but a line for each row by default: side by side, a listing is too wide. */
+export function printListing(rows: JsonObject[], names: string[], style: Style): void {
+  printRows(rows, names, style.format === "multi-line" ? { ...style, format: "table" } : style);
+}
+
 export function cellText(value: Json, style: Style): string {
   const isForScripts = style.format === "raw" || style.format === "output";
   return isForScripts ? forScripts(rawText(value)) : printable(friendlyText(value, style));
@@ -33,13 +40,16 @@ export function printLines(lines: string[]): void {
 
 let toTerminal: boolean | undefined;
 
-/** A pipe gets the exact text. A terminal must not obey it: strangers choose host names and SSIDs. */
+/**
+ * A pipe gets the exact text. For a terminal, control characters are escaped, since strangers
+ * choose values such as host names and SSIDs.
+ */
 export function forScripts(text: string): string {
   toTerminal ??= Deno.stdout.isTerminal();
   return toTerminal ? text.split("\n").map(printable).join("\n") : text;
 }
 
-/** The system's printf defines `-o`, as it always has, so every format keeps its meaning. */
+/** OpenSync's ovsh passes `-o` to the system's printf. So do we, and every format means the same. */
 function runPrintf(template: string, rows: string[][]): void {
   // printf repeats its format while arguments remain, so rows that fill it exactly can share a run.
   const conversions = template.replaceAll("%%", "").match(/%[-+ #\d.]*./g) ?? [];
@@ -50,7 +60,8 @@ function runPrintf(template: string, rows: string[][]): void {
     let size = 0;
     do {
       args.push(...rows[next]);
-      size += rows[next++].reduce((sum, cell) => sum + cell.length + 8, 0);
+      size += rows[next].reduce((sum, cell) => sum + cell.length + ARGUMENT_OVERHEAD, 0);
+      next++;
     } while (canShare && next < rows.length && size < PRINTF_BATCH_CHARACTERS);
     spawnPrintf(args);
   }

@@ -12,7 +12,18 @@ import {
   usageError,
 } from "./terms.ts";
 
-export type Verb = "select" | "insert" | "update" | "upsert" | "delete" | "wait" | "monitor";
+const VERBS = [
+  "select",
+  "insert",
+  "update",
+  "upsert",
+  "delete",
+  "wait",
+  "monitor",
+  "tables",
+  "columns",
+] as const;
+export type Verb = typeof VERBS[number];
 
 export interface Style {
   format: "multi-line" | "multi" | "column" | "table" | "raw" | "json" | "output";
@@ -42,6 +53,7 @@ interface Options {
 
 export interface Request extends Readonly<Options> {
   readonly verb: Verb;
+  /** Empty for `tables`. */
   readonly table: string;
   /** What select and monitor show. None means all. */
   readonly columns: string[];
@@ -49,7 +61,11 @@ export interface Request extends Readonly<Options> {
   readonly mutations: Term[];
 }
 
-const VERBS = new Map<string, Verb>([
+type Operands = Pick<Request, "columns" | "assignments" | "mutations">;
+
+const NO_OPERANDS: Operands = { columns: [], assignments: [], mutations: [] };
+
+const SHORT_VERBS = new Map<string, Verb>([
   ["s", "select"],
   ["i", "insert"],
   ["u", "update"],
@@ -103,14 +119,22 @@ export function parseRequest(args: string[]): Request | "help" {
   const [word, table, ...operands] = line.operands;
   if (word === undefined) throw usageError("expected COMMAND TABLE; see --help");
   const verb = parseVerb(word);
-  if (table === undefined) throw usageError(`${verb} needs a table; see --help`);
+  if (verb === "tables") {
+    if (table !== undefined) throw usageError(`tables takes no table; try: columns ${table}`);
+    return { ...options, verb, table: "", ...NO_OPERANDS };
+  }
+  if (table === undefined) throw usageError(`${verb} needs a table; "ovsh tables" lists them`);
   if (verb === "monitor" && options.style.format === "output") {
     throw usageError("monitor has no -o format; use -r or -j");
   }
   return { ...options, verb, table, ...parseOperands(verb, operands, options.where) };
 }
 
-function setOption(options: Options, name: Exclude<keyof typeof OPTIONS, "help">, value: string) {
+function setOption(
+  options: Options,
+  name: Exclude<keyof typeof OPTIONS, "help">,
+  value: string,
+): void {
   const { style } = options;
   if (name === "where") options.where.push(parseCondition(value));
   else if (name === "parent") options.parents.push(parseParent(value));
@@ -121,14 +145,16 @@ function setOption(options: Options, name: Exclude<keyof typeof OPTIONS, "help">
   else if (name === "abbrev" || name === "no-abbrev") style.shortenUuids = name === "abbrev";
   else if (name === "uuid-compact") style.unwrapUuids = true;
   else if (name === "no-uuid-compact") style.unwrapUuids = false;
-  else [style.format, style.template] = [name, value];
+  else {
+    style.format = name;
+    style.template = value;
+  }
 }
 
 function parseVerb(word: string): Verb {
-  const verbs = [...VERBS.values()];
-  const verb = VERBS.get(word) ?? verbs.find((verb) => verb === word);
+  const verb = SHORT_VERBS.get(word) ?? VERBS.find((verb) => verb === word);
   if (verb !== undefined) return verb;
-  const hint = didYouMean(word, verbs) || `; the commands are ${verbs.join(", ")}`;
+  const hint = didYouMean(word, VERBS) || `; the commands are ${VERBS.join(", ")}`;
   throw usageError(`unknown command "${word}"${hint}`);
 }
 
@@ -146,10 +172,13 @@ function parseTimeout(text: string): number {
   return Math.min(Number(value), MAX_TIMEOUT_MS);
 }
 
-function parseOperands(verb: Verb, operands: string[], where: Term[]) {
-  const nothing = { columns: [], assignments: [], mutations: [] };
+function parseOperands(verb: Verb, operands: string[], where: Term[]): Operands {
+  if (verb === "columns") {
+    if (operands.length > 0) throw usageError("columns takes only a table");
+    return NO_OPERANDS;
+  }
   if (verb === "select" || verb === "monitor") {
-    return { ...nothing, columns: operands.map(parseColumnName) };
+    return { ...NO_OPERANDS, columns: operands.map(parseColumnName) };
   }
   if (verb === "delete") {
     // Ignoring what was meant as a condition would delete more than was asked.
@@ -157,11 +186,12 @@ function parseOperands(verb: Verb, operands: string[], where: Term[]) {
     if (stray !== undefined) {
       throw usageError(`delete takes no "${stray}": a condition needs -w before it`);
     }
-    return nothing;
+    return NO_OPERANDS;
   }
   if (operands.length === 0) throw usageError(`${verb} needs at least one COLUMN:=VALUE`);
   const terms = operands.map(parseChange);
   const mutations = terms.filter(({ operator }) => operator !== ":=");
   if (verb === "wait" && mutations.length > 0) throw usageError("wait takes no :ins: or :del:");
-  return { ...nothing, mutations, assignments: terms.filter(({ operator }) => operator === ":=") };
+  const assignments = terms.filter(({ operator }) => operator === ":=");
+  return { columns: [], assignments, mutations };
 }

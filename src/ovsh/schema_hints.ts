@@ -1,22 +1,28 @@
 /**
- * What ovsh asks the schema. It can be far larger than any reply, so it is fetched only for a value
- * such as `1.5`, and to explain a failure.
+ * What ovsh asks the schema. A schema can be far larger than any reply, so it is fetched only for
+ * a value such as `1.5`, and to explain a failure.
  * @module
  */
 import { didYouMean } from "../base/text.ts";
 import type { OvsdbClient, RpcError } from "../client/client.ts";
-import { isObject, type JsonObject } from "../json/json.ts";
+import type { Schema, TableSchema } from "../ovsdb/schema.ts";
+import { type AtomKind, holdsOneAtMost } from "../ovsdb/types.ts";
 import type { Request } from "./request.ts";
 import { looksLikeCondition, mayBeReal, type Term } from "./terms.ts";
 
+/** What a command line says about one table. */
 interface TableUse {
   readonly table: string;
   readonly columns: string[];
   readonly terms: Term[];
 }
 
-/** By table, then by column: the type of its atoms or keys. */
-type KeyTypes = Map<string, Map<string, string>>;
+const BUILT_IN_COLUMNS = ["_uuid", "_version"];
+
+export async function fetchSchema(client: OvsdbClient, database: string): Promise<Schema> {
+  const { parseSchema } = await import("../ovsdb/schema.ts");
+  return parseSchema(await client.getSchema(database));
+}
 
 export function termsOf(request: Request): Term[] {
   return usesOf(request).flatMap(({ terms }) => terms);
@@ -25,10 +31,11 @@ export function termsOf(request: Request): Term[] {
 /** Turns text such as `1.5` into a number wherever its column holds reals. */
 export async function resolveReals(client: OvsdbClient, request: Request): Promise<void> {
   if (!termsOf(request).some(mayBeReal)) return;
-  const types = await fetchKeyTypes(client, request.database);
+  const { tables } = await fetchSchema(client, request.database);
   for (const { table, terms } of usesOf(request)) {
     for (const term of terms.filter(mayBeReal)) {
-      if (types.get(table)?.get(term.column) === "real") term.value = Number(term.value);
+      const column = tables.get(table)?.columnsByName.get(term.column);
+      if (column?.type.key.kind === "real") term.value = Number(term.value);
     }
   }
 }
@@ -44,33 +51,65 @@ export async function explain(
     const hint = didYouMean(request.database, names) || `; the server has ${names.join(", ")}`;
     return `unknown database "${request.database}"${hint}`;
   }
+  if (error.tag === "constraint violation" && termsOf(request).some(({ value }) => value === "")) {
+    const schema = await fetchSchema(client, request.database);
+    const hint = findEmptyString(request, schema.tables.get(request.table)!);
+    return hint && `${error.tag}: ${hint}`;
+  }
   if (error.tag !== "syntax error" && error.tag !== "unknown column") return undefined;
-  const types = await fetchKeyTypes(client, request.database);
-  return usesOf(request).map((use) => findMistake(use, types)).find(Boolean);
+  const schema = await fetchSchema(client, request.database);
+  return usesOf(request).map((use) => findMistake(use, schema)).find(Boolean);
 }
 
-function findMistake({ table, columns, terms }: TableUse, types: KeyTypes): string | undefined {
-  const known = types.get(table);
-  if (known === undefined) return `unknown table "${table}"${suggest(table, [...types.keys()])}`;
-  const unknown = [...columns, ...terms.map(({ column }) => column)].find((c) => !known.has(c));
+export function unknownTable(name: string, schema: Schema): string {
+  return `unknown table "${name}"${suggest(name, [...schema.tables.keys()])}`;
+}
+
+/** An optional column with no value holds the empty set. People write the empty string. */
+function findEmptyString(request: Request, table: TableSchema): string | undefined {
+  for (const { column, operator, value } of [...request.assignments, ...request.where]) {
+    const type = table.columnsByName.get(column)?.type;
+    if (value !== "" || type === undefined || type.min !== 0 || !holdsOneAtMost(type)) continue;
+    const isAllowed = type.key.enum?.includes("") ?? !type.key.min;
+    if (isAllowed) continue;
+    const fault = `${table.name}.${column} is optional, but cannot be an empty string`;
+    if (operator !== ":=") {
+      return `${fault}; to find rows without it, write '${column}==["set",[]]'`;
+    }
+    return `${fault}; leave the column out, or clear it with ${column}::'["set",[]]'`;
+  }
+}
+
+function findMistake(use: TableUse, schema: Schema): string | undefined {
+  const table = schema.tables.get(use.table);
+  if (table === undefined) return unknownTable(use.table, schema);
+  const known = [...BUILT_IN_COLUMNS, ...table.columnsByName.keys()];
+  const named = [...use.columns, ...use.terms.map(({ column }) => column)];
+  const unknown = named.find((name) => !known.includes(name));
   if (unknown !== undefined) {
     const hint = looksLikeCondition(unknown)
       ? "; a condition needs -w before it"
-      : suggest(unknown, [...known.keys()]);
-    return `table ${table} has no column "${unknown}"${hint}`;
+      : suggest(unknown, known);
+    return `table ${table.name} has no column "${unknown}"${hint}`;
   }
-  for (const { column, operator, value, guessedFrom } of terms) {
-    if (guessedFrom === undefined || typeof value === "object") continue;
-    const type = known.get(column);
-    if (type === "string" && typeof value !== "string") {
-      const fix = operator === ":=" ? `${column}~=${guessedFrom}` : `'"${guessedFrom}"'`;
-      const kind = typeof value === "boolean" ? "a boolean" : "an integer";
-      return `${table}.${column} holds strings, but ${guessedFrom} reads as ${kind}; write ${fix}`;
-    }
-    if (type !== "string" && typeof value === "string") {
-      const fix = type === "uuid" ? `; write '["uuid","${value}"]'` : "";
-      return `${table}.${column} holds ${type}s, but "${value}" reads as a string${fix}`;
-    }
+  for (const term of use.terms) {
+    const kind = table.columnsByName.get(term.column)?.type.key.kind ?? "uuid";
+    const fault = findWrongGuess(term, kind);
+    if (fault !== undefined) return `${table.name}.${term.column} holds ${kind}s, but ${fault}`;
+  }
+}
+
+function findWrongGuess(term: Term, kind: AtomKind): string | undefined {
+  const { column, operator, value, guessedFrom } = term;
+  if (guessedFrom === undefined || typeof value === "object") return undefined;
+  if (kind === "string" && typeof value !== "string") {
+    const fix = operator === ":=" ? `${column}~=${guessedFrom}` : `'"${guessedFrom}"'`;
+    const guess = typeof value === "boolean" ? "a boolean" : "an integer";
+    return `${guessedFrom} reads as ${guess}; write ${fix}`;
+  }
+  if (kind !== "string" && typeof value === "string") {
+    const fix = kind === "uuid" ? `; write '["uuid","${value}"]'` : "";
+    return `"${value}" reads as a string${fix}`;
   }
 }
 
@@ -85,18 +124,4 @@ function usesOf({ table, columns, where, assignments, mutations, parents }: Requ
     { table, columns, terms: [...where, ...assignments, ...mutations] },
     ...parents.map(({ table, column, where }) => ({ table, columns: [column], terms: where })),
   ];
-}
-
-async function fetchKeyTypes(client: OvsdbClient, database: string): Promise<KeyTypes> {
-  const tables = (await client.getSchema(database)).tables as Record<string, JsonObject>;
-  const types: KeyTypes = new Map();
-  for (const [table, { columns }] of Object.entries(tables)) {
-    const byColumn = new Map([["_uuid", "uuid"], ["_version", "uuid"]]);
-    for (const [column, { type }] of Object.entries(columns as Record<string, JsonObject>)) {
-      const key = isObject(type) ? type.key : type;
-      byColumn.set(column, String(isObject(key) ? key.type : key));
-    }
-    types.set(table, byColumn);
-  }
-  return types;
 }

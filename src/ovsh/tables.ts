@@ -38,7 +38,8 @@ export function sideBySide(names: Cells, rows: readonly Cells[], wrapping?: Wrap
     const cells = rows.map((row, i) => wrapAtCommas(row[column], widths[i]));
     const height = cells.reduce((most, pieces) => Math.max(most, pieces.length), 1);
     return Array.from({ length: height }, (_, line) => {
-      const [label, edge] = line === 0 ? [name, "|"] : ["", ":"];
+      const label = line === 0 ? name : "";
+      const edge = line === 0 ? "|" : ":";
       const pieces = cells.map((pieces, i) => ` ${pad(pieces[line] ?? "", widths[i])} ${edge}`);
       return `${pad(label, nameWidth)} ${edge}${pieces.join("")}`;
     });
