@@ -1,8 +1,8 @@
 // packaging/install.sh under busybox ash, when things go wrong.
 import assert from "node:assert/strict";
 import { ROOT, testWith } from "../support/needs.ts";
-import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
-import { pretendPackage } from "./support/tasks.ts";
+import { makeRouter, ROUTER_NEEDS } from "../scripts/support/router.ts";
+import { pretendPackage } from "../scripts/support/tasks.ts";
 
 const BROKEN = { faults: "status) exit 1 ;;" };
 const VERSIONS = "ovsagent --version; cat /usr/lib/ovsagent/version /lib/upgrade/keep.d/ovsagent";

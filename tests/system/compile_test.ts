@@ -6,8 +6,8 @@ import { compile, heapCapOffset } from "../../scripts/build/executable.ts";
 import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder } from "../support/processes.ts";
-import { OLD_DENO, task, X86_64 } from "./support/tasks.ts";
-import { runTour } from "./support/tour.ts";
+import { OLD_DENO, task, X86_64 } from "../scripts/support/tasks.ts";
+import { runTour } from "../scripts/support/tour.ts";
 
 const ON_OLD_DENO = { cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO };
 const ON_X86_64 = [Deno.build.arch !== "x86_64" && "needs an x86_64 host"];

@@ -5,9 +5,9 @@ import { buildRouterTree } from "../../scripts/build/router_tree.ts";
 import { VERSION } from "../../src/base/version.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder, until } from "../support/processes.ts";
-import { EMULATION_NEEDS, makeRouter, ROUTER_NEEDS } from "./support/router.ts";
-import { OLD_DENO, packagingNeeds, task, X86_64 } from "./support/tasks.ts";
-import { runTour } from "./support/tour.ts";
+import { EMULATION_NEEDS, makeRouter, ROUTER_NEEDS } from "../scripts/support/router.ts";
+import { OLD_DENO, packagingNeeds, task, X86_64 } from "../scripts/support/tasks.ts";
+import { runTour } from "../scripts/support/tour.ts";
 
 const SERVICE = "/etc/init.d/ovsagent";
 const PID = "cat /var/run/ovsagent.pid";

@@ -5,8 +5,8 @@ import { buildBundle } from "../../scripts/build/bundle.ts";
 import { shippedPackages } from "../../scripts/build/npm.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, startProcess, tempFolder, until } from "../support/processes.ts";
-import { makeRouter, ROUTER_NEEDS } from "./support/router.ts";
-import { packagingNeeds, pretendPackage, task } from "./support/tasks.ts";
+import { makeRouter, ROUTER_NEEDS } from "../scripts/support/router.ts";
+import { packagingNeeds, pretendPackage, task } from "../scripts/support/tasks.ts";
 
 const NEEDS = [...ROUTER_NEEDS, ...["dropbear", "ssh", "scp", "ssh-keygen"].map(needs.program)];
 const SELECT = "ovsagent ovsh -r s WAN_Config priority";
