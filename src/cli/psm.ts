@@ -1,6 +1,7 @@
 /** `ovsagent psm`: OpenSync's two ways to run PSM, and the operator's commands. @module */
 import { clientSocket, type Config, loadConfig } from "../agent/config.ts";
 import { Log } from "../agent/log.ts";
+import { systemClock } from "../base/clock.ts";
 import { UserError } from "../base/errors.ts";
 import { getopt } from "../base/getopt.ts";
 import type { Logger } from "../base/logger.ts";
@@ -126,6 +127,7 @@ async function runAsDaemon(config: Config, logger: Logger): Promise<void> {
     socket: config.clientSocket,
     stateDir: config.stateDir,
     logger,
+    clock: systemClock,
     stopped,
     attach: async (client) => (attach ??= await attacher(config, logger))(client),
   });

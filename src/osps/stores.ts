@@ -1,4 +1,6 @@
 /** The stores of one device: plain ones in data/, and in pdata/ those that outlive an upgrade. @module */
+import { systemClock } from "../base/clock.ts";
+import { retry } from "../base/retry.ts";
 import { Folder, StoreBusy } from "./disk.ts";
 import { Store } from "./store.ts";
 
@@ -11,15 +13,9 @@ export function storeAt(stateDir: string, name: string, { preserved = false } = 
 }
 
 /** Repeats `attempt` while it finds a store locked, for 30 s at most, without blocking the thread. */
-export async function whenUnlocked<T>(attempt: () => T): Promise<T> {
-  for (const deadline = performance.now() + LOCK_WAIT_MS;;) {
-    try {
-      return attempt();
-    } catch (error) {
-      if (!(error instanceof StoreBusy) || performance.now() > deadline) throw error;
-    }
-    await new Promise((resolve) => setTimeout(resolve, LOCK_RETRY_MS));
-  }
+export function whenUnlocked<T>(attempt: () => T, clock = systemClock): Promise<T> {
+  const isPassing = (error: unknown) => error instanceof StoreBusy;
+  return retry({ clock, intervalMs: LOCK_RETRY_MS, patienceMs: LOCK_WAIT_MS, isPassing }, attempt);
 }
 
 /** Empties a store. Returns false, and creates nothing, if it does not exist. */

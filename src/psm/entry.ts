@@ -2,23 +2,29 @@
 import { equalDatums } from "../ovsdb/datum.ts";
 import type { Row } from "../ovsdb/row.ts";
 import type { Datum } from "../ovsdb/types.ts";
+import type { RowAddress, RowContent } from "./format/row_store.ts";
 import { listColumns, type Placement } from "./restore/placement.ts";
 import type { TableInfo } from "./schema.ts";
-import type { RowAddress, RowContent } from "./format/row_store.ts";
 import { targetsOf } from "./view.ts";
 
 export interface Entry extends RowAddress {
   readonly table: string;
   readonly id: string | undefined;
   readonly kept: KeptColumns | undefined;
+  /** The row was on flash before the database had it. */
+  readonly wasRestored: boolean;
   /** The uuids that it refers to. */
   readonly targets: readonly string[];
 }
 
-/** Stored columns that the database does not show in full, and that outlive changes to others. */
+/** Stored columns that could not be restored in full. They stay on flash when other columns change. */
 export interface KeptColumns {
+  /** Where their stored values are. */
   readonly from: RowContent;
-  /** By name: what the database shows instead, if it has the column. Changing that ends the keeping. */
+  /**
+   * For each such column, its value in the database, or undefined if the schema lacks it. Once a
+   * client changes that value, the stored one is dropped.
+   */
   readonly unrestoredColumns: ReadonlyMap<string, Datum | undefined>;
 }
 
@@ -27,14 +33,13 @@ const NO_TARGETS: readonly string[] = [];
 export function entryFor(
   { key, copy }: RowAddress,
   table: TableInfo,
-  row: Row,
-  id: string | undefined,
-  kept: KeptColumns | undefined,
+  row: Row | undefined,
+  { id, kept, wasRestored }: Pick<Entry, "id" | "kept" | "wasRestored">,
 ): Entry {
-  const targets = table.references.length === 0
+  const targets = row === undefined || table.references.length === 0
     ? NO_TARGETS
     : targetsOf(table, row.values).map(({ uuid }) => uuid);
-  return { key, copy, table: table.name, id, kept, targets };
+  return { key, copy, table: table.name, id, kept, wasRestored, targets };
 }
 
 /** What a restore left out of `row`. */
@@ -48,24 +53,18 @@ export function keptBy(placement: Placement, row: Row): KeptColumns | undefined 
     if (column !== undefined && flashDecides) unrestoredColumns.set(name, row.values[column.index]);
   }
   for (const name of absent) unrestoredColumns.set(name, undefined);
-  return unrestoredColumns.size === 0
-    ? undefined
-    : { from: { ...stored, row: placement.row! }, unrestoredColumns };
+  if (unrestoredColumns.size === 0) return undefined;
+  return { from: { ...stored, row: placement.row! }, unrestoredColumns };
 }
 
 /** Drops the columns that a client has set since. */
-export function stillKept(
-  table: TableInfo,
-  row: Row,
-  kept: KeptColumns | undefined,
-): KeptColumns | undefined {
-  const unrestoredColumns = [...kept?.unrestoredColumns ?? []].filter(([name, datum]) =>
+export function stillKept(table: TableInfo, row: Row, kept: KeptColumns): KeptColumns | undefined {
+  const untouched = [...kept.unrestoredColumns].filter(([name, datum]) =>
     datum === undefined ||
     equalDatums(datum, row.values[table.schema.columnsByName.get(name)!.index])
   );
-  return unrestoredColumns.length === 0
-    ? undefined
-    : { from: kept!.from, unrestoredColumns: new Map(unrestoredColumns) };
+  if (untouched.length === 0) return undefined;
+  return { from: kept.from, unrestoredColumns: new Map(untouched) };
 }
 
 export function describeKept({ unrestoredColumns }: KeptColumns): string {

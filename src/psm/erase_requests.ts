@@ -25,17 +25,17 @@ const ERASERS = new Map<string, Eraser>([
   ],
 ]);
 
-type ColumnReader = (name: string) => unknown;
+/** A `Node_Config` row, by column name. */
+type ConfigRow = Readonly<Record<string, unknown>>;
 
-/** The request that a `Node_Config` row has just begun to make. An edit to an old one is none. */
-export function newRequest(before?: ColumnReader, after?: ColumnReader): string | undefined {
-  const request = after && requestIn(after);
-  return request === (before && requestIn(before)) ? undefined : request;
+/** The request that a row has just begun to make. An edit to an old request is none. */
+export function newRequest(before?: ConfigRow, after?: ConfigRow): string | undefined {
+  const request = requestIn(after);
+  return request === requestIn(before) ? undefined : request;
 }
 
-function requestIn(column: ColumnReader): string | undefined {
-  const key = column("key");
-  const isRequest = column("module") === ANSWER.module && column("value") === "true";
+function requestIn({ module, key, value }: ConfigRow = {}): string | undefined {
+  const isRequest = module === ANSWER.module && value === "true";
   return isRequest && typeof key === "string" && key.startsWith("erase_") ? key : undefined;
 }
 

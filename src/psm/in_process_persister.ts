@@ -10,13 +10,8 @@ import type { CommitStage, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
 import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
 import { type Revision, StoredRowIndex } from "./stored_row_index.ts";
-import {
-  giveUp,
-  independentGroups,
-  type PlanOptions,
-  planRestore,
-  type Step,
-} from "./restore/plan.ts";
+import { commitsFor } from "./restore/commits.ts";
+import { type PlanOptions, planRestore, type Step } from "./restore/plan.ts";
 import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
 import type { StoredRows } from "./format/row_store.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
@@ -138,18 +133,15 @@ export class InProcessPersister implements Persister, CommitStage {
 
   #restoreNow(rows: StoredRows, options: PlanOptions): void {
     const plan = planRestore(rows, this.view, options);
-    if (this.#take(plan.steps) !== undefined) {
-      for (const group of independentGroups(plan.steps)) {
-        const cause = this.#take(group);
-        if (cause !== undefined) this.#take(giveUp(plan, group, cause));
-      }
-    }
+    const commits = commitsFor(plan);
+    let next = commits.next();
+    while (!next.done) next = commits.next(this.#tryCommit(next.value));
     this.index.adopt(plan);
     reportRestore(plan, this.index, this.logger);
   }
 
   /** Returns why the database refused, if it did. */
-  #take(steps: readonly Step[]): string | undefined {
+  #tryCommit(steps: readonly Step[]): string | undefined {
     this.isRestoring = true;
     try {
       this.database.write((transaction) => {

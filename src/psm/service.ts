@@ -1,5 +1,5 @@
 /** PSM inside the agent: restores, and from then on is part of every commit. @module */
-import { reasonOf, UserError } from "../base/errors.ts";
+import { readIfPresent, replaceFile } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
@@ -36,18 +36,21 @@ export async function startPsm(options: PsmOptions): Promise<PsmService> {
   const unsavedList = `${options.runDir}/psm-unsaved`;
   await whenUnlocked(() => {
     if (!options.resumed) persister.restore();
-    else persister.resume(options.lastChanges?.changes ?? [], new Set(readList(unsavedList)));
+    else {persister.resume(
+        options.lastChanges?.changes ?? [],
+        new Set(readIfPresent(unsavedList)?.split("\n")),
+      );}
   });
-  writeList(unsavedList, [...persister.index.unsaved.keys()]);
+  const { unsaved } = persister.index;
+  if (unsaved.size > 0) replaceFile(unsavedList, [...unsaved.keys()].join("\n"));
 
   const watchRequests = ({ changes }: ChangeSet) => {
     if (persister.isRestoring) return;
     for (const { table, before, after } of changes) {
       if (table.name !== REQUEST_TABLE) continue;
-      const request = newRequest(
-        before && ((column) => table.get(before, column)),
-        after && ((column) => table.get(after, column)),
-      );
+      const read = (row: typeof before) =>
+        row && Object.fromEntries(["module", "key", "value"].map((n) => [n, table.get(row, n)]));
+      const request = newRequest(read(before), read(after));
       if (request) database.defer(() => answerRequest(request, persister, stateDir, logger));
     }
   };
@@ -78,23 +81,4 @@ function statusOf({ index, failedWrites, lastError }: InProcessPersister): PsmSt
     failedWrites,
     lastError: lastError ?? (usage.pruneFailure ? `cannot prune: ${usage.pruneFailure}` : null),
   };
-}
-
-function readList(path: string): string[] {
-  try {
-    return Deno.readTextFileSync(path).split("\n");
-  } catch (cause) {
-    if (cause instanceof Deno.errors.NotFound) return [];
-    throw new UserError(`cannot read ${path}: ${reasonOf(cause)}`, 1, { cause });
-  }
-}
-
-function writeList(path: string, items: readonly string[]): void {
-  if (items.length === 0) return;
-  try {
-    Deno.writeTextFileSync(`${path}.new`, items.join("\n"), { mode: 0o600 });
-    Deno.renameSync(`${path}.new`, path);
-  } catch (cause) {
-    throw new UserError(`cannot write ${path}: ${reasonOf(cause)}`, 1, { cause });
-  }
 }

@@ -1,8 +1,15 @@
 /**
  * Which stored row each persistent row is, and the writes that keep flash in step with the
  * database. It serves the agent's own commits and the client of another server alike.
+ *
+ * Between writes, and unless another program has changed the store:
+ * - each persistent row of the database has an entry, or is in `unsaved`;
+ * - each stored row is the address of exactly one entry, or is held;
+ * - the address of every entry and held row is on flash.
+ * So nothing may change a persistent row between the commits of a restore and `adopt`.
  * @module
  */
+import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
 import type { Row } from "../ovsdb/row.ts";
@@ -63,16 +70,22 @@ export class StoredRowIndex {
     return this.#entries.size;
   }
 
+  /** Whether the row came from flash, and not from a client. */
+  wasRestored(uuid: string): boolean {
+    return this.#entries.get(uuid)?.wasRestored ?? false;
+  }
+
   /** Reads the stored rows. The caller then plans their restore, and adopts the plan. */
   load(): StoredRows {
     return this.store.read(() => this.#readRows());
   }
 
-  /** Like `load`, after changing the stored rows in one batch. Also gives the bindings that hold. */
+  /** Like `load`, after changing the stored rows in one batch. Also gives the remaining bindings. */
   revise(revision: Revision): { rows: StoredRows; bindings: Map<string, Binding> } {
     return this.store.batch(() => {
       const bindings = this.bindings();
-      this.#generation = this.#rowStore = undefined;
+      this.#generation = undefined;
+      this.#rowStore = undefined;
       if (revision.erasesStore) this.store.erase();
       const rowStore = new RowStore(this.store);
       const { remove, add } = revision.edit(rowStore.rows());
@@ -95,12 +108,17 @@ export class StoredRowIndex {
     for (const placement of plan.placements) {
       const { stored, table, uuid } = placement;
       const row = view.rows(table.name).get(uuid);
-      if (row === undefined) held.push({ stored, reason: NOT_HELD });
-      else this.#enter(uuid, entryFor(stored, table, row, stored.id, keptBy(placement, row)));
+      if (row === undefined) {
+        held.push({ stored, reason: NOT_HELD });
+        continue;
+      }
+      const facts = { id: stored.id, kept: keptBy(placement, row), wasRestored: true };
+      this.#enter(uuid, entryFor(stored, table, row, facts));
     }
-    for (const { stored: { key, copy, table, id }, uuid } of plan.gone) {
-      this.#enter(uuid, { key, copy, table, id, kept: undefined, targets: [] });
-      this.unsaved.set(uuid, table);
+    for (const { stored, uuid } of plan.gone) {
+      const facts = { id: stored.id, kept: undefined, wasRestored: true };
+      this.#enter(uuid, entryFor(stored, view.catalog.get(stored.table)!, undefined, facts));
+      this.unsaved.set(uuid, stored.table);
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
   }
@@ -181,7 +199,7 @@ export class StoredRowIndex {
     return this.#rowStore.rows();
   }
 
-  /** Rows that have left flash behind our back become unsaved, and new ones are left alone. */
+  /** After another program's write: rows that it removed become unsaved, and those it added are held. */
   #matchAgain(changes: readonly Change[]): StoredRows {
     this.logger.info(`${this.store.path} was changed by another program`);
     const rows = this.#readRows();
@@ -248,7 +266,9 @@ export class StoredRowIndex {
     let scrub = discarded.size > 0;
     for (const uuid of dirty.keys()) {
       const entry = this.#entries.get(uuid);
-      if (entry !== undefined) rowStore.remove(entry);
+      if (entry === undefined) continue;
+      invariant(rowStore.has(entry), "a stored row is on flash");
+      rowStore.remove(entry);
     }
     for (const [uuid, name] of dirty) {
       const table = view.catalog.get(name)!;
@@ -261,11 +281,13 @@ export class StoredRowIndex {
       const kept = keeps ? stillKept(table, row, entry.kept) : undefined;
       const encoded = encode(table, row, { view, id, kept, idOf });
       const twin = entry === undefined ? this.#identicalHeldRow(encoded, released) : undefined;
-      if (twin !== undefined) released.add(twin);
-      written.set(
-        uuid,
-        entryFor(twin?.stored ?? rowStore.add(encoded, entry), table, row, id, kept),
-      );
+      if (twin !== undefined) {
+        invariant(rowStore.has(twin.stored), "a held row is on flash");
+        released.add(twin);
+      }
+      const address = twin?.stored ?? rowStore.add(encoded, entry);
+      const wasRestored = entry?.wasRestored ?? twin !== undefined;
+      written.set(uuid, entryFor(address, table, row, { id, kept, wasRestored }));
     }
     this.store.sync({ scrub });
 

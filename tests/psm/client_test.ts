@@ -4,6 +4,7 @@ import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { storeAt, whenUnlocked } from "../../src/osps/stores.ts";
 import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { withPersistColumns } from "../../src/psm/schema.ts";
 import { contents, put } from "../osps/support.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -212,6 +213,30 @@ test("the daemon retries a failed write, refills an erased store, and answers re
   assert.equal((await stock.psm("erase")).stdout, "erased 3 rows\n");
   await stock.daemon.stop();
   assert.deepEqual([await stock.priorities(), router.file()], [[], ""]);
+});
+
+test("the daemon carries out a persistent request once, and never one from flash", async () => {
+  const persist = { Node_Config: { identity: [] } };
+  using router = await Router.boot({ persist });
+  const schema = withPersistColumns(BUILTIN_SCHEMA, new Map(Object.entries(persist)));
+  await using stock = await new Stock(router).boot({ schema });
+  await stock.startDaemon();
+  const request = { module: "PSM", key: "erase_wan_ps", value: "true", os_persist: true };
+  await stock.transact(wan(1), insert("Node_Config", request));
+  await until("the answer", async () => (await stock.rows("Node_State")).length > 0);
+  assert.deepEqual(await stock.priorities(), []);
+
+  await stock.transact(wan(2), update("Node_Config", { persist: true }));
+  await stock.untilStored(2, undefined);
+  await (await stock.boot({ schema })).attached(2);
+  const saved = `${router.path}/saved.json`;
+  await stock.psm("export", saved);
+  await stock.psm("erase");
+  await stock.psm("import", saved);
+  await stock.transact(wan(3));
+  await stock.untilStored(2, 3, undefined);
+  await stock.daemon.stop();
+  assert.deepEqual([await stock.priorities(), await stock.rows("Node_State")], [[2, 3], []]);
 });
 
 test("a column that a conversion drops returns when the server is converted back", async () => {

@@ -154,6 +154,12 @@ export class RowStore {
     };
   }
 
+  has(address: RowAddress): boolean {
+    const copies = this.#copies.get(prefixOf(address.key));
+    if (copies !== undefined) return copies.has(address.copy);
+    return address.copy === 0 && this.store.get(address.key) !== undefined;
+  }
+
   /** `previous` is where the row was, so that storing it unchanged writes nothing. */
   add({ key, main, supplement }: EncodedRow, previous?: RowAddress): RowAddress {
     this.#dropOrphans();

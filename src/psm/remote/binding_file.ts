@@ -3,7 +3,8 @@
  * lets the next `psm` tell a row that a client has changed or deleted from one never restored.
  * @module
  */
-import { reasonOf, UserError } from "../../base/errors.ts";
+import { messageOf, reasonOf, UserError } from "../../base/errors.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
 import type { Logger } from "../../base/logger.ts";
 import type { Binding } from "../restore/placement.ts";
 
@@ -25,7 +26,7 @@ export class BindingFile {
     this.#path = `${socket}.psm`;
   }
 
-  /** Call once connected. A later answer on that connection proves whose socket this was. */
+  /** Call once connected, before a request: its reply shows that the socket was not replaced. */
   identifyServer(): void {
     try {
       const { ino, mtime } = Deno.statSync(this.socket);
@@ -53,25 +54,20 @@ export class BindingFile {
 
   save(bindings: ReadonlyMap<string, Binding>): void {
     this.#saved = { ...this.#saved, bindings: [...bindings] };
-    const temporary = `${this.#path}.${Deno.pid}`;
     try {
-      Deno.writeTextFileSync(temporary, JSON.stringify(this.#saved), {
-        createNew: true,
-        mode: 0o600,
-      });
-      Deno.renameSync(temporary, this.#path);
+      replaceFile(this.#path, JSON.stringify(this.#saved));
     } catch (error) {
       if (this.#hasWarned) return;
       this.#hasWarned = true;
       const effect = "a row that changes while psm is not running may come back twice";
-      this.logger.warn(`cannot write ${this.#path}: ${reasonOf(error)}; ${effect}`);
+      this.logger.warn(`${messageOf(error)}; ${effect}`);
     }
   }
 
   /** Without it, rows are recognised by their contents alone. */
   #read(): SavedBindings | undefined {
     try {
-      const saved: SavedBindings = JSON.parse(Deno.readTextFileSync(this.#path));
+      const saved: SavedBindings = JSON.parse(readIfPresent(this.#path) ?? "");
       const isValid = Array.isArray(saved.seeded) &&
         saved.bindings.every(([, { lacking }]) => Array.isArray(lacking));
       return isValid && !this.#hasWarned ? saved : undefined;

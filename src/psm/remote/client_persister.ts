@@ -1,6 +1,8 @@
 /** PSM as a client of another server. It can write only after that server has answered. @module */
+import { type Clock, systemClock } from "../../base/clock.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
+import { Backoff } from "../../base/retry.ts";
 import { type OvsdbClient, type TableUpdates, TransactionError } from "../../client/client.ts";
 import type { Json } from "../../json/json.ts";
 import { StoreBusy } from "../../osps/disk.ts";
@@ -12,13 +14,8 @@ import { type Persister, reportRestore } from "../persister.ts";
 import { type Revision, StoredRowIndex } from "../stored_row_index.ts";
 import { BindingFile } from "./binding_file.ts";
 import { operationsFor } from "./operations.ts";
-import {
-  giveUp,
-  independentGroups,
-  type PlanOptions,
-  planRestore,
-  type Step,
-} from "../restore/plan.ts";
+import { commitsFor } from "../restore/commits.ts";
+import { type PlanOptions, planRestore, type Step } from "../restore/plan.ts";
 import { catalogOf, type PersistConfig } from "../schema.ts";
 import { rowStoreAt, type StoredRows } from "../format/row_store.ts";
 import type { Change, View } from "../view.ts";
@@ -29,20 +26,22 @@ interface RemoteOptions {
   readonly persist: PersistConfig;
   readonly bindingFile: BindingFile;
   readonly logger: Logger;
+  readonly clock: Clock;
 }
 
 const USUAL_DATABASE = "Open_vSwitch";
 const RESTORE_LOCK = "ovsagent_psm_restore";
-const RETRY_MS = { first: 50, last: 5000 };
+const WRITE_BACKOFF = { firstMs: 50, maxMs: 5000 };
 
 /** Gives a function that makes the persister for each connection to `socket`, one after another. */
 export function clientPersisters(
   options: { socket: string; stateDir: string; persist: PersistConfig; logger: Logger },
+  clock = systemClock,
 ): (client: OvsdbClient) => Promise<ClientPersister> {
   const { socket, stateDir, persist, logger } = options;
   const store = rowStoreAt(stateDir);
   const bindingFile = new BindingFile(socket, logger);
-  return (client) => ClientPersister.attach({ client, store, persist, bindingFile, logger });
+  return (client) => ClientPersister.attach({ client, store, persist, bindingFile, logger, clock });
 }
 
 export class ClientPersister implements Persister {
@@ -54,13 +53,13 @@ export class ClientPersister implements Persister {
   /** While a restore is under way, the changes seen meanwhile, its own among them. */
   #backlog?: Change[];
   #lastRestore: Promise<unknown> = Promise.resolve();
-  #retry?: ReturnType<typeof setTimeout>;
-  #retryMs = RETRY_MS.first;
+  readonly #writeBackoff: Backoff;
 
   private constructor(readonly schema: Schema, private readonly options: RemoteOptions) {
     const catalog = catalogOf(schema, options.persist);
     for (const name of catalog.keys()) this.#rows.set(name, new Map());
     this.view = { catalog, rows: (table) => this.#rows.get(table)! };
+    this.#writeBackoff = new Backoff(options.clock, WRITE_BACKOFF);
     this.index = new StoredRowIndex(options.store, this.view, options.logger);
   }
 
@@ -110,12 +109,24 @@ export class ClientPersister implements Persister {
     return this.options.client.transact(this.schema.name, operations);
   }
 
+  /** Resolves once all that the server has acknowledged is on flash. Throws if flash refuses. */
+  async flush(): Promise<void> {
+    await this.#lastRestore;
+    // The server sends updates before a reply.
+    await this.options.client.call("echo", []);
+    await this.#writeUnsaved();
+  }
+
   /** Makes a last attempt at what is unsaved, and throws if that fails. */
   async finish(): Promise<void> {
     await this.#lastRestore;
-    clearTimeout(this.#retry);
+    this.#writeBackoff.cancel();
     if (!this.#isFollowing) return;
     this.#isFollowing = false;
+    await this.#writeUnsaved();
+  }
+
+  async #writeUnsaved(): Promise<void> {
     if (this.index.unsaved.size > 0) await whenUnlocked(() => this.#write([]));
   }
 
@@ -146,17 +157,20 @@ export class ClientPersister implements Persister {
 
   /** Tries again, ever more slowly, for as long as flash refuses. */
   #save(changes: readonly Change[]): void {
-    clearTimeout(this.#retry);
+    this.#writeBackoff.cancel();
     try {
       this.#write(changes);
-      this.#retryMs = RETRY_MS.first;
+      this.#writeBackoff.reset();
     } catch (error) {
-      if (!(error instanceof StoreError || error instanceof StoreBusy)) throw error;
+      // A lock is soon released, so waiting for one does not slow down.
+      if (error instanceof StoreBusy) this.#writeBackoff.reset();
+      else if (error instanceof StoreError) {
+        this.options.logger.error(`${messageOf(error)}; trying again`);
+      } else throw error;
       this.index.postpone(changes);
-      this.#retry = setTimeout(() => this.#backlog || this.#save([]), this.#retryMs);
-      if (error instanceof StoreBusy) return;
-      this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.last);
-      this.options.logger.error(`${messageOf(error)}; trying again`);
+      this.#writeBackoff.wait(() => {
+        if (this.#backlog === undefined) this.#save([]);
+      });
     }
   }
 
@@ -189,12 +203,9 @@ export class ClientPersister implements Persister {
       return planRestore(rows, this.view, options);
     });
     const ownChanges = new Set<string>();
-    if (await this.#take(plan.steps, ownChanges) !== undefined) {
-      for (const group of independentGroups(plan.steps)) {
-        const cause = await this.#take(group, ownChanges);
-        if (cause !== undefined) await this.#take(giveUp(plan, group, cause), ownChanges);
-      }
-    }
+    const commits = commitsFor(plan);
+    let next = commits.next();
+    while (!next.done) next = commits.next(await this.#tryCommit(next.value, ownChanges));
     const { index, options: { bindingFile, logger } } = this;
     index.adopt(plan);
     index.postpone(this.#backlog!.filter(({ uuid }) => !ownChanges.delete(uuid)));
@@ -205,8 +216,7 @@ export class ClientPersister implements Persister {
   }
 
   /** Returns why the server refused, if it did: only the tag, as its details quote values. */
-  async #take(steps: readonly Step[], changed: Set<string>): Promise<string | undefined> {
-    if (steps.length === 0) return undefined;
+  async #tryCommit(steps: readonly Step[], changed: Set<string>): Promise<string | undefined> {
     const { operations, inserted } = operationsFor(steps);
     try {
       const results = await this.options.client.transact(this.schema.name, operations);

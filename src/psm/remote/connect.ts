@@ -1,4 +1,6 @@
 /** Reaches a server that may be starting, and asks whether it needs a PSM at all. @module */
+import { type Clock, systemClock } from "../../base/clock.ts";
+import { retry } from "../../base/retry.ts";
 import { ConnectionError, OvsdbClient, RpcError } from "../../client/client.ts";
 import { isObject } from "../../json/json.ts";
 
@@ -12,25 +14,26 @@ const RETRY_MS = 100;
 const MIN_ANSWER_MS = 5000;
 
 /** Throws a ConnectionError if no server has answered after `waitMs`. */
-export async function contact(socket: string, waitMs: number): Promise<Contact> {
-  for (const deadline = performance.now() + waitMs;;) {
-    try {
-      const client = await OvsdbClient.connect(socket);
-      const answerMs = Math.max(MIN_ANSWER_MS, deadline - performance.now());
-      return { client, persistsItself: await persistsItself(client, answerMs) };
-    } catch (error) {
-      if (!(error instanceof ConnectionError) || performance.now() >= deadline) throw error;
-    }
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-  }
+export function contact(socket: string, waitMs: number, clock = systemClock): Promise<Contact> {
+  const deadline = clock.now() + waitMs;
+  const isPassing = (error: unknown) => error instanceof ConnectionError;
+  return retry({ clock, intervalMs: RETRY_MS, patienceMs: waitMs, isPassing }, async () => {
+    const client = await OvsdbClient.connect(socket);
+    const answerMs = Math.max(MIN_ANSWER_MS, deadline - clock.now());
+    return { client, persistsItself: await persistsItself(client, answerMs, clock) };
+  });
 }
 
-async function persistsItself(client: OvsdbClient, answerMs: number): Promise<boolean> {
+async function persistsItself(
+  client: OvsdbClient,
+  answerMs: number,
+  clock: Clock,
+): Promise<boolean> {
   let isLate = false;
-  const timer = setTimeout(() => {
+  const cancelTimer = clock.after(answerMs, () => {
     isLate = true;
     client.close();
-  }, answerMs);
+  });
   try {
     const info = await client.call("ovsagent_info", []);
     return isObject(info) && info.persists === true;
@@ -38,6 +41,6 @@ async function persistsItself(client: OvsdbClient, answerMs: number): Promise<bo
     if (error instanceof RpcError) return false;
     throw isLate ? new ConnectionError(`the server at ${client.path} does not answer`) : error;
   } finally {
-    clearTimeout(timer);
+    cancelTimer();
   }
 }

@@ -1,6 +1,8 @@
 /** `psm` as a daemon: follows one server after another on the same socket. @module */
+import type { Clock } from "../../base/clock.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
+import { Backoff } from "../../base/retry.ts";
 import { ConnectionError, type OvsdbClient } from "../../client/client.ts";
 import { contact } from "./connect.ts";
 import {
@@ -17,20 +19,21 @@ export interface DaemonOptions {
   readonly socket: string;
   readonly stateDir: string;
   readonly logger: Logger;
+  readonly clock: Clock;
   /** Resolves when the daemon is to end. */
   readonly stopped: Promise<void>;
   attach(client: OvsdbClient): Promise<ClientPersister>;
 }
 
-const RECONNECT_MS = { first: 50, last: 1000 };
+const RECONNECT_BACKOFF = { firstMs: 50, maxMs: 1000 };
 const DRAIN_MS = 2000;
 
 /** Resolves after a stop, with all that it has heard of on flash. Rejects if flash refuses that. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
-  const { socket, logger } = options;
+  const { socket, logger, clock } = options;
+  const backoff = new Backoff(clock, RECONNECT_BACKOFF);
   let isStopped = false;
   let lastTrouble = "";
-  let pauseMs = RECONNECT_MS.first;
   let interrupt = () => {};
   options.stopped.then(() => {
     isStopped = true;
@@ -38,34 +41,33 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   });
   while (!isStopped) {
     try {
-      const { client, persistsItself } = await contact(socket, 0);
-      interrupt = () => void drainAndClose(client);
+      const { client, persistsItself } = await contact(socket, 0, clock);
+      interrupt = () => drainAndClose(client, clock);
       if (isStopped) interrupt();
       const ended = persistsItself ? standBy(client, logger) : follow(client, options);
       const cause = await ended.finally(() => client.close());
       if (cause !== undefined) logger.warn(cause.message);
       lastTrouble = "";
-      pauseMs = RECONNECT_MS.first;
+      backoff.reset();
     } catch (error) {
       if (isStopped && error instanceof ConnectionError) return;
       if (isStopped || !(error instanceof UserError)) throw error;
       if (messageOf(error) !== lastTrouble) logger.warn(`${messageOf(error)} (trying again)`);
       lastTrouble = messageOf(error);
-      pauseMs = Math.min(2 * pauseMs, RECONNECT_MS.last);
     }
     if (isStopped) return;
     await new Promise<void>((resolve) => {
-      setTimeout(resolve, pauseMs);
-      interrupt = resolve;
+      backoff.wait(resolve);
+      interrupt = () => backoff.skip();
     });
   }
 }
 
 /** Updates come before a reply, so one last call brings in every change that was acknowledged. */
-async function drainAndClose(client: OvsdbClient): Promise<void> {
-  const timer = setTimeout(() => client.close(), DRAIN_MS);
+async function drainAndClose(client: OvsdbClient, clock: Clock): Promise<void> {
+  const cancelTimer = clock.after(DRAIN_MS, () => client.close());
   await client.call("echo", []).catch(() => {});
-  clearTimeout(timer);
+  cancelTimer();
   client.close();
 }
 
@@ -95,16 +97,27 @@ async function watchRequests(
   if (!tables.has(REQUEST_TABLE) || !tables.has(ANSWER_TABLE)) return;
   const select = { op: "select", table: ANSWER_TABLE, where: whereEqual(ANSWER) };
   const [{ rows: answers }] = await client.transact(name, [select]);
+  const answer = async (request: string, addedUuid: string | undefined) => {
+    if (addedUuid !== undefined && await wasRestored(addedUuid, persister)) return;
+    await answerRequest(request, persister, stateDir, logger);
+  };
   await client.monitor(name, { [REQUEST_TABLE]: {} }, (updates, isInitial) => {
     // Carrying out an answered request again would erase what was set up since.
     if (isInitial && answers!.length > 0) return;
-    for (const update of Object.values(updates[REQUEST_TABLE] ?? {})) {
+    for (const [uuid, update] of Object.entries(updates[REQUEST_TABLE] ?? {})) {
       const before = update.old && { ...update.new, ...update.old };
-      const request = newRequest(
-        before && ((column) => before[column]),
-        (column) => update.new?.[column],
+      const request = newRequest(before, update.new);
+      if (request === undefined) continue;
+      answer(request, before === undefined ? uuid : undefined).catch((error) =>
+        logger.error(`cannot answer an erase request: ${messageOf(error)}`)
       );
-      if (request !== undefined) answerRequest(request, persister, stateDir, logger);
     }
   });
+}
+
+/** A restore or an import looks like any client's insert, but for its row being on flash first. */
+async function wasRestored(uuid: string, persister: ClientPersister): Promise<boolean> {
+  if (!persister.view.catalog.has(REQUEST_TABLE)) return false;
+  await persister.flush();
+  return persister.index.wasRestored(uuid);
 }

@@ -13,7 +13,7 @@ import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo } from "../schema.ts";
 import { addressText, headOf, type StoredHead, type StoredRow } from "../format/row_store.ts";
-import { targetsOf, type View } from "../view.ts";
+import type { View } from "../view.ts";
 
 export interface PlanOptions {
   /** by `addressText`. */
@@ -156,43 +156,4 @@ function addStep(placement: Placement, { matchOnly }: PlanOptions, plan: Restore
     }
   }
   if (isChanged) plan.steps.push({ table, uuid, before: current, values, placement });
-}
-
-/** For a plan that the database refused as a whole: the sets of steps that can be tried alone. */
-export function independentGroups(steps: readonly Step[]): Step[][] {
-  const groups = new Map(steps.map((step) => [step.uuid, [step]]));
-  for (const { table, uuid, before, values } of steps) {
-    const targets = [before?.values, values].flatMap((row) => row ? targetsOf(table, row) : []);
-    for (const target of targets) {
-      const own = groups.get(uuid)!;
-      const other = groups.get(target.uuid) ?? own;
-      if (own === other) continue;
-      const [small, large] = own.length < other.length ? [own, other] : [other, own];
-      for (const step of small) {
-        large.push(step);
-        groups.set(step.uuid, large);
-      }
-    }
-  }
-  return [...new Set(groups.values())];
-}
-
-/**
- * SavedBindings that the database refused `steps`. Returns what to try instead: a row that cannot be
- * deleted, because a volatile row holds it, at least stops being persistent.
- */
-export function giveUp(plan: RestorePlan, steps: readonly Step[], cause: string): Step[] {
-  const instead: Step[] = [];
-  for (const step of steps) {
-    const { table, before, placement } = step;
-    if (placement === undefined) {
-      instead.push({ ...step, values: before!.values.with(table.flag!.index, false) });
-    } else if (placement.binding !== undefined) {
-      placement.refused.push(...placement.binding.lacking);
-    } else {
-      plan.placements.delete(placement);
-      plan.held.push({ stored: placement.stored, reason: `the database refuses it: ${cause}` });
-    }
-  }
-  return instead;
 }

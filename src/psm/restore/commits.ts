@@ -1,0 +1,80 @@
+/** Which transactions carry out a plan, when the database may refuse some of its steps. @module */
+import { targetsOf } from "../view.ts";
+import type { RestorePlan, Step } from "./plan.ts";
+
+/** Puts the most wanted rows first, for when not all of them fit. */
+export type StepOrder = (steps: readonly Step[]) => readonly Step[];
+
+/**
+ * Yields the steps of each transaction to try. The caller passes back why the database refused it,
+ * or undefined. All steps are tried at once, and failing that in order, so that a refused row holds
+ * back only the rows that are linked to it. Refused rows move to `plan.held`.
+ */
+export function* commitsFor(
+  plan: RestorePlan,
+  order: StepOrder = (steps) => steps,
+): Generator<readonly Step[], void, string | undefined> {
+  if (plan.steps.length === 0) return;
+  const refusalOfAll = yield plan.steps;
+  if (refusalOfAll === undefined) return;
+
+  // Deletes make room, so they go first.
+  const deletes = plan.steps.filter(({ values }) => values === undefined);
+  const others = plan.steps.filter(({ values }) => values !== undefined);
+  const groups = linkedGroups([...deletes, ...order(others)]);
+  // Runs grow while they succeed, so that one bad row does not cost a transaction for each good one.
+  let runLength = 1;
+  for (let next = 0; next < groups.length;) {
+    const run = groups.slice(next, next + runLength);
+    const refusal = yield run.flat();
+    if (refusal === undefined) {
+      next += run.length;
+      runLength *= 2;
+    } else if (run.length > 1) {
+      runLength = 1;
+    } else {
+      next++;
+      const instead = giveUp(plan, run[0], refusal);
+      if (instead.length > 0) yield instead;
+    }
+  }
+}
+
+/** The sets of steps that references tie together, in the order of their first steps. */
+function linkedGroups(steps: readonly Step[]): Step[][] {
+  const groups = new Map(steps.map((step) => [step.uuid, [step]]));
+  for (const { table, uuid, before, values } of steps) {
+    const targets = [before?.values, values].flatMap((row) => row ? targetsOf(table, row) : []);
+    for (const target of targets) {
+      const own = groups.get(uuid)!;
+      const other = groups.get(target.uuid) ?? own;
+      if (own === other) continue;
+      const [small, large] = own.length < other.length ? [own, other] : [other, own];
+      for (const step of small) {
+        large.push(step);
+        groups.set(step.uuid, large);
+      }
+    }
+  }
+  return [...new Set(groups.values())];
+}
+
+/**
+ * Notes that the database refused `steps`. Returns what to try instead: a row that cannot be
+ * deleted, because a volatile row holds it, at least stops being persistent.
+ */
+function giveUp(plan: RestorePlan, steps: readonly Step[], refusal: string): Step[] {
+  const instead: Step[] = [];
+  for (const step of steps) {
+    const { table, before, placement } = step;
+    if (placement === undefined) {
+      instead.push({ ...step, values: before!.values.with(table.flag!.index, false) });
+    } else if (placement.binding !== undefined) {
+      placement.refused.push(...placement.binding.lacking);
+    } else {
+      plan.placements.delete(placement);
+      plan.held.push({ stored: placement.stored, reason: `the database refuses it: ${refusal}` });
+    }
+  }
+  return instead;
+}
