@@ -1,34 +1,28 @@
 /** The one place that joins the parts. Clients are let in last, when all else is ready. @module */
+import { systemClock } from "../base/clock.ts";
+import { command } from "../base/control_command.ts";
 import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { tryLockFolder, type Unlock } from "../base/file_lock.ts";
 import { VERSION } from "../base/version.ts";
-import type { Json } from "../json/json.ts";
-import type { Database } from "../ovsdb/database.ts";
+import { ManagerHost } from "../manager/host.ts";
+import type { Problem } from "../manager/manager.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
 import { startPsm } from "../psm/service.ts";
-import type { PsmStatus } from "../psm/status.ts";
-import type { ControlCommand } from "../base/control_command.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
-import { startRemotes } from "../server/remotes/service.ts";
 import { Server } from "../server/server.ts";
 import { listenUnix } from "../server/unix/listener.ts";
 import type { Config } from "./config.ts";
 import { serverCommands } from "./control_commands.ts";
 import type { Log } from "./log.ts";
+import { addManagers } from "./managers.ts";
 import { MemoryKeeper } from "./memory.ts";
 import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
-interface Service {
-  readonly commands: ControlCommand[];
-  status(): Json;
-  stop(): void | Promise<void>;
-}
-
 export class Agent {
   /** What undoes each step of the start, in the order of the steps. */
   readonly #undoSteps: (() => void | Promise<void>)[] = [];
-  readonly #services = new Map<"persistence" | "flows" | "remotes", Service>();
+  readonly #problems: Problem[] = [];
 
   private constructor(private readonly config: Config, private readonly log: Log) {}
 
@@ -50,45 +44,39 @@ export class Agent {
   }
 
   async #start(exit: () => void): Promise<void> {
-    const { config, log: logger } = this, { runDir, stateDir } = config;
+    const { config, log: logger } = this;
+    const { runDir, stateDir, persist } = config;
     this.#undoSteps.push(claimFolder(runDir));
     if (stateDir !== runDir) this.#claimStateDir();
 
-    const { startLog, ...startup } = await startDatabase(config, logger), { database } = startup;
-    const { persist } = config;
-    this.#add("persistence", await startPsm({ ...startup, runDir, stateDir, persist, logger }));
-    const file = startLog();
-    this.#undoSteps.push(() => file.close());
-
+    const { startLog, ...startup } = await startDatabase(config, logger);
+    const { database } = startup;
     const memory = new MemoryKeeper(() => database.bytes);
     this.#undoSteps.push(() => memory.stop());
     const server = new Server({ limits: config.limits, logger, persists: true, memory });
+    const host = new ManagerHost(database, systemClock, logger);
+    await addManagers({ config, database, server, host });
+
+    const psm = await startPsm({ ...startup, runDir, stateDir, persist, logger });
+    await host.add("persistence", () => ({ tables: [], ...psm }));
+    const file = startLog();
+    this.#undoSteps.push(() => file.close());
     server.addDatabase(database);
     this.#undoSteps.push(() => server.disconnectAll());
-    const { bridges, workers } = config;
-    if (bridges.size > 0) {
-      const { startFlows } = await import("../flow/service.ts");
-      this.#add("flows", await startFlows({ database, bridges, workers, logger }));
-    }
-    const { remotes, tls } = config;
-    this.#add("remotes", await startRemotes({ server, remotes, tls, logger, runDir }));
+    this.#undoSteps.push(() => host.stop());
+    await host.start();
 
-    const status = () => JSON.stringify(this.#status(server, database, file));
-    const commands: ControlCommand[] = [
-      { name: "status", usage: "", minArgs: 0, maxArgs: 0, run: status },
+    const status = () => JSON.stringify(this.#status(server, host, file));
+    const commands = [
+      command("status", "", status),
       ...serverCommands({ server, log: logger, exit, files: () => [file] }),
-      ...[...this.#services.values()].flatMap((service) => service.commands),
+      ...host.commands,
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands, logger), logger);
     this.#undoSteps.push(() => control.close());
     memory.trim();
     const listener = listenUnix(config.socket, (stream) => server.accept(stream), logger);
     this.#undoSteps.push(() => listener.close());
-  }
-
-  #add(name: "persistence" | "flows" | "remotes", service: Service): void {
-    this.#services.set(name, service);
-    this.#undoSteps.push(() => service.stop());
   }
 
   /** Flash that is full or read-only must not keep the router from coming up. */
@@ -98,13 +86,18 @@ export class Agent {
     } catch (error) {
       if (error instanceof FolderInUse) throw error;
       this.log.error(messageOf(error));
+      this.#problems.push({ kind: "persist", text: messageOf(error) });
     }
   }
 
-  #status(server: Server, database: Database, file: DatabaseFile): AgentStatus {
+  #status(server: Server, host: ManagerHost, file: DatabaseFile): AgentStatus {
+    const { database } = file;
+    const problems = [...this.#problems, ...this.#bugs(), ...host.problems()];
     const filled = [...database.tables.values()].filter((table) => table.rows.size > 0);
     return {
-      healthy: (this.#services.get("persistence")!.status() as PsmStatus).lastError === null,
+      healthy: problems.length === 0,
+      problems: problems.map(({ text }) => text),
+      problemKinds: [...new Set(problems.map(({ kind }) => kind))],
       version: VERSION,
       pid: Deno.pid,
       uptimeSeconds: Math.floor(performance.now() / 1000),
@@ -119,8 +112,15 @@ export class Agent {
         maxBytes: database.maxBytes,
         logBytes: file.size,
       },
-      ...Object.fromEntries([...this.#services].map(([name, service]) => [name, service.status()])),
+      ...host.status(),
     };
+  }
+
+  #bugs(): Problem[] {
+    const { count, lastPlace } = this.log.bugs;
+    if (count === 0) return [];
+    const text = `internal errors since the start: ${count}, the last in ${lastPlace}; see the log`;
+    return [{ kind: "bug", text }];
   }
 }
 

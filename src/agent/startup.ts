@@ -30,7 +30,7 @@ export async function startDatabase(config: Config, logger: Logger): Promise<Sta
   checkPersistConfig(schema, config.persist, config.errorAt);
   const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
   startup.database.adaptSchema = adapt;
-  startup.database.addStage({ commit() {}, convert: () => markConversion(config, schema) });
+  startup.database.observe({ converted: () => markConversion(config, schema) });
   return startup;
 }
 

@@ -7,8 +7,11 @@ import type { ServerCounts } from "../server/server.ts";
 import { renderRemotesStatus } from "../server/remotes/status_text.ts";
 
 export interface AgentStatus {
-  /** False while flash refuses writes. */
+  /** True while there is no problem. */
   readonly healthy: boolean;
+  readonly problems: string[];
+  /** The kinds among them, for scripts to compare. */
+  readonly problemKinds: string[];
   readonly version: string;
   readonly pid: number;
   readonly uptimeSeconds: number;
@@ -39,6 +42,7 @@ export function renderStatus(status: AgentStatus): string {
   const { clients, database } = status;
   const sections: Record<string, string[]> = {
     agent: [`running ${status.version}, pid ${status.pid}, up ${status.uptimeSeconds} s`],
+    problems: status.problems ?? [], // An agent of an older release may still be running.
     socket: [status.socket],
     clients: [
       `${clients.sessions} connected, ${clients.monitors} monitors, ` +

@@ -11,9 +11,35 @@ export interface RowChange {
   readonly after: Row | undefined;
 }
 
+/** Who made a change. */
+export interface Author {
+  /** `agent` is the seed or a tool. `restore` puts rows back, from flash, an import or a checkpoint. */
+  readonly kind: "client" | "manager" | "agent" | "restore";
+  /** A manager's name, a remote's target, or what the log calls the connection. */
+  readonly name: string;
+  /** For a client on a Unix socket. It asks the kernel, so call it only when needed. */
+  readonly process?: () => ClientProcess | undefined;
+  /** From the client's certificate. */
+  readonly commonName?: string;
+  /** The client is a controller that we dialled. */
+  readonly isDialled?: boolean;
+  /** The role that limits what the client may change. */
+  readonly role?: string;
+}
+
+export interface ClientProcess {
+  readonly pid: number;
+  /** The kernel's short name for it. Empty if it has already exited. */
+  readonly program: string;
+}
+
+export const AGENT: Author = { kind: "agent", name: "ovsagent" };
+export const RESTORE: Author = { kind: "restore", name: "restore" };
+
 export interface ChangeSet {
   /** One for each row that really changed, garbage collection included. A table's stand together. */
   readonly changes: readonly RowChange[];
+  readonly author: Author;
   readonly comment: string | undefined;
   /** The client asked that the change be synced to disk. */
   readonly durable: boolean;

@@ -1,13 +1,14 @@
 /**
- * A database in memory. A commit checks integrity, then writes the log, then runs the stages, any
- * of which can still fail it, and then tells the observers, all before the client is answered.
+ * A database in memory. A commit passes the integrity rules and any number of pure checks, is written
+ * to the log, and then to the store. Nothing can refuse it after that. The observers hear of it last,
+ * and all this precedes the client's reply.
  * @module
  */
-import { messageOf } from "../base/errors.ts";
+import { invariant } from "../base/errors.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import { type Json, type JsonObject, parseJson } from "../json/json.ts";
 import { JsonWriter } from "../json/writer.ts";
-import type { ChangeSet } from "./change_set.ts";
+import { AGENT, type Author, type ChangeSet } from "./change_set.ts";
 import { copyRows } from "./convert.ts";
 import { OvsdbError } from "./error.ts";
 import { execute } from "./execute.ts";
@@ -16,43 +17,63 @@ import { parseSchema, type Schema } from "./schema.ts";
 import { createTables, type Table } from "./table.ts";
 import { Transaction } from "./transaction.ts";
 
-/** Part of the commit. It fails the change by throwing an OvsdbError, such as Busy. */
-export interface CommitStage {
+/**
+ * Refuses a commit by throwing an OvsdbError, and changes nothing. The tables already show the
+ * changes. `freeBytes` is the room that would be left under `maxBytes`.
+ */
+export type CommitCheck = (changeSet: ChangeSet, freeBytes: number) => void;
+
+/** Where commits are written. Each method fails the change by throwing an OvsdbError, such as Busy. */
+interface CommitWriter {
   /** The tables already show the changes. There is at least one. */
   commit(changeSet: ChangeSet): void;
   /** The database is about to take the schema and the rows of `converted`. */
-  convert?(converted: Database): void;
+  convert(converted: Database): void;
 }
 
-/** The stage that runs first, and so must be able to take its last step back. */
-export interface CommitLog extends CommitStage {
+/** Written first, so it must be able to take its last step back. */
+export interface CommitLog extends CommitWriter {
   undo(): void;
+}
+
+/** Written last, since what is on flash cannot be taken back. */
+export interface CommitStore extends CommitWriter {
+  /** The conversion is final. This runs before any other change is made, and may make its own. */
+  converted(): void;
 }
 
 /** Hears of changes once they are final. To change the database in turn, it uses `defer`. */
 export interface Observer {
-  committed(changeSet: ChangeSet): void;
+  committed?(changeSet: ChangeSet): void;
   /** The schema has changed: every Table and Column is a new object. Rows keep their uuids. */
   converted?(): void;
 }
 
-const IN_PROCESS_CALLER = { readOnly: false, waitedMs: undefined, ownsLock: () => false };
+const IN_PROCESS_CALLER = {
+  author: AGENT,
+  readOnly: false,
+  waitedMs: undefined,
+  ownsLock: () => false,
+};
 const UNLIMITED = { outputBytes: Infinity, requestSteps: Infinity };
+/** How far past `maxBytes` managers may go, so that a full database still gets its status rows. */
+const MANAGERS_ALLOWANCE = 1 + 1 / 8;
 
 export class Database {
   /** Transactions that would take `bytes` past this are refused. */
   maxBytes = Infinity;
   /** Amends each schema that `convert` is given. */
   adaptSchema: (json: Json) => Json = (json) => json;
-  log: CommitLog | undefined;
   #schema: Schema;
   #tables: ReadonlyMap<string, Table>;
   #bytes = 0;
-  #stages: readonly CommitStage[] = [];
+  #checks: readonly CommitCheck[] = [];
+  #log: CommitLog | undefined;
+  #store: CommitStore | undefined;
   #observers: readonly Observer[] = [];
   readonly #deferred: (() => void)[] = [];
-  #changing = false;
-  #runningDeferred = false;
+  #isChanging = false;
+  #isRunningDeferred = false;
 
   constructor(schema: Schema, private readonly logger: Logger = silentLogger) {
     this.#schema = schema;
@@ -80,32 +101,45 @@ export class Database {
     return this.#tables.get(name);
   }
 
-  /** Returns a function that removes the stage. */
-  addStage(stage: CommitStage): () => void {
-    this.#stages = [...this.#stages, stage];
-    return () => void (this.#stages = this.#stages.filter((other) => other !== stage));
+  /** Returns a function that removes it again, as do the next three methods. */
+  addCheck(check: CommitCheck): () => void {
+    this.#checks = [...this.#checks, check];
+    return () => this.#checks = this.#checks.filter((other) => other !== check);
   }
 
-  /** Returns a function that removes the observer. */
+  attachLog(log: CommitLog): () => void {
+    this.#log = log;
+    return () => {
+      if (this.#log === log) this.#log = undefined;
+    };
+  }
+
+  attachStore(store: CommitStore): () => void {
+    invariant(this.#store === undefined, "a database has one store");
+    this.#store = store;
+    return () => this.#store = undefined;
+  }
+
   observe(observer: Observer): () => void {
     this.#observers = [...this.#observers, observer];
-    return () => void (this.#observers = this.#observers.filter((other) => other !== observer));
+    return () => this.#observers = this.#observers.filter((other) => other !== observer);
   }
 
-  /** Runs `action` as soon as no change is under way. What it throws is logged. */
+  /** Runs `action` as soon as no change is under way. What it throws is logged as a bug. */
   defer(action: () => void): void {
     this.#deferred.push(action);
-    if (!this.#changing) this.#runDeferred();
+    if (!this.#isChanging) this.#runDeferred();
   }
 
   /** Commits what `change` does. If it or the commit throws, nothing has changed. */
-  write<T>(change: (transaction: Transaction) => T, maxSteps = Infinity): T {
+  write<T>(change: (transaction: Transaction) => T, author = AGENT, maxSteps = Infinity): T {
     this.#begin();
-    const allowance = { bytes: Math.max(0, this.maxBytes - this.#bytes), steps: maxSteps };
+    const maxBytes = author.kind === "manager" ? this.maxBytes * MANAGERS_ALLOWANCE : this.maxBytes;
+    const allowance = { bytes: Math.max(0, maxBytes - this.#bytes), steps: maxSteps };
     const transaction = new Transaction(this.#tables, allowance);
     try {
       const result = change(transaction);
-      if (transaction.originals.size > 0) this.#commit(transaction);
+      if (transaction.originals.size > 0) this.#commit(transaction, author);
       return result;
     } catch (error) {
       transaction.rollBack();
@@ -145,58 +179,68 @@ export class Database {
     const converted = this.convertedTo(schema);
     this.#begin();
     try {
-      this.#store((stage) => stage.convert?.(converted));
+      this.#log?.convert(converted);
+      try {
+        this.#store?.convert(converted);
+      } catch (error) {
+        this.#undoLog();
+        throw error;
+      }
       this.#schema = schema;
       this.#tables = converted.#tables;
       this.#bytes = converted.#bytes;
-      for (const observer of this.#observers) this.#guard(() => observer.converted?.());
+      this.#deferred.unshift(() => this.#store?.converted());
+      for (const observer of this.#observers) this.#runGuarded(() => observer.converted?.());
     } finally {
       this.#end();
     }
   }
 
   #begin(): void {
-    if (this.#changing) throw new Error("a change is under way; use defer()");
-    this.#changing = true;
+    invariant(!this.#isChanging, "no change begins inside another");
+    this.#isChanging = true;
   }
 
   #end(): void {
-    this.#changing = false;
+    this.#isChanging = false;
     if (this.#deferred.length > 0) this.#runDeferred();
   }
 
-  #commit(transaction: Transaction): void {
+  #commit(transaction: Transaction, author: Author): void {
     const changes = enforceIntegrity(transaction);
     if (changes.length === 0) return;
-    const changeSet = { changes, comment: transaction.comment, durable: transaction.durable };
-    this.#store((stage) => stage.commit(changeSet));
-    this.#bytes += transaction.grownBytes;
-    for (const observer of this.#observers) this.#guard(() => observer.committed(changeSet));
-  }
-
-  #store(step: (stage: CommitStage) => void): void {
-    if (this.log !== undefined) step(this.log);
+    const { comment, durable, grownBytes } = transaction;
+    const changeSet = { changes, author, comment, durable };
+    for (const check of this.#checks) check(changeSet, this.maxBytes - this.#bytes - grownBytes);
+    this.#log?.commit(changeSet);
     try {
-      for (const stage of this.#stages) step(stage);
+      this.#store?.commit(changeSet);
     } catch (error) {
-      this.#guard(() => this.log?.undo());
+      this.#undoLog();
       throw error;
     }
+    this.#bytes += grownBytes;
+    for (const observer of this.#observers) this.#runGuarded(() => observer.committed?.(changeSet));
+  }
+
+  #undoLog(): void {
+    this.#runGuarded(() => this.#log?.undo());
   }
 
   #runDeferred(): void {
-    if (this.#runningDeferred) return;
-    this.#runningDeferred = true;
-    while (this.#deferred.length > 0) this.#guard(this.#deferred.shift()!);
-    this.#runningDeferred = false;
+    if (this.#isRunningDeferred) return;
+    this.#isRunningDeferred = true;
+    while (this.#deferred.length > 0) this.#runGuarded(this.#deferred.shift()!);
+    this.#isRunningDeferred = false;
   }
 
-  /** The outcome of the change is settled, so a failure here must not alter it. */
-  #guard(action: () => void): void {
+  /** The outcome of the change is decided, so a failure here must not alter it. */
+  #runGuarded(action: () => void): void {
     try {
       action();
     } catch (error) {
-      this.logger.error(`database ${this.name}: after a change: ${messageOf(error)}`);
+      if (error instanceof OvsdbError) this.logger.error(`database ${this.name}: ${error.message}`);
+      else this.logger.bug(`database ${this.name}`, error);
     }
   }
 }

@@ -56,7 +56,7 @@ export class DatabaseFile implements CommitLog {
   #compactSize = 0;
   #mostRowBytes = 0;
   #schemaRecord?: { schema: Schema; bytes: Uint8Array };
-  #stopObserving?: () => void;
+  #detach: (() => void)[] = [];
 
   private constructor(
     readonly path: string,
@@ -157,15 +157,16 @@ export class DatabaseFile implements CommitLog {
   }
 
   close(): void {
-    this.#stopObserving?.();
-    if (this.database.log === this) this.database.log = undefined;
+    for (const detach of this.#detach) detach();
     this.#file?.close();
     this.unlock();
   }
 
   #attach(): void {
-    this.database.log = this;
-    this.#stopObserving = this.database.observe({ committed: () => this.#compactIfDue() });
+    this.#detach = [
+      this.database.attachLog(this),
+      this.database.observe({ committed: () => this.#compactIfDue() }),
+    ];
   }
 
   #retryUndo(): OvsdbError {

@@ -2,6 +2,7 @@
 import { didYouMean } from "../base/text.ts";
 import { isObject, type Json } from "../json/json.ts";
 import { type JsonWriter, OutputLimitError } from "../json/writer.ts";
+import type { Author } from "./change_set.ts";
 import { Busy, OvsdbError, quoted, syntaxError } from "./error.ts";
 import { objectWith, required } from "./members.ts";
 import { Blocked, type Caller, Execution, OPERATIONS } from "./operations.ts";
@@ -10,7 +11,7 @@ import type { Transaction } from "./transaction.ts";
 /** The part of a database that a transaction runs in. */
 export interface Transactor {
   /** Commits if `change` returns, and rolls back if it or the commit throws. */
-  write(change: (transaction: Transaction) => void, maxSteps?: number): void;
+  write(change: (transaction: Transaction) => void, author: Author, maxSteps: number): void;
 }
 
 export interface RequestLimits {
@@ -18,7 +19,7 @@ export interface RequestLimits {
   readonly requestSteps: number;
 }
 
-/** How long a transaction is tried again while a commit stage is busy. */
+/** How long a transaction is tried again while the store is busy. */
 const BUSY_PATIENCE_MS = 3000;
 
 export function outputTooLarge(limits: RequestLimits): OvsdbError {
@@ -41,14 +42,18 @@ export function execute(
   let done = 0, doneLength = start + 1;
   out.ascii("[");
   try {
-    database.write((transaction) => {
-      const execution = new Execution(transaction, caller, out);
-      out.limitTo(limits.outputBytes);
-      for (; done < operations.length; done++, doneLength = out.length) {
-        out.separator();
-        runOperation(execution, operations[done]);
-      }
-    }, limits.requestSteps);
+    database.write(
+      (transaction) => {
+        const execution = new Execution(transaction, caller, out);
+        out.limitTo(limits.outputBytes);
+        for (; done < operations.length; done++, doneLength = out.length) {
+          out.separator();
+          runOperation(execution, operations[done]);
+        }
+      },
+      caller.author,
+      limits.requestSteps,
+    );
     out.limitTo(Infinity);
   } catch (thrown) {
     out.limitTo(Infinity);

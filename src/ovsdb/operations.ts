@@ -1,6 +1,7 @@
 /** The ten operations of a transaction (RFC 7047, 5.2). Each writes its own result. @module */
 import type { Json, JsonObject } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
+import type { Author } from "./change_set.ts";
 import { parseClauses } from "./condition.ts";
 import { checkAtoms, violation } from "./constraints.ts";
 import { compareDatums, datumKey, equalDatums, stepsToCompare } from "./datum.ts";
@@ -17,6 +18,7 @@ import { type Datum, ZERO_UUID } from "./types.ts";
 
 /** Who runs the operations, and since when. */
 export interface Caller {
+  readonly author: Author;
   readonly readOnly: boolean;
   /** How long the transaction has been waiting. Undefined if it cannot wait. */
   readonly waitedMs: number | undefined;

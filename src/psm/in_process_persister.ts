@@ -6,7 +6,7 @@ import { StoreBusy } from "../osps/disk.ts";
 import { type Store, StoreError } from "../osps/store.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
-import type { CommitStage, Database } from "../ovsdb/database.ts";
+import type { CommitStore, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
 import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
 import { type Revision, StoredRowIndex } from "./stored_row_index.ts";
@@ -16,7 +16,7 @@ import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
 import type { StoredRows } from "./format/row_store.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
 
-export class InProcessPersister implements Persister, CommitStage {
+export class InProcessPersister implements Persister, CommitStore {
   readonly view: { -readonly [Member in keyof View]: View[Member] };
   readonly index: StoredRowIndex;
   failedWrites = 0;
@@ -87,12 +87,10 @@ export class InProcessPersister implements Persister, CommitStage {
 
   converted(): void {
     this.view.catalog = catalogOf(this.database.schema, this.persist);
-    this.database.defer(() => {
-      const bindings = this.index.bindings();
-      this.#restoreNow(this.#rowsAtConvert, { bindings, followDeletes: true });
-      this.#rowsAtConvert = [];
-      this.#saveUnsaved();
-    });
+    const bindings = this.index.bindings();
+    this.#restoreNow(this.#rowsAtConvert, { bindings, followDeletes: true });
+    this.#rowsAtConvert = [];
+    this.#saveUnsaved();
   }
 
   async revise(revision: Revision): Promise<void> {

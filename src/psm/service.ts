@@ -55,8 +55,8 @@ export async function startPsm(options: PsmOptions): Promise<PsmService> {
     }
   };
   const removers = [
-    database.addStage(persister),
-    database.observe({ committed: watchRequests, converted: () => persister.converted() }),
+    database.attachStore(persister),
+    database.observe({ committed: watchRequests }),
   ];
   return {
     commands: psmCommands(persister),

@@ -1,10 +1,12 @@
 /** A session, as its locks, waits and monitors see it. @module */
 import type { Json } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
+import type { Author } from "../ovsdb/change_set.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import type { Limits } from "./limits.ts";
 
 export interface Peer {
+  readonly author: Author;
   readonly readOnly: boolean;
   /** It has not read what it was sent. */
   readonly backlogged: boolean;

@@ -1,6 +1,7 @@
 /** An OVSDB server, apart from its sockets: it serves databases on the streams that it is given. @module */
 import { UserError } from "../base/errors.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
+import type { Author } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { Monitors } from "../ovsdb/monitors.ts";
 import { Hub, type MemoryHooks, type ServedDatabase } from "./hub.ts";
@@ -17,6 +18,12 @@ export interface ServerOptions {
   /** Tells `psm` that this server keeps `os_persist` rows on flash by itself. */
   readonly persists?: boolean;
   readonly memory?: MemoryHooks;
+}
+
+export interface AcceptOptions {
+  readonly readOnly?: boolean;
+  /** Who the client is, if it came by a remote. */
+  readonly remote?: Omit<Author, "kind" | "process">;
 }
 
 export interface Connection extends StreamHandler {
@@ -66,8 +73,11 @@ export class Server {
     describeDatabase(this.#own, name);
   }
 
-  accept(stream: Stream, { readOnly = false }: { readOnly?: boolean } = {}): Connection {
-    const hub = this.#hub, session = new Session(stream, hub, readOnly);
+  accept(stream: Stream, { readOnly = false, remote }: AcceptOptions = {}): Connection {
+    const hub = this.#hub;
+    const process = () => stream.peerProcess?.();
+    const author: Author = { kind: "client", name: stream.name, process, ...remote };
+    const session = new Session(stream, hub, readOnly, author);
     if (hub.members.size < hub.limits.connections) hub.members.add(session);
     else queueMicrotask(() => session.drop(overLimit(hub.limits, "connections", "connections")));
     return hub.members.has(session) ? session : refused(session);

@@ -8,6 +8,7 @@ import { messageOf } from "../base/errors.ts";
 import { Framer, FramingError } from "../json/framer.ts";
 import { isObject, type Json } from "../json/json.ts";
 import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
+import type { Author } from "../ovsdb/change_set.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { outputTooLarge } from "../ovsdb/execute.ts";
 import type { Hub, Member } from "./hub.ts";
@@ -37,7 +38,12 @@ export class Session implements StreamHandler, Client, Member {
   #state: "open" | "ended" | "closing" | "closed" = "open";
   #nextTurn: CancelTimer | undefined;
 
-  constructor(readonly stream: Stream, readonly hub: Hub, readonly readOnly: boolean) {
+  constructor(
+    readonly stream: Stream,
+    readonly hub: Hub,
+    readonly readOnly: boolean,
+    readonly author: Author,
+  ) {
     this.#framer = new Framer(hub.limits, hub.memory?.makeRoom);
     this.#outbox = new Outbox(stream);
     this.locks = new Locks(this, hub.lockQueues, hub.limits);
@@ -237,7 +243,7 @@ export class Session implements StreamHandler, Client, Member {
     if (error instanceof OvsdbError) return error.toJSON();
     if (error instanceof PlainRpcError) return error.message;
     if (error instanceof OutputLimitError) return outputTooLarge(this.hub.limits).toJSON();
-    this.hub.logger.error(`${this.stream.name}: a request failed: ${messageOf(error)}`);
+    this.hub.logger.bug(`a request of ${this.stream.name}`, error);
     return new OvsdbError("internal error", messageOf(error)).toJSON();
   }
 

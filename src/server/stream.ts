@@ -1,9 +1,12 @@
 /** The narrow interface between the protocol and whatever carries its bytes. @module */
+import type { ClientProcess } from "../ovsdb/change_set.ts";
 
 /** One connection, as the protocol drives it. No method blocks or throws. */
 export interface Stream {
   /** For logs: `unix#3`, `ssl:192.0.2.1:443`. */
   readonly name: string;
+  /** The process at the other end of a Unix socket. */
+  peerProcess?(): ClientProcess | undefined;
   /**
    * Sends the data in one piece where the kernel takes it, and queues a copy of the rest: the
    * caller may reuse or free the bytes after the call.

@@ -112,7 +112,13 @@ export class Transactions {
     busyMs: number,
   ): Blocked | Busy | undefined {
     const readOnly = this.peer.readOnly || database.name.startsWith("_");
-    const caller = { readOnly, waitedMs, busyMs, ownsLock: this.#ownsLock };
+    const caller = {
+      author: this.peer.author,
+      readOnly,
+      waitedMs,
+      busyMs,
+      ownsLock: this.#ownsLock,
+    };
     const out = this.peer.beginResult(id);
     const obstacle = execute(database, operations, caller, this.hub.limits, out);
     if (obstacle === undefined) this.peer.sendResult(out);
@@ -128,7 +134,7 @@ export class Transactions {
       const waitedMs = now - pending.startedAt, busyMs = now - (pending.busySince ?? now);
       obstacle = this.#attempt(id, pending.served, operations, waitedMs, busyMs);
     } catch (error) {
-      this.hub.logger.error(`a waiting transaction failed: ${messageOf(error)}`);
+      this.hub.logger.bug("a waiting transaction", error);
       this.peer.sendError(id, new OvsdbError("internal error", messageOf(error)).toJSON());
     }
     if (this.#pending.get(pending.key) !== pending) return; // The session was dropped meanwhile.

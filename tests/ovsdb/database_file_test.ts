@@ -145,7 +145,7 @@ Deno.test("a commit or a conversion that a later stage refuses is not in the fil
   const refuse = () => {
     throw new OvsdbError("I/O error", "flash is full");
   };
-  database.addStage({ commit: refuse, convert: refuse });
+  database.attachStore({ commit: refuse, convert: refuse });
   refusal(database, op.delete("Item", []));
   assert.deepEqual(contents(replayFile(path).database), contents(database));
   assert.throws(() => database.convert({ name: "Test", tables: {} }), /flash is full/);

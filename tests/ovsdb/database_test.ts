@@ -14,11 +14,11 @@ import {
 } from "../support/database.ts";
 import { Random, rounds } from "../support/random.ts";
 
-Deno.test("a stage that fails undoes the log, and no observer hears of it", () => {
+Deno.test("a store that fails undoes the log, and no observer hears of it", () => {
   const database = newDatabase(), events = [];
-  database.log = { commit: () => events.push("log"), undo: () => events.push("undo") };
+  database.attachLog({ commit: () => events.push("log"), undo: () => events.push("undo") });
   database.observe({ committed: () => events.push("observer") });
-  const remove = database.addStage({
+  const remove = database.attachStore({
     commit() {
       throw new OvsdbError("I/O error", "flash is full");
     },

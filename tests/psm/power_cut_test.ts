@@ -26,11 +26,10 @@ class Device {
       this.database.transact(SEEDED_PORTS);
       persister.restore();
     }
-    this.database.addStage({
-      commit: ({ changes }) =>
-        this.inFlight = { changes, contents: lastingContents(this.database) },
-    });
-    this.database.addStage(persister);
+    this.database.addCheck(({ changes }) =>
+      this.inFlight = { changes, contents: lastingContents(this.database) }
+    );
+    this.database.attachStore(persister);
   }
 }
 

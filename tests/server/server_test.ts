@@ -118,7 +118,7 @@ Deno.test("a wait is woken by another client, times out, is canceled, or dies wi
 Deno.test("a busy stage holds up only its own client, whose requests keep their order", async () => {
   using served = serve();
   const [client, other] = [served.connect(), served.connect()], replies = [];
-  const remove = served.database.addStage({
+  const remove = served.database.attachStore({
     commit({ changes }) {
       if (changes[0].table.name === "Unique") throw new Busy("locked");
     },

@@ -3,6 +3,8 @@ import { type Bytes, freeBytes } from "../../base/bytes.ts";
 import { errno } from "../../base/libc.ts";
 import { EAGAIN, EINTR } from "../../base/linux.ts";
 import { encodeUtf8 } from "../../base/text.ts";
+import type { ClientProcess } from "../../ovsdb/change_set.ts";
+import { peerProcessOf } from "./peer_process.ts";
 import type { Acceptor, Stream, StreamHandler } from "../stream.ts";
 import { type Pollable, watch } from "./poller.ts";
 import { EPOLLIN, EPOLLOUT, libc, MSG_NOSIGNAL } from "./syscalls.ts";
@@ -19,6 +21,7 @@ export class UnixStream implements Stream, Pollable {
   readonly #number = ++accepted;
   readonly #handler: StreamHandler;
   readonly #unsent: Bytes[] = [];
+  #peerProcess: ClientProcess | undefined;
   #events = 0;
   #paused = false;
   #ended = false;
@@ -31,6 +34,11 @@ export class UnixStream implements Stream, Pollable {
 
   get name(): string {
     return `unix#${this.#number}`;
+  }
+
+  peerProcess(): ClientProcess | undefined {
+    if (!this.#closed) this.#peerProcess ??= peerProcessOf(this.fd);
+    return this.#peerProcess;
   }
 
   write(data: string | Uint8Array): void {

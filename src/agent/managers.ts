@@ -1,0 +1,53 @@
+/** The agent's managers. To add one, add it to `MANAGERS`. @module */
+import type { ManagerHost } from "../manager/host.ts";
+import type { Manager, ManagerContext } from "../manager/manager.ts";
+import type { Database } from "../ovsdb/database.ts";
+import { type RemotesService, startRemotes } from "../server/remotes/service.ts";
+import type { Server } from "../server/server.ts";
+import type { FlowService } from "../flow/service.ts";
+import type { Config } from "./config.ts";
+
+export interface AgentParts {
+  readonly config: Config;
+  readonly database: Database;
+  readonly server: Server;
+  readonly host: ManagerHost;
+}
+
+type Create = (
+  context: ManagerContext,
+  parts: AgentParts,
+) => Manager | undefined | Promise<Manager | undefined>;
+
+/** By their names in `status`, in the order of their start. One that is not configured is not loaded. */
+const MANAGERS: Record<string, Create> = {
+  async flows({ logger }, { config: { bridges, workers }, database }) {
+    if (bridges.size === 0) return undefined;
+    const { startFlows } = await import("../flow/service.ts");
+    return startedLater(() => startFlows({ database, bridges, workers, logger }));
+  },
+  remotes({ logger }, { config: { remotes, tls, runDir }, server }) {
+    return startedLater(() => startRemotes({ server, remotes, tls, logger, runDir }));
+  },
+};
+
+export async function addManagers(parts: AgentParts): Promise<void> {
+  for (const [name, create] of Object.entries(MANAGERS)) {
+    await parts.host.add(name, (context) => create(context, parts));
+  }
+}
+
+function startedLater(start: () => Promise<FlowService | RemotesService>): Manager {
+  let service: FlowService | RemotesService | undefined;
+  return {
+    tables: [],
+    async start() {
+      service = await start();
+    },
+    get commands() {
+      return service?.commands;
+    },
+    status: () => service!.status(),
+    stop: () => service?.stop(),
+  };
+}

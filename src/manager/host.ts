@@ -1,0 +1,230 @@
+/** Drives the managers of one database, as `Manager` promises them. @module */
+import type { Clock } from "../base/clock.ts";
+import type { ControlCommand } from "../base/control_command.ts";
+import { messageOf, UserError } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import { Backoff } from "../base/retry.ts";
+import type { Json } from "../json/json.ts";
+import { AGENT, type Author, type ChangeSet } from "../ovsdb/change_set.ts";
+import type { Database } from "../ovsdb/database.ts";
+import type { ChangedRow, Changes, Manager, ManagerContext, Problem } from "./manager.ts";
+import { PlainChange, PlainDatabase } from "./plain_database.ts";
+
+/** Gives undefined for a manager that the configuration does not ask for. */
+export type CreateManager = (
+  context: ManagerContext,
+) => Manager | undefined | Promise<Manager | undefined>;
+
+const RETRY_BACKOFF = { firstMs: 100, maxMs: 30_000 };
+
+interface Hosted {
+  readonly author: Author;
+  readonly manager: Manager;
+  readonly backoff: Backoff;
+  isStarted: boolean;
+  isDue: boolean;
+  isReconciling: boolean;
+  /** `changed` threw, so its idea of the rows cannot be trusted until it has loaded them again. */
+  needsLoad: boolean;
+  /** Why its last try failed. */
+  failure: string | undefined;
+}
+
+export class ManagerHost {
+  readonly #hosted: Hosted[] = [];
+  readonly #detach: (() => void)[];
+  #holds = 0;
+
+  constructor(
+    private readonly database: Database,
+    private readonly clock: Clock,
+    private readonly logger: Logger,
+  ) {
+    this.#detach = [
+      database.addCheck((changeSet, freeBytes) => this.#check(changeSet, freeBytes)),
+      database.observe({
+        committed: (changeSet) => this.#committed(changeSet),
+        converted: () => this.#converted(),
+      }),
+    ];
+  }
+
+  get commands(): ControlCommand[] {
+    return this.#hosted.flatMap(({ manager }) => manager.commands ?? []);
+  }
+
+  /** From now on the manager checks commits and hears of them. It reconciles only after `start`. */
+  async add(name: string, create: CreateManager): Promise<void> {
+    const author: Author = { kind: "manager", name };
+    const manager = await create({
+      db: new PlainDatabase(this.database, author),
+      clock: this.clock,
+      logger: this.logger,
+      wake: () => this.#wake(this.#hosted.find((hosted) => hosted.author === author)),
+    });
+    if (manager === undefined) return;
+    const hosted: Hosted = {
+      author,
+      manager,
+      backoff: new Backoff(this.clock, RETRY_BACKOFF),
+      isStarted: false,
+      isDue: true,
+      isReconciling: false,
+      needsLoad: false,
+      failure: undefined,
+    };
+    this.#hosted.push(hosted);
+    this.#tell(hosted, this.#allRows(manager));
+  }
+
+  /** Starts the managers one after another, in the order in which they were added. */
+  async start(): Promise<void> {
+    for (const hosted of this.#hosted) {
+      await hosted.manager.start?.();
+      hosted.isStarted = true;
+      this.#wake(hosted);
+    }
+  }
+
+  async stop(): Promise<void> {
+    for (const detach of this.#detach) detach();
+    for (const hosted of this.#hosted.splice(0).reverse()) {
+      hosted.isStarted = false;
+      hosted.backoff.cancel();
+      await hosted.manager.stop?.();
+    }
+  }
+
+  /** No manager reconciles, and so none writes, until `action` has made all of its commits. */
+  hold<T>(action: () => T): T {
+    this.#holds++;
+    try {
+      return action();
+    } finally {
+      this.#holds--;
+      this.database.defer(this.#reconcileDue);
+    }
+  }
+
+  hasTakenEffect(): boolean {
+    return this.#hosted.every(({ manager }) => manager.hasTakenEffect?.() ?? true);
+  }
+
+  problems(): Problem[] {
+    return this.#hosted.flatMap(({ author: { name }, manager, failure }) => {
+      const own = manager.problems?.() ?? [];
+      if (failure === undefined) return own;
+      return [...own, { kind: name, text: `${name} is behind the rows: ${failure}` }];
+    });
+  }
+
+  /** By the managers' names. */
+  status(): Record<string, Json> {
+    const status: Record<string, Json> = {};
+    for (const { author, manager } of this.#hosted) {
+      if (manager.status !== undefined) status[author.name] = manager.status();
+    }
+    return status;
+  }
+
+  #check(changeSet: ChangeSet, freeBytes: number): void {
+    for (const hosted of this.#hosted) {
+      if (hosted.manager.check === undefined) continue;
+      const changes = changesFor(hosted, changeSet);
+      if (changes !== undefined) hosted.manager.check(changes, freeBytes);
+    }
+  }
+
+  #committed(changeSet: ChangeSet): void {
+    for (const hosted of this.#hosted) {
+      const changes = changesFor(hosted, changeSet);
+      if (changes === undefined) continue;
+      if (!hosted.needsLoad) this.#tell(hosted, changes);
+      this.#wake(hosted);
+    }
+  }
+
+  #converted(): void {
+    for (const hosted of this.#hosted) {
+      this.#tell(hosted, this.#allRows(hosted.manager));
+      this.#wake(hosted);
+    }
+  }
+
+  #allRows(manager: Manager): Changes {
+    const rows: ChangedRow[] = [];
+    for (const table of manager.tables.flatMap((name) => this.database.table(name) ?? [])) {
+      for (const [uuid, after] of table.rows) {
+        rows.push(new PlainChange({ table, uuid, before: undefined, after }));
+      }
+    }
+    return { cause: "load", rows, author: AGENT, comment: undefined };
+  }
+
+  #tell(hosted: Hosted, changes: Changes): void {
+    try {
+      hosted.manager.changed?.(changes);
+      hosted.needsLoad = false;
+    } catch (error) {
+      hosted.needsLoad = true;
+      this.#failed(hosted, error);
+    }
+  }
+
+  #wake(hosted: Hosted | undefined): void {
+    if (hosted === undefined) return;
+    hosted.isDue = true;
+    this.database.defer(this.#reconcileDue);
+  }
+
+  readonly #reconcileDue = (): void => {
+    if (this.#holds > 0) return;
+    for (const hosted of this.#hosted) {
+      if (hosted.isDue && hosted.isStarted && !hosted.isReconciling) this.#reconcile(hosted);
+    }
+  };
+
+  async #reconcile(hosted: Hosted): Promise<void> {
+    const { manager, backoff } = hosted;
+    hosted.isDue = false;
+    if (hosted.needsLoad) this.#tell(hosted, this.#allRows(manager));
+    if (hosted.needsLoad) return;
+    hosted.isReconciling = true;
+    try {
+      const running = manager.reconcile?.();
+      if (running !== undefined) await running;
+      hosted.failure = undefined;
+      backoff.cancel();
+      backoff.reset();
+    } catch (error) {
+      this.#failed(hosted, error);
+    }
+    hosted.isReconciling = false;
+    if (hosted.isDue) this.#wake(hosted);
+  }
+
+  #failed(hosted: Hosted, error: unknown): void {
+    const { name } = hosted.author;
+    const isExpected = error instanceof UserError;
+    const failure = isExpected ? messageOf(error) : "an internal error; see the log";
+    if (!isExpected) this.logger.bug(name, error);
+    else if (failure !== hosted.failure) this.logger.warn(`${name}: ${failure}`);
+    hosted.failure = failure;
+    if (hosted.isStarted) hosted.backoff.wait(() => this.#wake(hosted));
+  }
+}
+
+/** Undefined if the commit is the manager's own, or touches none of its tables. */
+function changesFor({ manager, author }: Hosted, changeSet: ChangeSet): Changes | undefined {
+  if (changeSet.author === author) return undefined;
+  const { tables } = manager;
+  let rows: ChangedRow[] | undefined;
+  for (const change of changeSet.changes) {
+    if (!tables.includes(change.table.name)) continue;
+    rows ??= [];
+    rows.push(new PlainChange(change));
+  }
+  if (rows === undefined) return undefined;
+  const cause = changeSet.author.kind === "restore" ? "restore" : "commit";
+  return { cause, rows, author: changeSet.author, comment: changeSet.comment };
+}

@@ -1,0 +1,94 @@
+/**
+ * A manager watches tables, makes something outside the database follow them, and writes its status
+ * back. This is all that one inside the agent sees of the database. `ManagerHost` drives it.
+ * @module
+ */
+import type { Clock } from "../base/clock.ts";
+import type { ControlCommand } from "../base/control_command.ts";
+import type { Logger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
+import type { Author } from "../ovsdb/change_set.ts";
+import type { PlainRow, PlainValues, RowDelta } from "../ovsdb/plain_row.ts";
+import type { Schema } from "../ovsdb/schema.ts";
+
+export interface Manager {
+  /** The tables that it watches. Those that the schema lacks are passed over. */
+  readonly tables: readonly string[];
+  /** Refuses a commit by throwing an OvsdbError. It must change nothing: a later step can fail. */
+  check?(changes: Changes, freeBytes: number): void;
+  /** Hears of each commit but its own, from before the restore on. It cannot write. */
+  changed?(changes: Changes): void;
+  /** Runs after the restore, and before clients are let in. Until then, touch nothing outside. */
+  start?(): void | Promise<void>;
+  /**
+   * Acts on the rows, and writes status. It runs after `start`, `changed` and `wake`, never twice at
+   * once, and never during a restore. What it does before its first `await` precedes the client's
+   * reply. If it throws, that is a problem in `status`, and it runs again after a back-off.
+   */
+  reconcile?(): void | Promise<void>;
+  /** False while the last change is still being tried. A guard's time starts once it is true. */
+  hasTakenEffect?(): boolean;
+  readonly commands?: readonly ControlCommand[];
+  problems?(): readonly Problem[];
+  /** Shown in `status --json`, under the manager's name. */
+  status?(): Json;
+  /** Also runs if `start` failed, or never ran. */
+  stop?(): void | Promise<void>;
+}
+
+export interface Changes {
+  /**
+   * - `load`: `rows` inserts all the rows there are, so forget any earlier ones. It comes first,
+   *   after the schema has changed, and after `changed` has thrown.
+   * - `restore`: rows were put back, from flash, an import or a checkpoint. Nobody just asked for them.
+   * - `commit`: any other transaction.
+   */
+  readonly cause: "load" | "restore" | "commit";
+  readonly rows: readonly ChangedRow[];
+  readonly author: Author;
+  readonly comment: string | undefined;
+}
+
+export interface ChangedRow extends RowDelta {
+  /** The columns that differ. An insert or a delete is compared with the defaults. */
+  readonly columns: readonly string[];
+}
+
+export interface Problem {
+  /**
+   * An upgrade is rolled back if it brings a new one of the first three: stored rows are not back,
+   * flash cannot be written, or rules are not in force. Any other kind is a warning.
+   */
+  readonly kind: "restore" | "persist" | "enforce" | "bug" | (string & Record<never, never>);
+  /** A sentence that names the cause. Like a log line, it holds no row's value. */
+  readonly text: string;
+}
+
+export interface ManagerContext {
+  readonly db: ManagerDatabase;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  /** Asks for a `reconcile`, after something outside the database has changed. */
+  wake(): void;
+}
+
+export interface ManagerDatabase {
+  readonly schema: Schema;
+  /** None if the schema lacks the table. During `check`, they show the commit already. */
+  rows(table: string): PlainRow[];
+  row(table: string, uuid: string): PlainRow | undefined;
+  /**
+   * Commits what `change` does, or throws an OvsdbError and changes nothing. Managers may go a
+   * little past `limits.databaseBytes`, so that a full database still gets its status.
+   */
+  write<T>(change: (transaction: ManagerTransaction) => T): T;
+}
+
+/** `where` picks the rows whose columns equal its values, such as `{ _uuid }`. */
+export interface ManagerTransaction {
+  /** Gives the new row's uuid. */
+  insert(table: string, values: PlainValues): string;
+  /** Gives the number of rows, as does `delete`. */
+  update(table: string, where: PlainValues, values: PlainValues): number;
+  delete(table: string, where: PlainValues): number;
+}

@@ -1,0 +1,73 @@
+/**
+ * Rows as plain objects, the shape in which managers see them, inside the agent and outside. An
+ * optional column is its value or undefined, a set is an array, and a map is a Map.
+ * @module
+ */
+import type { Json, JsonObject } from "../json/json.ts";
+import { atomsOf } from "./datum.ts";
+import { errorAt, syntaxError } from "./error.ts";
+import { placeOf, type Row } from "./row.ts";
+import { findColumn, type TableSchema } from "./schema.ts";
+import { type Atom, type BaseType, type ColumnType, type Datum, holdsOneAtMost } from "./types.ts";
+
+export type PlainValue = Atom | undefined | readonly Atom[] | ReadonlyMap<Atom, Atom>;
+
+/** Values by column name. */
+export type PlainValues = { readonly [column: string]: PlainValue };
+
+export type PlainRow = PlainValues & { readonly _uuid: string };
+
+/** What one transaction did to one row. */
+export interface RowDelta<Row = PlainRow> {
+  readonly table: string;
+  readonly uuid: string;
+  /** Undefined for an insert. */
+  readonly before: Row | undefined;
+  /** Undefined for a delete. */
+  readonly after: Row | undefined;
+}
+
+/** A set's array is the datum itself, so it must not be changed. */
+export function plainValue(type: ColumnType, datum: Datum): PlainValue {
+  const atoms = atomsOf(datum);
+  if (holdsOneAtMost(type)) return atoms[0];
+  if (type.value === undefined) return atoms;
+  const map = new Map<Atom, Atom>();
+  for (let i = 0; i < atoms.length; i += 2) map.set(atoms[i], atoms[i + 1]);
+  return map;
+}
+
+export function plainRow(table: TableSchema, row: Row): PlainRow {
+  const plain: Record<string, PlainValue> = { _uuid: row.uuid };
+  for (const { name, type, index } of table.columns) {
+    plain[name] = plainValue(type, row.values[index]);
+  }
+  return plain as PlainRow;
+}
+
+/** The JSON form of RFC 7047. Whoever parses that checks the atoms. */
+export function plainToJson(type: ColumnType, value: PlainValue): Json {
+  const wrap = (base: BaseType, atom: Atom): Json => base.kind === "uuid" ? ["uuid", atom] : atom;
+  const { key, value: valueType } = type;
+  if (valueType !== undefined) {
+    if (!(value instanceof Map)) throw syntaxError("expected a Map");
+    return ["map", Array.from(value, (pair) => [wrap(key, pair[0]), wrap(valueType, pair[1])])];
+  }
+  if (value === undefined) return ["set", []];
+  if (Array.isArray(value)) return ["set", value.map((atom) => wrap(key, atom))];
+  return wrap(key, value as Atom);
+}
+
+/** Throws an OvsdbError for a column that the table lacks. */
+export function plainValuesToJson(table: TableSchema, values: PlainValues): JsonObject {
+  const json: JsonObject = {};
+  for (const [name, value] of Object.entries(values)) {
+    const column = findColumn(table, name);
+    try {
+      json[name] = plainToJson(column.type, value);
+    } catch (error) {
+      throw errorAt(placeOf(table, column), error);
+    }
+  }
+  return json;
+}
