@@ -1,0 +1,81 @@
+/** The network interfaces, as netlink lists them. @module */
+import { Attributes, type Netlink, words } from "./socket.ts";
+
+const RTM_GETLINK = 18;
+const LINK_HEADER_BYTES = 16;
+const IFLA_IFNAME = 3;
+const IFLA_LINK = 5;
+const IFLA_MASTER = 10;
+const IFLA_LINKINFO = 18;
+const IFLA_STATS64 = 23;
+const IFLA_LINK_NETNSID = 37;
+const IFLA_INFO_KIND = 1;
+const IFLA_INFO_SLAVE_KIND = 4;
+const IFLA_INFO_SLAVE_DATA = 5;
+const IFLA_BRPORT_STATE = 1;
+const BR_STATE_FORWARDING = 3;
+const IFF_UP = 0x1;
+const IFF_LOWER_UP = 0x10000;
+const ARPHRD_ETHER = 1;
+
+export interface LinkCounters {
+  readonly receivedPackets: number;
+  readonly sentPackets: number;
+  readonly receivedBytes: number;
+  readonly sentBytes: number;
+  readonly sendErrors: number;
+}
+
+export interface LinkInfo {
+  readonly index: number;
+  readonly name: string;
+  /** Such as "bridge", "veth" or "vlan". Hardware has none. */
+  readonly kind?: string;
+  /** The index of the bridge or bond that it belongs to. */
+  readonly master?: number;
+  /** The index of the interface, in this namespace, that it is stacked on or is the veth peer of. */
+  readonly lower?: number;
+  readonly isEthernet: boolean;
+  readonly isUp: boolean;
+  readonly hasCarrier: boolean;
+  /** For a bridge's port: whether the bridge forwards on it, which STP may forbid. */
+  readonly isForwarding: boolean;
+  readonly counters: LinkCounters;
+}
+
+export function readLinks(netlink: Netlink): LinkInfo[] {
+  return netlink.dump(RTM_GETLINK, words(0, 0, 0, 0)).map(parseLink);
+}
+
+function parseLink(body: DataView): LinkInfo {
+  const attributes = new Attributes(body, LINK_HEADER_BYTES);
+  const info = attributes.nested(IFLA_LINKINFO);
+  const flags = body.getUint32(8, true);
+  const portState = info.text(IFLA_INFO_SLAVE_KIND) === "bridge"
+    ? info.nested(IFLA_INFO_SLAVE_DATA).view(IFLA_BRPORT_STATE)?.getUint8(0)
+    : undefined;
+  return {
+    index: body.getInt32(4, true),
+    name: attributes.text(IFLA_IFNAME)!,
+    kind: info.text(IFLA_INFO_KIND),
+    master: attributes.u32(IFLA_MASTER),
+    lower: attributes.view(IFLA_LINK_NETNSID) ? undefined : attributes.u32(IFLA_LINK),
+    isEthernet: body.getUint16(2, true) === ARPHRD_ETHER,
+    isUp: (flags & IFF_UP) !== 0,
+    hasCarrier: (flags & IFF_LOWER_UP) !== 0,
+    isForwarding: portState === BR_STATE_FORWARDING,
+    counters: parseCounters(attributes.view(IFLA_STATS64)),
+  };
+}
+
+/** `struct rtnl_link_stats64` */
+function parseCounters(view: DataView | undefined): LinkCounters {
+  const field = (index: number) => Number(view?.getBigUint64(8 * index, true) ?? 0);
+  return {
+    receivedPackets: field(0),
+    sentPackets: field(1),
+    receivedBytes: field(2),
+    sentBytes: field(3),
+    sendErrors: field(5) + field(7),
+  };
+}
