@@ -1,5 +1,6 @@
 /** The configuration file: where it is, what it may hold, and the defaults. @module */
 import { messageOf, UserError } from "../base/errors.ts";
+import type { BridgeSetting, BridgeSettings } from "../flow/bridge.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
 import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
 import { formatTarget, parseTarget } from "../net/target.ts";
@@ -34,8 +35,8 @@ export interface Config {
   readonly tls?: TlsConfig;
   /** By table. `identity` is empty where none is given. */
   readonly persist: ReadonlyMap<string, { readonly identity: readonly string[] }>;
-  /** By name. Port number N is `ports[N - 1]`. */
-  readonly bridges: ReadonlyMap<string, { readonly ports: readonly string[] }>;
+  /** By name. */
+  readonly bridges: BridgeSettings;
   readonly workers: number;
   readonly limits: Limits;
   readonly logLevel: LogLevel;
@@ -45,6 +46,8 @@ export interface Config {
 
 const DEFAULT_PATH = "/etc/ovsagent.jsonc";
 const MAX_WORKERS = 256;
+/** OpenFlow reserves the numbers above. */
+const MAX_PORT_NUMBER = 0xfeff;
 const KEYS = [
   "$schema",
   "runDir",
@@ -157,13 +160,41 @@ function readPersist(setting: Setting | undefined): Config["persist"] {
 }
 
 function readBridges(setting: Setting | undefined): Config["bridges"] {
-  const bridges = new Map<string, { ports: string[] }>();
+  const bridges = new Map<string, BridgeSetting>();
   const portsOfAllBridges = new Set<string>();
   for (const [name, bridge] of setting?.members() ?? []) {
-    const ports = bridge.members(["ports"]).get("ports");
-    bridges.set(name, { ports: readNames(ports, portsOfAllBridges) });
+    const keys = bridge.members(["ports", "kernel", "portNumbers"]);
+    if (keys.get("kernel")?.boolean()) {
+      checkInterfaceName(name, bridge);
+      const complaint = "cannot go with kernel: a Linux bridge's ports are whatever it has";
+      if (keys.has("ports")) throw keys.get("ports")!.error(complaint);
+      const portNumbers = readPortNumbers(keys.get("portNumbers"), name);
+      bridges.set(name, { ports: [], kernel: true, portNumbers });
+    } else {
+      const complaint = 'needs "kernel": true; "ports" are numbered by their order';
+      if (keys.has("portNumbers")) throw keys.get("portNumbers")!.error(complaint);
+      bridges.set(name, { ports: readNames(keys.get("ports"), portsOfAllBridges) });
+    }
   }
   return bridges;
+}
+
+function readPortNumbers(setting: Setting | undefined, bridge: string): Map<string, number> {
+  const numbers = new Map<string, number>();
+  for (const [name, member] of setting?.members() ?? []) {
+    checkInterfaceName(name, member);
+    if (name === bridge) throw member.error("is the bridge itself, whose port is LOCAL");
+    const number = member.integer(1, MAX_PORT_NUMBER);
+    const [other] = [...numbers].find(([, taken]) => taken === number) ?? [];
+    if (other !== undefined) throw member.error(`has the same number as ${other}`);
+    numbers.set(name, number);
+  }
+  return numbers;
+}
+
+function checkInterfaceName(name: string, setting: Setting): void {
+  if (/^[^\s/:]{1,15}$/.test(name)) return;
+  throw setting.error("cannot be an interface: its name has 1 to 15 bytes, and no space, / or :");
 }
 
 /** A list of names that are not in `taken`, and are added to it. */

@@ -43,6 +43,11 @@ export class Setting {
     return this.json;
   }
 
+  boolean(): boolean {
+    if (typeof this.json !== "boolean") throw this.#mustBe("true or false");
+    return this.json;
+  }
+
   oneOf<T extends string>(choices: readonly T[]): T {
     const text = this.text();
     if (choices.includes(text as T)) return text as T;

@@ -175,9 +175,9 @@ export class RuleSet {
     try {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
-      const program = parseActions(actions, { table, portNames: bridge.ports });
+      const program = parseActions(actions, { table, portNames: bridge.portNames });
       const tags = this.#tags.resolver(subjects);
-      const flows = parseMatch(match, bridge.ports, tags, this.classifier.checkRoom);
+      const flows = parseMatch(match, bridge.portNames, tags, this.classifier.checkRoom);
       if (rule.slot === 0) this.#giveSlot(rule, program);
       this.classifier.add(rule, flows);
       rule.error = undefined;

@@ -19,7 +19,11 @@ const FULL = {
   remotes: ["db:Open_vSwitch,Open_vSwitch,manager_options", "punix:second.sock", "ptcp:6640:[::1]"],
   tls: { privateKey: "key.pem", certificate: "db:Open_vSwitch,SSL,certificate", caCert: "/ca.pem" },
   persist: { Openflow_Config: { identity: ["token"] }, Node_Config: {} },
-  bridges: { br0: { ports: ["eth1", "eth2"] }, br1: {} },
+  bridges: {
+    br0: { ports: ["eth1", "eth2"] },
+    br1: {},
+    lan: { kernel: true, portNumbers: { tap0: 3001 } },
+  },
   workers: 3,
   limits: DEFAULT_LIMITS,
   logLevel: "debug",
@@ -64,7 +68,11 @@ Deno.test("relative paths in the configuration start at its file", () => {
     persist: new Map([["Openflow_Config", { identity: ["token"] }], ["Node_Config", {
       identity: [],
     }]]),
-    bridges: new Map([["br0", { ports: ["eth1", "eth2"] }], ["br1", { ports: [] }]]),
+    bridges: new Map([["br0", { ports: ["eth1", "eth2"] }], ["br1", { ports: [] }], ["lan", {
+      ports: [],
+      kernel: true,
+      portNumbers: new Map([["tap0", 3001]]),
+    }]]),
     workers: 3,
     logLevel: "debug",
   });
@@ -98,6 +106,13 @@ Deno.test("a wrong configuration is refused with file, line and the nearest name
     '"seed": "a",\n"seed": "b"': '3:1: "seed" is given twice',
     '"bridges": {"a": {"ports": ["x"]},\n"b": {"ports": ["x"]}}':
       '3:17: bridges.b.ports[0] names "x" a second time',
+    '"bridges": {"a": {"kernel": "yes"}}': "2:19: bridges.a.kernel must be true or false",
+    '"bridges": {"a": {"kernel": true,\n"ports": []}}':
+      "3:1: bridges.a.ports cannot go with kernel",
+    '"bridges": {"a": {"portNumbers": {}}}': '2:19: bridges.a.portNumbers needs "kernel": true',
+    '"bridges": {"a b": {"kernel": true}}': "2:13: bridges.a b cannot be an interface",
+    '"bridges": {"a": {"kernel": true, "portNumbers": {"x": 1,\n"y": 1}}}':
+      "3:1: bridges.a.portNumbers.y has the same number as x",
   };
   for (const [member, message] of Object.entries(cases)) {
     const expected = `${folder.path}/c.jsonc:${message}`;

@@ -1,4 +1,5 @@
 // A Worker's pipeline in the test's own thread, where each step can be taken by hand.
+import { numberBridges } from "../../src/flow/bridge.ts";
 import { Frame } from "../../src/flow/datapath/frame.ts";
 import { Pipeline } from "../../src/flow/datapath/pipeline.ts";
 import { RuleSet } from "../../src/flow/rule_set.ts";
@@ -7,7 +8,7 @@ import { createCounters } from "../../src/flow/tables/counters.ts";
 import { EPOCH } from "../../src/flow/tables/layout.ts";
 import { MacTable } from "../../src/flow/tables/mac_table.ts";
 
-const bridge = { name: "br0", index: 0, ports: ["p1", "p2", "p3"], firstPort: 0 };
+const [bridge] = numberBridges(new Map([["br0", { ports: ["p1", "p2", "p3"] }]]));
 
 export class LocalPipeline {
   counters = createCounters(3);

@@ -79,16 +79,19 @@ function traceAll(datapath: Switch, bridge: Bridge, texts: readonly string[]) {
 }
 
 /** Fields as in a rule, or a whole frame in hexadecimal after an optional `in_port`. */
-function parseTraced(text: string, { ports }: Bridge): TracedPacket {
+function parseTraced(text: string, { portNames }: Bridge): TracedPacket {
   const [, fields, hex] = /^\s*(?:(in_port[=:][^,\s]+)[,\s]+)?([\da-f]{8,})\s*$/i.exec(text) ?? [];
   if (hex === undefined) {
-    if (text.length <= MAX_PACKET_TEXT) return { key: toWords(parsePacketText(text, ports)) };
+    if (text.length <= MAX_PACKET_TEXT) return { key: toWords(parsePacketText(text, portNames)) };
     throw new RuleError(`a packet's description has at most ${MAX_PACKET_TEXT} characters`);
   }
   if (hex.length % 2 !== 0 || hex.length < 2 * ETHERNET_BYTES || hex.length > 2 * MAX_FRAME_BYTES) {
     throw new RuleError(`a frame has ${ETHERNET_BYTES} to ${MAX_FRAME_BYTES} whole bytes`);
   }
-  return { inPort: toWords(parsePacketText(fields ?? "", ports))[PORT_WORD], bytes: fromHex(hex) };
+  return {
+    inPort: toWords(parsePacketText(fields ?? "", portNames))[PORT_WORD],
+    bytes: fromHex(hex),
+  };
 }
 
 function fromHex(hex: string): Uint8Array {
@@ -135,7 +138,7 @@ function parseCaptured(text: string): CapturedFrame {
 }
 
 function replayAll(datapath: Switch, bridge: Bridge, portText: string, frames: CapturedFrame[]) {
-  const inPort = parsePort(portText, bridge.ports);
+  const inPort = parsePort(portText, bridge.portNames);
   if (inPort === undefined) throw new UserError(`${bridge.name} has no port ${quote(portText)}`);
   return datapath.ruleSet.withSlotsHeld(async (ruleIn): Promise<ReplayReport> => {
     const job = { bridge: bridge.index, inPort, frames: frames.reverse() };

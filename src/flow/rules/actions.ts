@@ -1,5 +1,6 @@
 /** A rule's action text becomes a program (see opcodes.ts). @module */
 import { didYouMean } from "../../base/text.ts";
+import { isConfiguredPort, type PortNames } from "../bridge.ts";
 import { PORT, VLAN_ID_MASK } from "../datapath/key.ts";
 import { LAST_TABLE, MAX_ACTION_WORDS } from "../limits.ts";
 import { instruction, Op, SAME_TABLE } from "../datapath/opcodes.ts";
@@ -10,7 +11,7 @@ import { parseInteger, parseMac, parsePort } from "./values.ts";
 /** Where the rule is. */
 export interface ActionContext {
   readonly table: number;
-  readonly portNames: readonly string[];
+  readonly portNames: PortNames;
 }
 
 type ActionParser = (term: Term, context: ActionContext) => number[];
@@ -65,10 +66,16 @@ function parseAction(term: Term, context: ActionContext): number[] {
   const parser = ACTIONS.get(name);
   if (parser !== undefined) return parser({ name, value: term.value }, context);
   if (UNSUPPORTED.test(name)) throw new RuleError(`the action ${name} is not supported`);
-  const port = RESERVED_PORTS.get(name) ?? parsePort(term.name, context.portNames);
+  const port = RESERVED_PORTS.get(name) ?? parseBarePort(term.name, context);
   if (port !== undefined) return bare({ ...term, name: "a port" }, [instruction(Op.output, port)]);
   const hint = didYouMean(name, [...ACTIONS.keys(), ...RESERVED_PORTS.keys()]);
   throw new RuleError("unknown action", `${quote(term.name)}${hint}`);
+}
+
+/** A name that the configuration lacks is likelier to be a misspelt action than a port. */
+function parseBarePort(text: string, { portNames }: ActionContext): number | undefined {
+  const isName = text.startsWith('"') || isConfiguredPort(portNames, text);
+  return parsePort(text, isName ? portNames : []);
 }
 
 function expected({ name, value }: Term, description: string): RuleError {

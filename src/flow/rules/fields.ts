@@ -1,4 +1,5 @@
 /** The match fields: their names, their place in the key, their syntax and their prerequisites. @module */
+import type { PortNames } from "../bridge.ts";
 import * as K from "../datapath/key.ts";
 import { type Bits, bitsAt } from "../datapath/key.ts";
 import {
@@ -29,7 +30,7 @@ export interface Prerequisite {
 export interface Syntax {
   /** Ends the sentence "dl_src takes ...". */
   readonly description: string;
-  parse(text: string, width: number, portNames: readonly string[]): Masked | undefined;
+  parse(text: string, width: number, portNames: PortNames): Masked | undefined;
   /** Reads one end of `$<A-B>`. Absent where ranges make no sense. */
   readonly parseBound?: (text: string) => bigint | undefined;
 }

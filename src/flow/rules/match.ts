@@ -5,6 +5,7 @@
  * @module
  */
 import { didYouMean } from "../../base/text.ts";
+import type { PortNames } from "../bridge.ts";
 import { extract, LATER_FRAGMENT, place, PORT } from "../datapath/key.ts";
 import { MAX_FLOWS_PER_RULE, MAX_TAGS_PER_RULE } from "../limits.ts";
 import { quote, RuleError } from "./error.ts";
@@ -37,7 +38,7 @@ const PROTOCOL_BITS = bitsOf("dl_type", "nw_proto", "icmp_type");
  */
 export function parseMatch(
   text: string,
-  portNames: readonly string[],
+  portNames: PortNames,
   tags: TagResolver,
   checkRoom: (flows: number) => void = () => {},
 ): Masked[] {
@@ -69,7 +70,7 @@ export function parseMatch(
 }
 
 /** The key of a packet that is described as for `ovs-appctl ofproto/trace`. */
-export function parsePacketText(text: string, portNames: readonly string[]): bigint {
+export function parsePacketText(text: string, portNames: PortNames): bigint {
   if (text.includes("$")) throw new RuleError("a packet has no tags or ranges", quote(text));
   const terms = splitTerms(text), masked = terms.find(({ value }) => value.includes("/"));
   if (masked) throw new RuleError("a packet has no masks", quote(`${masked.name}=${masked.value}`));
@@ -91,7 +92,7 @@ function mayNameProtocol({ field }: Clause): boolean {
   return field !== undefined && (exactly(field, 0).mask & PROTOCOL_BITS) !== 0n;
 }
 
-function parseClause(term: Term, portNames: readonly string[], tags: TagResolver): Clause {
+function parseClause(term: Term, portNames: PortNames, tags: TagResolver): Clause {
   const { name, value } = term;
   const shorthand = SHORTHANDS.get(name);
   if (shorthand !== undefined) {
@@ -141,7 +142,7 @@ function substitute(value: string, tags: TagResolver): string[] {
   return texts;
 }
 
-function parseValue(field: Field, text: string, ports: readonly string[]): Masked[] | undefined {
+function parseValue(field: Field, text: string, ports: PortNames): Masked[] | undefined {
   const { syntax, bits: { width } } = field;
   const range = RANGE.exec(text);
   if (range === null) {

@@ -1,5 +1,6 @@
 /** The values in rule text. Each parser gives undefined for text that is not of its kind. @module */
 import ipaddr from "ipaddr.js";
+import { type PortNames, portNumberOf } from "../bridge.ts";
 import { FRAGMENT, LATER_FRAGMENT, PORT } from "../datapath/key.ts";
 
 /** The bits of `value` that `mask` has are to match. */
@@ -57,13 +58,13 @@ export function parsePrefixLength(text: string, width: number): bigint | undefin
 }
 
 /** A decimal number, `LOCAL`, or the name of one of the bridge's ports. */
-export function parsePort(text: string, portNames: readonly string[]): number | undefined {
+export function parsePort(text: string, portNames: PortNames): number | undefined {
   if (/^\d+$/.test(text)) {
     const port = Number(text);
     return port < PORT.firstReserved || port === PORT.local ? port : undefined;
   }
   if (text.toLowerCase() === "local") return PORT.local;
-  return portNames.indexOf(text.replace(/^"(.*)"$/, "$1")) + 1 || undefined;
+  return portNumberOf(portNames, text.replace(/^"(.*)"$/, "$1"));
 }
 
 export function parseFragmentKind(text: string): Masked | undefined {
