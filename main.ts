@@ -2,6 +2,7 @@
 if ("WorkerGlobalScope" in globalThis) {
   await import("./src/flow/workers/worker.ts");
 } else {
+  (await import("./src/base/signals.ts")).ignoreDebuggerSignal();
   const { dispatch } = await import("./src/cli/dispatch.ts");
   Deno.exit(await dispatch(Deno.args));
 }

@@ -1,6 +1,7 @@
 /** The database that the agent starts with: the one it had before it stopped, or else a seeded one. @module */
 import { sha1Hex } from "../base/digest.ts";
-import { messageOf, reasonOf } from "../base/errors.ts";
+import { messageOf, reasonOf, UserError } from "../base/errors.ts";
+import { tryLockFolder } from "../base/file_lock.ts";
 import { exists } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
@@ -23,15 +24,37 @@ export interface Startup {
 }
 
 export async function startDatabase(config: Config, logger: Logger): Promise<Startup> {
+  const schema = await readSchema(config);
+  const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
+  startup.database.adaptSchema = (json) => withPersistColumns(json, config.persist);
+  startup.database.observe({ converted: () => markConversion(config, schema) });
+  return startup;
+}
+
+/** Throws what a start after a reboot would, over the schema and the seed. Writes nothing. */
+export async function checkStartup(config: Config, logger: Logger): Promise<void> {
+  await seed(config, await readSchema(config), logger);
+}
+
+/** Removes the log, so that the next start does not resume from it. */
+export function discardDatabase({ runDir, databaseFile }: Config): void {
+  if (!exists(databaseFile)) return;
+  const unlock = tryLockFolder(runDir);
+  if (unlock === undefined) throw new UserError(`an agent is using ${runDir}; stop it first`);
+  try {
+    Deno.removeSync(databaseFile);
+  } finally {
+    unlock();
+  }
+}
+
+async function readSchema(config: Config): Promise<Schema> {
   const adapt = (json: Json) => withPersistColumns(json, config.persist);
   const schema = config.schema === undefined
     ? parseSchema(adapt((await import("./builtin_schema.ts")).BUILTIN_SCHEMA))
     : readSchemaFile(config.schema, adapt);
   checkPersistConfig(schema, config.persist, config.errorAt);
-  const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
-  startup.database.adaptSchema = adapt;
-  startup.database.observe({ converted: () => markConversion(config, schema) });
-  return startup;
+  return schema;
 }
 
 function digestOf(schema: Schema): string {

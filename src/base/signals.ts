@@ -1,13 +1,44 @@
-/** The signals that ask a server to stop. @module */
+/** What signals do to the program. @module */
+import { openLibc } from "./libc.ts";
 
-const STOP_SIGNALS = [["SIGHUP", 1], ["SIGINT", 2], ["SIGTERM", 15]] as const;
+const SIGNAL_NUMBERS = { SIGHUP: 1, SIGINT: 2, SIGUSR1: 10, SIGTERM: 15 } as const;
+const STOP_SIGNALS = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
+const SIG_IGN = 1n;
+const SIG_BLOCK = 0;
+const SIGSET_WORDS = 32;
 
-/** A signal that we were started to ignore, as by `nohup`, stays ignored. */
-export function onStopSignal(stop: () => void): void {
+type StopSignal = typeof STOP_SIGNALS[number];
+
+/** A signal that we were started to ignore, as by `nohup`, stays ignored. So does `except`. */
+export function onStopSignal(stop: () => void, except?: StopSignal): void {
   const [, mask] = /^SigIgn:\s*\w*(\w{4})$/m.exec(Deno.readTextFileSync("/proc/self/status"))!;
-  for (const [name, number] of STOP_SIGNALS) {
-    const isIgnored = (parseInt(mask, 16) & 1 << number - 1) !== 0;
+  for (const name of STOP_SIGNALS) {
+    const isIgnored = name === except || (parseInt(mask, 16) & bitOf(name)) !== 0;
     // Listening for one signal makes the runtime take over the others, so each needs a listener.
     Deno.addSignalListener(name, isIgnored ? () => {} : stop);
   }
+}
+
+/**
+ * On SIGUSR1 the runtime opens a debugger, through which any local user can run code as us. It has
+ * no switch for that, and a listener does not stop it. But it installs its handler only once.
+ */
+export function ignoreDebuggerSignal(): void {
+  Deno.addSignalListener("SIGUSR1", () => {});
+  const libc = openLibc({ signal: { parameters: ["i32", "usize"], result: "void" } });
+  libc.signal(SIGNAL_NUMBERS.SIGUSR1, SIG_IGN);
+}
+
+/** The same for a runtime that this thread is about to exec, which inherits the blocked signal. */
+export function blockDebuggerSignal(): void {
+  const signals = new Uint32Array(SIGSET_WORDS);
+  signals[0] = bitOf("SIGUSR1");
+  const libc = openLibc({
+    sigprocmask: { parameters: ["i32", "buffer", "pointer"], result: "void" },
+  });
+  libc.sigprocmask(SIG_BLOCK, signals, null);
+}
+
+function bitOf(name: keyof typeof SIGNAL_NUMBERS): number {
+  return 1 << SIGNAL_NUMBERS[name] - 1;
 }

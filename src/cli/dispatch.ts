@@ -21,7 +21,7 @@ const HELP = `Usage: ovsagent [--config FILE] COMMAND [ARGS]
 
 An OVSDB server, persistent rows and a software switch, for routers.
 
-Commands (each takes --help):
+Commands (for more, ovsagent help COMMAND):
   serve          run the agent: restore, then serve, persist and forward
   status         health, clients, rows, persistence and flows
   ovsh           read and change rows
@@ -48,7 +48,8 @@ export async function dispatch(argv: string[]): Promise<number> {
   let program = link ?? "ovsagent";
   try {
     const { args, configPath } = takeConfig(link === undefined ? argv : [link, ...argv]);
-    const [name, ...rest] = args;
+    const isHelpForCommand = args[0] === "help" && args.length > 1;
+    const [name, ...rest] = isHelpForCommand ? [args[1], "--help"] : args;
     if (name === undefined || ["--help", "-h", "help"].includes(name)) {
       (name === undefined ? printError : print)(HELP);
       return name === undefined ? USAGE_EXIT_CODE : 0;

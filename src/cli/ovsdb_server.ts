@@ -7,7 +7,7 @@ import { print } from "../base/output.ts";
 import { VERSION } from "../base/version.ts";
 import { detach, monitor, reportReady, takeRole } from "../ovsdb_server/daemon.ts";
 import { parseServerOptions, type ServerOptions } from "../ovsdb_server/options.ts";
-import { openSyslog } from "../ovsdb_server/syslog.ts";
+import { openSyslog } from "../agent/syslog.ts";
 import type { Invocation } from "./command.ts";
 
 const BANNER = `ovsdb-server (ovsagent) ${VERSION}`;
@@ -78,7 +78,7 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
 }
 
 function openLog({ logFile, logSpecs, syslogMethod }: ServerOptions): Log {
-  const log = new Log({ file: logFile, writeSyslog: openSyslog(syslogMethod) });
+  const log = new Log({ file: logFile, writeSyslog: openSyslog(syslogMethod, "ovsdb-server") });
   for (const spec of logSpecs) applyLogSpec(log.levels, spec);
   return log;
 }

@@ -1,38 +1,87 @@
 /** `ovsagent serve` @module */
 import { Agent } from "../agent/agent.ts";
-import { loadConfig } from "../agent/config.ts";
+import { type Config, loadConfig } from "../agent/config.ts";
 import { Log } from "../agent/log.ts";
+import { checkStartup, discardDatabase } from "../agent/startup.ts";
+import { openSyslog } from "../agent/syslog.ts";
+import { reasonOf, UserError } from "../base/errors.ts";
 import { print } from "../base/output.ts";
 import { onStopSignal } from "../base/signals.ts";
+import { encodeUtf8 } from "../base/text.ts";
 import { type Invocation, parseOptions, refuseArguments } from "./command.ts";
 
-const HELP = `Usage: ovsagent serve [--config FILE]
+const HELP = `Usage: ovsagent serve [--config FILE] [OPTIONS]
 
 Runs the agent in the foreground until SIGTERM or Ctrl-C. It restores the
 persistent rows and installs the flow rules, and only then lets clients in.
-It logs to stderr.
+
+Options:
+  --syslog            log to syslog, and not to stderr
+  --ready-fifo FIFO   write an empty line to FIFO once clients are let in
+
+In place of serving:
+  --check             read the configuration, schema and seed; exit 0 or 1
+  --discard-database  make the next start as after a reboot: from the seed and
+                      the persistent rows. The agent must not be running
 
 Examples:
   ovsagent serve
-  ovsagent serve --config ./ovsagent.jsonc
+  ovsagent serve --check --config ./ovsagent.jsonc
 `;
 
+const OPTIONS = {
+  syslog: { type: "boolean" },
+  "ready-fifo": { type: "string" },
+  check: { type: "boolean" },
+  "discard-database": { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+} as const;
+
 export async function run({ args, configPath }: Invocation): Promise<number> {
-  const { values, positionals } = parseOptions(args, { help: { type: "boolean", short: "h" } });
+  const { values, positionals } = parseOptions(args, OPTIONS);
   if (values.help) {
     print(HELP);
     return 0;
   }
   refuseArguments(positionals);
   const config = loadConfig(configPath);
-  const log = new Log({ level: config.logLevel });
-  const { promise: told, resolve: exit } = Promise.withResolvers<void>();
-  onStopSignal(() => exit());
-  const agent = await Agent.start(config, log, exit);
-  log.info(`serving on ${config.socket}`);
-  await told;
-  await agent.stop();
-  log.info("stopped");
+  const log = values.syslog ? logToSyslog(config) : new Log({ level: config.logLevel });
+  if (values.check) await checkStartup(config, log);
+  else if (values["discard-database"]) discardDatabase(config);
+  else await serve(config, log, values["ready-fifo"]);
   log.close();
   return 0;
+}
+
+function logToSyslog({ logLevel }: Config): Log {
+  const send = openSyslog("libc", "ovsagent")!;
+  // The level stays in the text, as on stderr, for whoever searches the log by it.
+  const log = new Log({
+    level: logLevel,
+    writeSyslog: (level, text) => send(level, `${level}: ${text}`),
+  });
+  log.levels.console = "off";
+  return log;
+}
+
+async function serve(config: Config, log: Log, fifoPath?: string): Promise<void> {
+  const fifo = fifoPath === undefined ? undefined : openFifo(fifoPath);
+  const { promise: told, resolve: exit } = Promise.withResolvers<void>();
+  onStopSignal(() => exit(), "SIGHUP");
+  const agent = await Agent.start(config, log, exit);
+  log.info(`serving on ${config.socket}`);
+  fifo?.writeSync(encodeUtf8("\n"));
+  await told;
+  fifo?.close();
+  await agent.stop();
+  log.info("stopped");
+}
+
+/** Open for reading too, it needs no reader, and keeps its line for just as long as we live. */
+function openFifo(path: string): Deno.FsFile {
+  try {
+    return Deno.openSync(path, { read: true, write: true });
+  } catch (cause) {
+    throw new UserError(`cannot open ${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
 }

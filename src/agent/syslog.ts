@@ -1,16 +1,16 @@
 /** Sends log lines to the syslog daemon. Unlike syslog(3), it never waits for a slow one. @module */
-import type { LogLevel, LogOptions } from "../agent/log.ts";
 import { UserError } from "../base/errors.ts";
 import { openLibc } from "../base/libc.ts";
 import { AF_UNIX, CLOEXEC, NONBLOCK, SOCK_DGRAM } from "../base/linux.ts";
 import { encodeUtf8 } from "../base/text.ts";
+import type { LogLevel, LogOptions } from "./log.ts";
 
 const MAX_PATH_BYTES = 107;
 const FACILITY_DAEMON = 3 << 3;
 const SEVERITIES: Record<LogLevel, number> = { off: 0, error: 3, warn: 4, info: 6, debug: 7 };
 
 /** `method` is as `--syslog-method` takes it. Gives nothing for `null`. */
-export function openSyslog(method: string): LogOptions["writeSyslog"] {
+export function openSyslog(method: string, program: string): LogOptions["writeSyslog"] {
   if (method === "null") return undefined;
   const path = encodeUtf8(method === "libc" ? "/dev/log" : /^unix:(.*)/s.exec(method)?.[1] ?? "");
   if (path.length === 0 || path.length > MAX_PATH_BYTES) {
@@ -24,7 +24,7 @@ export function openSyslog(method: string): LogOptions["writeSyslog"] {
   const address = new Uint8Array([AF_UNIX, 0, ...path, 0]);
   return (level, text) => {
     const priority = FACILITY_DAEMON | SEVERITIES[level];
-    const line = encodeUtf8(`<${priority}>ovsdb-server[${Deno.pid}]: ${text}`);
+    const line = encodeUtf8(`<${priority}>${program}[${Deno.pid}]: ${text}`);
     libc.sendto(fd, line, line.length, 0, address, address.length);
   };
 }
