@@ -14,7 +14,14 @@ const crypto = await import("node:crypto");
 
 /** Certificates that a peer may present, which bounds the signatures that it can make us check. */
 const MAX_PRESENTED = 10;
-const SEQUENCE = 0x30, INTEGER = 0x02, BIT_STRING = 0x03, VERSION_FIELD = 0xa0;
+const SEQUENCE = 0x30;
+const INTEGER = 0x02;
+const BIT_STRING = 0x03;
+const VERSION_FIELD = 0xa0;
+/** The object identifier 1.2.840.113549.1.1.10, as DER. */
+const RSA_PSS = [0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x01, 0x0a];
+/** The runtime takes RSA-PSS only with a salt as long as the digest. */
+const PSS_DIGEST_BY_SALT_BYTES = new Map([[32, "sha256"], [48, "sha384"], [64, "sha512"]]);
 
 /** Throws unless `peer` leads to one of `authorities` by valid signatures, all in date. */
 export function verifyPeer(peer: DetailedPeerCertificate, authorities: X509Certificate[]): void {
@@ -24,23 +31,76 @@ export function verifyPeer(peer: DetailedPeerCertificate, authorities: X509Certi
   // The constructor prefers PEM, even if it is only quoted inside another certificate.
   if (!leaf.raw.equals(peer.raw)) throw new Error("the peer's certificate is badly encoded");
 
-  for (let current = leaf;;) {
+  let current = leaf;
+  while (true) {
     checkDates(current);
     if (authorities.some(({ raw }) => raw.equals(current.raw))) return;
-    const signedIt = (issuer: X509Certificate) =>
-      current.checkIssued(issuer) && current.verify(issuer.publicKey);
-    if (authorities.some(signedIt)) return;
-    const next = unused.findIndex((issuer) => issuer.ca && signedIt(issuer));
-    if (next < 0) throw new Error("the peer's certificate is not signed by the CA");
+    if (authorities.some((issuer) => isSignedBy(current, issuer))) return;
+    const next = unused.findIndex((issuer) => issuer.ca && isSignedBy(current, issuer));
+    if (next < 0) throw unsignedError(current, [...authorities, ...unused]);
     [current] = unused.splice(next, 1);
   }
+}
+
+/** Why the runtime refused a peer that `verifyPeer` let pass. Its own `verdict` can mislead. */
+export function explainRefusal(peer: DetailedPeerCertificate, verdict: string): Error {
+  const reason = new crypto.X509Certificate(peer.raw).ca
+    ? "it has CA:TRUE, and a CA cannot be a peer; issue it again with CA:FALSE"
+    : verdict;
+  return new Error(`the peer's certificate is refused: ${reason}`);
+}
+
+function isSignedBy(certificate: X509Certificate, issuer: X509Certificate): boolean {
+  if (!certificate.checkIssued(issuer)) return false;
+  if (certificate.verify(issuer.publicKey)) return true;
+  // Deno's `verify` does not know RSA-PSS.
+  const { signed, algorithm, signature } = partsOf(certificate.raw);
+  const saltLength = algorithm[algorithm.length - 1];
+  const digest = PSS_DIGEST_BY_SALT_BYTES.get(saltLength);
+  if (!isPss(algorithm) || digest === undefined) return false;
+  if (issuer.publicKey.asymmetricKeyType !== "rsa") return false;
+  const key = {
+    key: issuer.publicKey,
+    padding: crypto.constants.RSA_PKCS1_PSS_PADDING,
+    saltLength,
+  };
+  return crypto.verify(digest, signed, key, signature);
+}
+
+function unsignedError(certificate: X509Certificate, issuers: X509Certificate[]): Error {
+  const namesIssuer = issuers.some((issuer) => certificate.checkIssued(issuer));
+  if (!namesIssuer || !isPss(partsOf(certificate.raw).algorithm)) {
+    return new Error("the peer's certificate is not signed by the CA");
+  }
+  return new Error(
+    "the RSA-PSS signature of the peer's certificate cannot be verified: it takes the CA's " +
+      "plain RSA key, SHA-2, and a salt as long as the digest (-sigopt rsa_pss_saltlen:digest)",
+  );
+}
+
+function isPss(algorithm: Uint8Array): boolean {
+  return RSA_PSS.every((byte, i) => byte === algorithm[i]);
+}
+
+/** What was signed, the identifier and parameters of the algorithm, and the signature's bytes. */
+function partsOf(der: Uint8Array): Record<"signed" | "algorithm" | "signature", Uint8Array> {
+  const whole = element(der, 0, SEQUENCE);
+  const signed = element(der, whole.content, SEQUENCE);
+  const algorithm = element(der, signed.end, SEQUENCE);
+  const signature = element(der, algorithm.end, BIT_STRING);
+  return {
+    signed: der.subarray(whole.content, signed.end),
+    algorithm: der.subarray(algorithm.content, algorithm.end),
+    signature: der.subarray(signature.content + 1, signature.end),
+  };
 }
 
 function presentedChain(peer: DetailedPeerCertificate): X509Certificate[] {
   const chain = new Set<DetailedPeerCertificate>();
   let link = peer;
-  for (; link && !chain.has(link) && chain.size < MAX_PRESENTED; link = link.issuerCertificate) {
+  while (link && !chain.has(link) && chain.size < MAX_PRESENTED) {
     chain.add(link);
+    link = link.issuerCertificate;
   }
   return [...chain].map(({ raw }) => new crypto.X509Certificate(raw));
 }

@@ -44,7 +44,7 @@ export function parseTarget(text: string, runDir: string): Target {
 
   const fields = TWO_FIELDS.exec(rest);
   if (fields === null && (passive || !isIpv6(rest))) {
-    const form = passive ? "PORT[:IP]" : "HOST[:PORT]";
+    const form = passive ? "PORT[:HOST]" : "HOST[:PORT]";
     throw new UserError(`expected ${method}:${form}, with an IPv6 address in brackets`);
   }
   const [first, second = ""] = fields === null ? [rest] : fields.slice(1).map(unbracket);
@@ -54,8 +54,8 @@ export function parseTarget(text: string, runDir: string): Target {
   if (!/^\d+$/.test(port) || Number(port) < lowestPort || Number(port) > 65535) {
     throw new UserError(`the port must be a number from ${lowestPort} to 65535`);
   }
-  if (!isIpv4(host) && !isIpv6(host) && (passive || !isHostName(host))) {
-    throw new UserError(`expected an IP address${passive ? " after the port" : " or a host name"}`);
+  if (!isIpv4(host) && !isIpv6(host) && !isHostName(host)) {
+    throw new UserError(`expected an IP address or a host name${passive ? " after the port" : ""}`);
   }
   return { transport, passive, host, port: Number(port) };
 }

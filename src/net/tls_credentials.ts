@@ -3,11 +3,12 @@ import type { X509Certificate } from "node:crypto";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { describeFailure } from "./failure.ts";
+import { allowedTls12Ciphers, allowedTls13Ciphers } from "./tls_ciphers.ts";
 import {
   parseTlsVersions,
   type TlsSetting,
   type TlsValues,
-  type TlsVersions,
+  type TlsVersion,
 } from "./tls_settings.ts";
 
 const crypto = await import("node:crypto");
@@ -20,15 +21,21 @@ interface Identity {
 
 export interface Credentials {
   /** As node:tls takes them. */
-  readonly options: Identity & TlsVersions & { readonly ca: string };
+  readonly options: Identity & {
+    readonly ca: string;
+    readonly minVersion: TlsVersion;
+    readonly maxVersion: TlsVersion;
+  };
   readonly authorities: X509Certificate[];
+  /** By OpenSSL's names. Absent if no list is set. */
+  readonly allowedCiphers?: readonly string[];
 }
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
 export class CredentialFiles {
-  /** By role. Parsed keys hold memory that the collector does not see, so they are made seldom. */
+  /** By purpose. Parsed keys hold memory that the collector does not see, so they are cached. */
   readonly #parsed = new Map<string, { text: string; value: unknown }>();
   #lastGood?: { readonly paths: string; readonly identity: Identity };
 
@@ -42,8 +49,10 @@ export class CredentialFiles {
     const identity = this.#identity(values);
     // Unlike the identity, this has no fallback: a CA that was taken away is no longer trusted.
     const authorities = this.#readCertificates("CA certificate", values.caCert);
-    const versions = parseTlsVersions(values.protocols?.value);
-    return { options: { ...identity, ...versions, ca: toPem(authorities) }, authorities };
+    const { versions, allowedCiphers } = protocolChoices(values);
+    const range = { minVersion: versions[0], maxVersion: versions[versions.length - 1] };
+    const options = { ...identity, ...range, ca: toPem(authorities) };
+    return { options, authorities, allowedCiphers };
   }
 
   /** A key and its certificate cannot be replaced at one instant, so the old pair fills the gap. */
@@ -72,19 +81,19 @@ export class CredentialFiles {
     return { key: key.export({ type: "pkcs8", format: "pem" }) as string, cert: toPem(chain) };
   }
 
-  #readCertificates(role: string, file: TlsSetting | undefined): X509Certificate[] {
-    return this.#readPem(role, file, "a certificate", (text) => {
+  #readCertificates(purpose: string, file: TlsSetting | undefined): X509Certificate[] {
+    return this.#readPem(purpose, file, "a certificate", (text) => {
       return (text.match(PEM_CERTIFICATE) ?? [text]).map((pem) => new crypto.X509Certificate(pem));
     });
   }
 
   #readPem<T>(
-    role: string,
+    purpose: string,
     file: TlsSetting | undefined,
     expected: string,
     parse: (text: string) => T,
   ): T {
-    if (file === undefined) throw new Error(`no ${role} is configured`);
+    if (file === undefined) throw new Error(`no ${purpose} is configured`);
     let text: string;
     try {
       // The path may come from a row, and reading a pipe or a device would never end.
@@ -94,17 +103,34 @@ export class CredentialFiles {
       }
       text = fs.readFileSync(file.value, "utf8");
     } catch (error) {
-      throw new Error(`cannot read ${role} ${file.label}: ${describeFailure(error)}`);
+      throw new Error(`cannot read ${purpose} ${file.label}: ${describeFailure(error)}`);
     }
     try {
-      if (this.#parsed.get(role)?.text !== text) {
-        this.#parsed.set(role, { text, value: parse(text.replace(/^\uFEFF/, "")) });
+      if (this.#parsed.get(purpose)?.text !== text) {
+        this.#parsed.set(purpose, { text, value: parse(text.replace(/^\uFEFF/, "")) });
       }
-      return this.#parsed.get(role)!.value as T;
+      return this.#parsed.get(purpose)!.value as T;
     } catch {
-      throw new Error(`${role} ${file.label} does not hold ${expected} in PEM form`);
+      throw new Error(`${purpose} ${file.label} does not hold ${expected} in PEM form`);
     }
   }
+}
+
+/** A version for which the lists allow no cipher is not offered. */
+function protocolChoices(values: TlsValues): { versions: TlsVersion[]; allowedCiphers?: string[] } {
+  const listed = parseTlsVersions(values.protocols?.value);
+  if (values.ciphers === undefined && values.ciphersuites === undefined) {
+    return { versions: listed };
+  }
+  const ciphers = {
+    "TLSv1.2": allowedTls12Ciphers(values.ciphers?.value),
+    "TLSv1.3": allowedTls13Ciphers(values.ciphersuites?.value),
+  };
+  const versions = listed.filter((version) => ciphers[version].length > 0);
+  if (versions.length === 0) {
+    throw new Error(`the cipher lists allow none of our ciphers for ${listed.join(" or ")}`);
+  }
+  return { versions, allowedCiphers: versions.flatMap((version) => ciphers[version]) };
 }
 
 function toPem(certificates: X509Certificate[]): string {

@@ -8,8 +8,12 @@ export interface TlsSettings {
   readonly caCert?: string;
   /** More certificates to send after our own. */
   readonly peerCaCert?: string;
-  /** A list such as `TLSv1.2,TLSv1.3`. */
+  /** `TLSv1.2,TLSv1.3`, `TLSv1.2-TLSv1.3` or `TLSv1.2+`. */
   readonly protocols?: string;
+  /** For TLS 1.2, in the syntax of openssl-ciphers(1). */
+  readonly ciphers?: string;
+  /** For TLS 1.3: names, with colons between them. */
+  readonly ciphersuites?: string;
 }
 
 /** The present value of a setting. */
@@ -21,23 +25,28 @@ export interface TlsSetting {
 
 export type TlsValues = { readonly [Name in keyof TlsSettings]?: TlsSetting };
 
-const VERSIONS = ["TLSv1.2", "TLSv1.3"] as const;
-const OBSOLETE_VERSIONS = ["tlsv1", "tlsv1.1"];
+export type TlsVersion = "TLSv1.2" | "TLSv1.3";
 
-export interface TlsVersions {
-  readonly minVersion: typeof VERSIONS[number];
-  readonly maxVersion: typeof VERSIONS[number];
-}
+const USABLE_VERSIONS: TlsVersion[] = ["TLSv1.2", "TLSv1.3"];
+const KNOWN_VERSIONS = ["tlsv1", "tlsv1.1", "tlsv1.2", "tlsv1.3"];
 
 /** Reads `--ssl-protocols`. Obsolete versions may be listed, but are never used. */
-export function parseTlsVersions(list = VERSIONS.join()): TlsVersions {
-  const words = list.toLowerCase().split(/[\s,]+/).filter((word) => word !== "");
-  const chosen = VERSIONS.filter((version) => words.includes(version.toLowerCase()));
-  const known = [...OBSOLETE_VERSIONS, ...chosen.map((version) => version.toLowerCase())];
-  if (chosen.length === 0 || words.some((word) => !known.includes(word))) {
-    throw new UserError(`the TLS protocols must be a list with ${VERSIONS.join(" or ")} in it`);
-  }
-  return { minVersion: chosen[0], maxVersion: chosen[chosen.length - 1] };
+export function parseTlsVersions(list = "TLSv1.2+"): TlsVersion[] {
+  const named = (list.toLowerCase().match(/[^\s,]+/g) ?? []).flatMap(versionsInRange);
+  const chosen = USABLE_VERSIONS.filter((version) => named.includes(version.toLowerCase()));
+  if (chosen.length === 0) throw badProtocols();
+  return chosen;
+}
+
+function versionsInRange(range: string): string[] {
+  const ends = range.replace(/\+$/, `-${KNOWN_VERSIONS.at(-1)}`).split("-");
+  const places = ends.map((end) => KNOWN_VERSIONS.indexOf(end));
+  if (places.length > 2 || places.includes(-1)) throw badProtocols();
+  return KNOWN_VERSIONS.slice(Math.min(...places), Math.max(...places) + 1);
+}
+
+function badProtocols(): UserError {
+  return new UserError("the TLS protocols must be a list or a range with TLSv1.2 or TLSv1.3 in it");
 }
 
 /** Deno 1's TLS server lets in anyone, whatever it is told. */

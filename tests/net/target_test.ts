@@ -7,6 +7,7 @@ Deno.test("targets are read in every spelling of ovsdb(7)", () => {
     "unix:/a:b": "unix:/a:b",
     "ptcp:": "ptcp:6640:0.0.0.0",
     "ptcp:0:127.0.0.1": "ptcp:0:127.0.0.1",
+    "ptcp:6640:localhost": "ptcp:6640:localhost",
     "pssl::[::]": "pssl:6640:[::]",
     "tcp:192.0.2.1": "tcp:192.0.2.1:6640",
     "ssl:[192.0.2.1]:443": "ssl:192.0.2.1:443",

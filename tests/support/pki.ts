@@ -25,20 +25,23 @@ export async function ovsPki(folder) {
 
 /**
  * Issues a certificate with openssl: by `issuer`, or to itself. `days: -1` has expired, and
- * `version1` leaves out the extensions, as `openssl x509 -req` does by default.
+ * `version1` leaves out the extensions, as `openssl x509 -req` does by default. `rsa` makes an
+ * RSA key, and `pssSalt` has an RSA issuer sign with PSS and that length of salt.
  */
 export async function issue(folder, name, options = {}) {
-  const { issuer, isCa = !issuer, days = 2, version1 = false } = options;
+  const { issuer, isCa = !issuer, days = 2, version1 = false, rsa = false, pssSalt } = options;
   const stem = `${folder}/${crypto.randomUUID()}`;
   const privateKey = `${stem}.key`, certificate = `${stem}.pem`;
   const request = await mustRun([
-    ..."openssl req -new -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(" "),
+    ...["openssl", "req", "-new", "-nodes", "-newkey"],
+    ...rsa ? ["rsa:2048"] : ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"],
     ...["-subj", `/CN=${name}`, "-keyout", privateKey],
   ]);
   Deno.writeTextFileSync(`${stem}.ext`, `basicConstraints=CA:${isCa ? "TRUE" : "FALSE"}\n`);
   await mustRun([
     ...["openssl", "x509", "-req", "-days", `${days}`, "-out", certificate],
     ...issuer ? ["-CA", issuer.certificate, "-CAkey", issuer.privateKey] : ["-key", privateKey],
+    ...pssSalt ? ["-sigopt", "rsa_padding_mode:pss", "-sigopt", `rsa_pss_saltlen:${pssSalt}`] : [],
     ...version1 ? [] : ["-extfile", `${stem}.ext`],
   ], { input: request });
   return { privateKey, certificate, caCert: issuer?.certificate ?? certificate };

@@ -1,39 +1,42 @@
 /** An active remote: keeps one connection to its target, and serves the database over it. @module */
-import type { Connection } from "../server.ts";
-import { systemClock } from "../../base/clock.ts";
+import { Timer } from "../../base/clock.ts";
 import { Backoff } from "../../base/retry.ts";
-import { REMOTE_BACKOFF } from "./endpoint.ts";
+import { describeFailure } from "../../net/failure.ts";
+import type { SocketStream } from "../../net/socket_stream.ts";
+import type { Target } from "../../net/target.ts";
+import type { Connection } from "../server.ts";
 import {
   type Endpoint,
   type EndpointContext,
   type EndpointStatus,
+  REMOTE_BACKOFF,
   type Timing,
   watchingClose,
+  withSocketOptions,
 } from "./endpoint.ts";
-import { describeFailure } from "../../net/failure.ts";
-import type { SocketStream } from "./socket_stream.ts";
-import type { Target } from "../../net/target.ts";
 
 /**
  * In TLS 1.3 a server refuses our certificate only after our side of the handshake is done. So we
  * say "connected" once it has spoken, or has let us stay this long.
  */
-const TLS_SETTLE_MS = 500;
+const TLS_ACCEPTANCE_MS = 500;
 
 export class Dialer implements Endpoint {
   readonly started: Promise<void> = Promise.resolve();
-  readonly #backoff = new Backoff(systemClock, REMOTE_BACKOFF);
+  readonly #backoff: Backoff;
+  readonly #acceptanceTimer: Timer;
   #probeMs = 0;
   #state: "BACKOFF" | "CONNECTING" | "ACTIVE" = "CONNECTING";
   #attempt = new AbortController();
   #stream?: SocketStream;
   #session?: Connection;
-  #settleTimer?: ReturnType<typeof setTimeout>;
   #lastError?: string;
   #connectedAtMs?: number;
   #disconnectedAtMs?: number;
 
   constructor(private readonly target: Target, private readonly context: EndpointContext) {
+    this.#backoff = new Backoff(context.clock, REMOTE_BACKOFF);
+    this.#acceptanceTimer = new Timer(context.clock);
     this.#dial();
   }
 
@@ -66,47 +69,50 @@ export class Dialer implements Endpoint {
   }
 
   async #dial(): Promise<void> {
-    const { signal } = this.#attempt = new AbortController();
+    this.#attempt = new AbortController();
+    const { signal } = this.#attempt;
     this.#state = "CONNECTING";
     this.context.onChange();
     try {
-      const { dial } = await import("./sockets.ts");
-      const stream = await dial(this.target, this.context, signal);
+      const { dial } = await import("../../net/sockets.ts");
+      const stream = await dial(this.target, await withSocketOptions(this.context), signal);
       if (signal.aborted) stream.close();
       else this.#serve(stream);
     } catch (error) {
-      this.#lose(error);
+      this.#onLost(error);
     }
   }
 
   #serve(stream: SocketStream): void {
     this.#stream = stream;
     stream.probe.setInterval(this.#probeMs);
-    const accept = () => this.#session = this.context.accept(stream);
-    stream.start(watchingClose(accept, () => this.#lose(stream.failure)));
-    if (this.target.transport !== "ssl") return this.#settle();
-    this.#settleTimer = setTimeout(() => this.#settle(), TLS_SETTLE_MS);
-    stream.onFirstData = () => this.#settle();
+    const session = this.context.accept(stream);
+    this.#session = session;
+    stream.start(watchingClose(() => session, () => this.#onLost(stream.failure)));
+    if (this.target.transport !== "ssl") return this.#becomeActive();
+    this.#acceptanceTimer.start(TLS_ACCEPTANCE_MS, () => this.#becomeActive());
+    stream.onFirstData = () => this.#becomeActive();
   }
 
-  #settle(): void {
+  #becomeActive(): void {
     if (this.#state === "ACTIVE") return;
     this.#state = "ACTIVE";
     this.#lastError = undefined;
-    this.#connectedAtMs = performance.now();
+    this.#connectedAtMs = this.context.clock.now();
     this.context.logger.info(`${this.context.name}: connected`);
     this.context.onChange();
   }
 
   /** `error` is undefined if we closed the connection ourselves. */
-  #lose(error: unknown): void {
-    clearTimeout(this.#settleTimer);
-    this.#stream = this.#session = undefined;
+  #onLost(error: unknown): void {
+    this.#acceptanceTimer.cancel();
+    this.#stream = undefined;
+    this.#session = undefined;
     if (this.#attempt.signal.aborted) return;
     const { logger, name } = this.context;
     const reason = error === undefined ? undefined : describeFailure(error);
     if (this.#state === "ACTIVE") {
-      this.#disconnectedAtMs = performance.now();
+      this.#disconnectedAtMs = this.context.clock.now();
       // A peer that accepts and then drops us at once gets the longer waits too.
       const lastedMs = this.#disconnectedAtMs - this.#connectedAtMs!;
       if (reason === undefined || lastedMs >= this.#backoff.delayMs) this.#backoff.reset();

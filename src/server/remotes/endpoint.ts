@@ -1,9 +1,8 @@
 /** One remote at work: something that dials or listens, and keeps trying. @module */
-import type { Logger } from "../../base/logger.ts";
+import type { SocketContext } from "../../net/sockets.ts";
 import type { LockStatus } from "../locks.ts";
 import type { Connection } from "../server.ts";
-import type { Acceptor, Stream } from "../stream.ts";
-import type { Credentials } from "../../net/tls_credentials.ts";
+import type { Acceptor, Stream } from "../../net/stream.ts";
 
 /** The settings that can change without breaking a connection. */
 export interface Timing {
@@ -12,19 +11,16 @@ export interface Timing {
   readonly probeMs: number;
 }
 
-export interface EndpointContext {
-  /** For logs. */
-  readonly name: string;
+export interface EndpointContext extends SocketContext {
   readonly dscp?: number;
-  readonly logger: Logger;
+  /** Of a Unix socket's file, less the umask. */
+  readonly socketMode?: number;
   accept(stream: Stream): Connection;
-  /** Read afresh for each TLS connection. */
-  credentials(): Promise<Credentials>;
   /** `status()` has something new. */
   onChange(): void;
 }
 
-/** Times are monotonic milliseconds. */
+/** Times are the clock's. */
 export interface EndpointStatus {
   readonly connections: number;
   readonly lastError?: string;
@@ -67,3 +63,13 @@ export function watchingClose(accept: Acceptor, onClose: () => void): Acceptor {
 
 /** The limit is each remote's own, and is set with its timing. */
 export const REMOTE_BACKOFF = { firstMs: 1000, maxMs: 1000, jitter: 0.25 };
+
+/** The context for TCP and TLS, with what takes system calls added. */
+export async function withSocketOptions(context: EndpointContext): Promise<SocketContext> {
+  const { descriptorRoom, setDscp } = await import("./socket_options.ts");
+  const { dscp } = context;
+  const mark: SocketContext["mark"] = (socket) => {
+    if (dscp !== undefined) setDscp(socket, dscp);
+  };
+  return { ...context, descriptorRoom, mark };
+}

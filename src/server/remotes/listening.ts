@@ -1,23 +1,23 @@
 /** A passive remote. An address that cannot be bound yet, as at boot, is tried again. @module */
-import type { Listener, Stream, StreamHandler } from "../stream.ts";
-import { listenUnix } from "../unix/listener.ts";
-import { systemClock } from "../../base/clock.ts";
 import { Backoff } from "../../base/retry.ts";
-import { REMOTE_BACKOFF } from "./endpoint.ts";
+import { describeFailure } from "../../net/failure.ts";
+import { SocketStream } from "../../net/socket_stream.ts";
+import type { Listener, Stream, StreamHandler } from "../../net/stream.ts";
+import type { Target } from "../../net/target.ts";
+import { listenUnix } from "../unix/listener.ts";
 import {
   type Endpoint,
   type EndpointContext,
   type EndpointStatus,
+  REMOTE_BACKOFF,
   type Timing,
   watchingClose,
+  withSocketOptions,
 } from "./endpoint.ts";
-import { describeFailure } from "../../net/failure.ts";
-import { SocketStream } from "./socket_stream.ts";
-import type { Target } from "../../net/target.ts";
 
 export class Listening implements Endpoint {
   readonly started: Promise<void>;
-  readonly #backoff = new Backoff(systemClock, REMOTE_BACKOFF);
+  readonly #backoff: Backoff;
   readonly #streams = new Set<Stream>();
   #probeMs = 0;
   #listener?: Listener & { readonly port?: number };
@@ -25,6 +25,7 @@ export class Listening implements Endpoint {
   #stopped = false;
 
   constructor(private readonly target: Target, private readonly context: EndpointContext) {
+    this.#backoff = new Backoff(context.clock, REMOTE_BACKOFF);
     this.started = this.#open();
   }
 
@@ -72,7 +73,8 @@ export class Listening implements Endpoint {
 
   #fail(error: unknown): void {
     if (this.#stopped) return;
-    const { logger, name } = this.context, reason = describeFailure(error);
+    const { logger, name } = this.context;
+    const reason = describeFailure(error);
     logger[reason === this.#lastError ? "debug" : "error"](`${name}: cannot listen: ${reason}`);
     this.#listener?.close();
     this.#listener = undefined;
@@ -83,18 +85,21 @@ export class Listening implements Endpoint {
   async #bind(): Promise<Listener> {
     const { target, context } = this;
     if (target.transport === "unix") {
-      return listenUnix(target.path, (stream) => this.#accept(stream), context.logger);
+      const accept = (stream: Stream) => this.#accept(stream);
+      return listenUnix(target.path, accept, context.logger, context.socketMode, context.clock);
     }
-    const { listen } = await import("./sockets.ts");
+    const { listen } = await import("../../net/sockets.ts");
     const serve = (stream: SocketStream) => {
       if (this.#stopped) return stream.close();
       stream.probe.setInterval(this.#probeMs);
       stream.start(() => this.#accept(stream));
     };
-    return await listen(target, context, {
+    return await listen(target, await withSocketOptions(context), {
       onStream: serve,
       onRefusal: (reason) => this.#report(reason),
-      onBroken: (error) => this.#listener && this.#fail(error),
+      onBroken: (error) => {
+        if (this.#listener !== undefined) this.#fail(error);
+      },
     });
   }
 

@@ -3,6 +3,7 @@
  * nothing for TCP or TLS, and sets no timer, until a remote needs it.
  * @module
  */
+import { systemClock } from "../../base/clock.ts";
 import { command, type ControlCommand } from "../../base/control_command.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
@@ -161,6 +162,7 @@ class Remotes implements RemotesService {
     const context: EndpointContext = {
       name,
       dscp,
+      clock: systemClock,
       logger,
       accept: (stream) => server.accept(stream, { readOnly }),
       credentials: () => this.#credentials(),

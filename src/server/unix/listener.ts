@@ -1,62 +1,51 @@
-/** Listens on a Unix socket that only this user can reach. @module */
+/** Listens on a Unix socket. @module */
+import type { Bytes } from "../../base/bytes.ts";
+import { type Clock, systemClock, Timer } from "../../base/clock.ts";
 import { reasonOf, UserError } from "../../base/errors.ts";
 import { describeErrno, errno } from "../../base/libc.ts";
 import * as linux from "../../base/linux.ts";
 import { type Logger, silentLogger } from "../../base/logger.ts";
 import { encodeUtf8 } from "../../base/text.ts";
-import type { Bytes } from "../../base/bytes.ts";
+import type { Acceptor, Listener } from "../../net/stream.ts";
+import { fitsSocketAddress, pathThroughFolder, splitPath } from "../../net/unix_path.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
-import type { Acceptor, Listener } from "../stream.ts";
 import { type Pollable, watch } from "./poller.ts";
 import * as sys from "./syscalls.ts";
 import { UnixStream } from "./unix_stream.ts";
 
 const { libc } = sys;
-const MAX_PATH_BYTES = 107;
-const BACKLOG = 1024, ACCEPTS_PER_TURN = 16, ACCEPT_AGAIN_MS = 100;
+const BACKLOG = 1024;
+const ACCEPTS_PER_TURN = 16;
+const ACCEPT_AGAIN_MS = 100;
 /** Descriptors that clients may not take, so that commits can still open their files. */
 const RESERVED_DESCRIPTORS = 16;
 const FLAGS = linux.NONBLOCK | linux.CLOEXEC;
-const S_IFMT = 0o170000, S_IFSOCK = 0o140000;
+const O_PATH = 0o10000000;
+const S_IFMT = 0o170000;
+const S_IFSOCK = 0o140000;
 
-export function addressOf(path: string): Bytes {
-  const name = encodeUtf8(path), address = new Uint8Array(2 + MAX_PATH_BYTES + 1);
-  if (name.length > MAX_PATH_BYTES) {
-    throw new Error(`a socket's path may have at most ${MAX_PATH_BYTES} bytes`);
-  }
-  address[0] = linux.AF_UNIX;
-  address.set(name, 2);
-  return address;
-}
-
-/** Throws unless `path` is free, or is a socket that nothing listens on, which it then removes. */
-function clearSocketPath(path: string): void {
-  const address = addressOf(path);
-  let mode: number;
-  try {
-    mode = Deno.lstatSync(path).mode!;
-  } catch {
-    return; // If it is anything but absent, binding says so.
-  }
-  if ((mode & S_IFMT) !== S_IFSOCK) throw new Error("it exists and is not a socket");
-  const probe = linux.checked("socket", libc.socket(linux.AF_UNIX, linux.SOCK_STREAM | FLAGS, 0));
-  const stale = libc.connect(probe, address, address.length) < 0 && errno() === linux.ECONNREFUSED;
-  libc.close(probe);
-  if (!stale) throw new Error("another server is listening there");
-  Deno.removeSync(path);
-}
-
-/** Replaces a stale socket file, and removes its own on `close`. Throws a UserError. */
-export function listenUnix(path: string, acceptor: Acceptor, logger = silentLogger): Listener {
+/**
+ * Replaces a stale socket file, and removes its own on `close`. Throws a UserError.
+ * @param mode Of the socket's file, less the umask.
+ */
+export function listenUnix(
+  path: string,
+  acceptor: Acceptor,
+  logger = silentLogger,
+  mode = 0o600,
+  clock = systemClock,
+): Listener {
   let fd = -1;
   try {
-    clearSocketPath(path);
-    const address = addressOf(path);
-    fd = linux.checked("socket", libc.socket(linux.AF_UNIX, linux.SOCK_STREAM | FLAGS, 0));
-    linux.checked("bind", libc.bind(fd, address, address.length));
-    Deno.chmodSync(path, 0o600); // Nobody can connect before `listen`.
+    fd = openSocket();
+    // The file takes the socket's mode, so it is never more open than was asked.
+    linux.checked("fchmod", libc.fchmod(fd, mode));
+    withAddress(path, (address) => {
+      removeStaleSocket(path, address);
+      linux.checked("bind", libc.bind(fd, address, address.length));
+    });
     linux.checked("listen", libc.listen(fd, BACKLOG));
-    return new UnixListener(fd, Deno.realPathSync(path), acceptor, logger);
+    return new UnixListener(fd, Deno.realPathSync(path), acceptor, logger, clock);
   } catch (cause) {
     if (fd >= 0) libc.close(fd);
     const reason = cause instanceof linux.SystemError ? cause.reason : reasonOf(cause);
@@ -64,9 +53,46 @@ export function listenUnix(path: string, acceptor: Acceptor, logger = silentLogg
   }
 }
 
+/** A `struct sockaddr_un`, for a path that fits one. */
+export function addressOf(path: string): Bytes {
+  return new Uint8Array([linux.AF_UNIX, 0, ...encodeUtf8(path), 0]);
+}
+
+function withAddress(path: string, use: (address: Bytes) => void): void {
+  if (fitsSocketAddress(path)) return use(addressOf(path));
+  const { folder, file } = splitPath(path);
+  const folderName = encodeUtf8(`${folder}\0`) as Bytes;
+  const folderFd = linux.checked("open", libc.open(folderName, O_PATH | linux.CLOEXEC));
+  try {
+    use(addressOf(pathThroughFolder(folderFd, file)));
+  } finally {
+    libc.close(folderFd);
+  }
+}
+
+function openSocket(): number {
+  return linux.checked("socket", libc.socket(linux.AF_UNIX, linux.SOCK_STREAM | FLAGS, 0));
+}
+
+/** Throws unless `path` is free, or is a socket that nothing listens on. */
+function removeStaleSocket(path: string, address: Bytes): void {
+  let mode: number;
+  try {
+    mode = Deno.lstatSync(path).mode!;
+  } catch {
+    return; // If it is anything but absent, binding says so.
+  }
+  if ((mode & S_IFMT) !== S_IFSOCK) throw new Error("it exists and is not a socket");
+  const probe = openSocket();
+  const stale = libc.connect(probe, address, address.length) < 0 && errno() === linux.ECONNREFUSED;
+  libc.close(probe);
+  if (!stale) throw new Error("another server is listening there");
+  Deno.removeSync(path);
+}
+
 class UnixListener implements Listener, Pollable {
   #events = 0;
-  #timer: ReturnType<typeof setTimeout> | undefined;
+  readonly #timer: Timer;
   #closed = false;
   #descriptorLimit = libc.getdtablesize();
 
@@ -75,7 +101,9 @@ class UnixListener implements Listener, Pollable {
     private readonly path: string,
     private readonly acceptor: Acceptor,
     private readonly logger: Logger,
+    clock: Clock,
   ) {
+    this.#timer = new Timer(clock);
     this.#watch(sys.EPOLLIN);
   }
 
@@ -91,7 +119,7 @@ class UnixListener implements Listener, Pollable {
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
-    clearTimeout(this.#timer);
+    this.#timer.cancel();
     this.#watch(0);
     try {
       Deno.removeSync(this.path);
@@ -121,6 +149,6 @@ class UnixListener implements Listener, Pollable {
     // The connection stays queued, so trying again at once would only spin.
     this.logger.warn(`${this.path}: cannot accept: ${describeErrno(code)}`);
     this.#watch(0);
-    this.#timer = setTimeout(() => this.#watch(sys.EPOLLIN), ACCEPT_AGAIN_MS);
+    this.#timer.start(ACCEPT_AGAIN_MS, () => this.#watch(sys.EPOLLIN));
   }
 }

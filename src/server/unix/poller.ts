@@ -15,17 +15,20 @@ export interface Pollable {
 }
 
 const MAX_EVENTS = 64;
-/** How long the main thread waits for the next request, and how long it keeps the runtime waiting. */
-const LINGER_MS = 1, SLICE_MS = 5;
+/** How long the main thread waits for the next request. */
+const LINGER_MS = 1;
+/** How long it may keep the runtime's timers and I/O waiting. */
+const SLICE_MS = 5;
 
 const { libc } = sys;
-const ready = new Int32Array(MAX_EVENTS * sys.EVENT_WORDS),
-  request = new Int32Array(sys.EVENT_WORDS);
-const readyBytes = new Uint8Array(ready.buffer), requestBytes = new Uint8Array(request.buffer);
+const ready = new Int32Array(MAX_EVENTS * sys.EVENT_WORDS);
+const readyBytes = new Uint8Array(ready.buffer);
+const request = new Int32Array(sys.EVENT_WORDS);
+const requestBytes = new Uint8Array(request.buffer);
 const watched = new Map<number, Pollable>();
 let epoll = -1;
 /** Always readable. Watching it ends the other thread's wait. */
-let alarm = -1;
+let wakeFd = -1;
 let running = false;
 
 function control(operation: number, fd: number, events: number): void {
@@ -36,24 +39,20 @@ function control(operation: number, fd: number, events: number): void {
 
 function open(): void {
   if (epoll < 0) epoll = libc.epoll_create1(CLOEXEC);
-  if (epoll >= 0 && alarm < 0) alarm = libc.eventfd(1, CLOEXEC);
-  if (alarm < 0) throw new Error(`cannot wait for sockets: ${describeErrno(errno())}`);
+  if (epoll >= 0 && wakeFd < 0) wakeFd = libc.eventfd(1, CLOEXEC);
+  if (wakeFd < 0) throw new Error(`cannot wait for sockets: ${describeErrno(errno())}`);
 }
 
 /** Sets the events that `pollable` is told of, in place of `previous`. */
 export function watch(pollable: Pollable, events: number, previous: number): void {
   if (events === previous) return;
-  if (alarm < 0) open();
+  if (wakeFd < 0) open();
   // With no events it must leave the set, or a hang-up would be reported without end.
-  const operation = events === 0
-    ? sys.EPOLL_CTL_DEL
-    : previous
-    ? sys.EPOLL_CTL_MOD
-    : sys.EPOLL_CTL_ADD;
-  control(operation, pollable.fd, events);
+  if (events === 0) control(sys.EPOLL_CTL_DEL, pollable.fd, events);
+  else control(previous === 0 ? sys.EPOLL_CTL_ADD : sys.EPOLL_CTL_MOD, pollable.fd, events);
   if (events === 0) watched.delete(pollable.fd);
   else watched.set(pollable.fd, pollable);
-  if (watched.size === 0) control(sys.EPOLL_CTL_ADD, alarm, sys.EPOLLIN);
+  if (watched.size === 0) control(sys.EPOLL_CTL_ADD, wakeFd, sys.EPOLLIN);
   else if (!running) run();
 }
 
@@ -62,7 +61,8 @@ async function run(): Promise<void> {
   const asideBytes = new Uint8Array(4 * sys.EVENT_WORDS);
   while (watched.size > 0) {
     await libc.epollWaitAside(epoll, asideBytes, 1, -1);
-    for (const end = performance.now() + SLICE_MS; dispatch() && performance.now() < end;) {
+    const sliceEnd = performance.now() + SLICE_MS;
+    while (dispatch() && performance.now() < sliceEnd) {
       await undefined; // Lets promises settle before the thread blocks.
     }
   }
@@ -74,7 +74,7 @@ function dispatch(): boolean {
   const count = libc.epoll_wait(epoll, readyBytes, MAX_EVENTS, LINGER_MS);
   for (let i = 0; i < count; i++) {
     const fd = ready[i * sys.EVENT_WORDS + sys.EVENT_DATA];
-    if (fd === alarm) control(sys.EPOLL_CTL_DEL, alarm, 0);
+    if (fd === wakeFd) control(sys.EPOLL_CTL_DEL, wakeFd, 0);
     else watched.get(fd)?.onReady();
   }
   return count > 0;

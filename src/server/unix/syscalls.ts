@@ -3,6 +3,8 @@ import { openLibc } from "../../base/libc.ts";
 
 export const libc = openLibc({
   socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
+  open: { parameters: ["buffer", "i32"], result: "i32" },
+  fchmod: { parameters: ["i32", "u32"], result: "i32" },
   bind: { parameters: ["i32", "buffer", "u32"], result: "i32" },
   connect: { parameters: ["i32", "buffer", "u32"], result: "i32" },
   listen: { parameters: ["i32", "i32"], result: "i32" },
@@ -25,8 +27,11 @@ export const libc = openLibc({
 });
 
 export const MSG_NOSIGNAL = 0x4000;
-export const EPOLLIN = 1, EPOLLOUT = 4;
-export const EPOLL_CTL_ADD = 1, EPOLL_CTL_DEL = 2, EPOLL_CTL_MOD = 3;
+export const EPOLLIN = 1;
+export const EPOLLOUT = 4;
+export const EPOLL_CTL_ADD = 1;
+export const EPOLL_CTL_DEL = 2;
+export const EPOLL_CTL_MOD = 3;
 
 /** `struct epoll_event` in 32-bit words, and the place of its data. It is packed only on x86-64. */
 export const [EVENT_WORDS, EVENT_DATA] = Deno.build.arch === "x86_64" ? [3, 1] : [4, 2];

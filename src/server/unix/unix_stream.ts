@@ -3,9 +3,9 @@ import { type Bytes, freeBytes } from "../../base/bytes.ts";
 import { errno } from "../../base/libc.ts";
 import { EAGAIN, EINTR } from "../../base/linux.ts";
 import { encodeUtf8 } from "../../base/text.ts";
+import type { Acceptor, Stream, StreamHandler } from "../../net/stream.ts";
 import type { ClientProcess } from "../../ovsdb/change_set.ts";
 import { peerProcessOf } from "./peer_process.ts";
-import type { Acceptor, Stream, StreamHandler } from "../stream.ts";
 import { type Pollable, watch } from "./poller.ts";
 import { EPOLLIN, EPOLLOUT, libc, MSG_NOSIGNAL } from "./syscalls.ts";
 
@@ -85,10 +85,14 @@ export class UnixStream implements Stream, Pollable {
 
   #sendUnsent(): void {
     while (this.#unsent.length > 0) {
-      const bytes = this.#unsent[0], sent = this.#send(bytes);
+      const bytes = this.#unsent[0];
+      const sent = this.#send(bytes);
       if (this.#closed) return;
       this.unsentBytes -= sent;
-      if (sent < bytes.length) return void (this.#unsent[0] = bytes.subarray(sent));
+      if (sent < bytes.length) {
+        this.#unsent[0] = bytes.subarray(sent);
+        return;
+      }
       freeBytes(this.#unsent.shift()!);
     }
     this.#updateEvents();
@@ -98,7 +102,10 @@ export class UnixStream implements Stream, Pollable {
   #receive(): void {
     const count = libc.recv(this.fd, chunk, chunk.length, 0);
     if (count > 0) return this.#handler.onData(chunk.subarray(0, count));
-    if (count < 0) return isPassing(errno()) ? undefined : this.close();
+    if (count < 0) {
+      if (!isPassing(errno())) this.close();
+      return;
+    }
     this.#ended = true;
     this.#updateEvents();
     this.#handler.onEnd();

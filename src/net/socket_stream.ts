@@ -1,7 +1,9 @@
 /** A Stream over a socket of node:net or node:tls, with its inactivity probe. @module */
 import type { Socket } from "node:net";
-import { encodeUtf8 } from "../../base/text.ts";
-import type { Acceptor, Stream, StreamHandler } from "../stream.ts";
+import type { TLSSocket } from "node:tls";
+import type { Clock } from "../base/clock.ts";
+import { encodeUtf8 } from "../base/text.ts";
+import type { Acceptor, Stream, StreamHandler } from "./stream.ts";
 import { Probe } from "./probe.ts";
 
 /** Output is handed over in pieces, so that a slow peer's progress can be seen. */
@@ -13,7 +15,8 @@ export class SocketStream implements Stream {
   /** Why the connection ended, unless we closed it. */
   failure?: Error;
   onFirstData?: () => void;
-  readonly probe: Probe = new Probe(this);
+  readonly probe: Probe;
+  readonly commonName?: string;
   readonly #queue: Uint8Array[] = [];
   #queuedBytes = 0;
   #paused = false;
@@ -23,24 +26,32 @@ export class SocketStream implements Stream {
   /** `carrier` is the TCP socket under a TLS one. */
   constructor(
     readonly name: string,
-    private readonly socket: Socket,
+    private readonly clock: Clock,
+    private readonly socket: Socket | TLSSocket,
     private readonly carrier: Socket = socket,
   ) {
+    this.probe = new Probe(this, clock);
+    if ("getPeerCertificate" in socket) {
+      this.commonName = [socket.getPeerCertificate().subject?.CN].flat()[0];
+    }
     for (const layer of [socket, carrier]) layer.on("error", (error) => this.fail(error));
   }
 
   /** Hands the connection to the protocol, and starts to read. */
   start(acceptor: Acceptor): void {
     const { socket } = this;
-    const handler = this.#handler = acceptor(this);
-    socket.once("data", () => this.#closed || this.onFirstData?.());
+    const handler = acceptor(this);
+    this.#handler = handler;
+    socket.once("data", () => {
+      if (!this.#closed) this.onFirstData?.();
+    });
     socket.on("data", (chunk: Uint8Array) => {
       this.probe.heard();
       if (!this.#closed) handler.onData(chunk);
     });
     socket.on("drain", () => {
       if (this.#closed || this.#queuedBytes === 0) return;
-      this.probe.heard(); // It takes our backlog, behind which an echo would have to wait.
+      this.probe.heard(); // A peer that reads our backlog is alive, though no echo can reach it.
       this.#flush();
       if (this.#queuedBytes === 0) handler.onDrain();
     });
@@ -83,13 +94,14 @@ export class SocketStream implements Stream {
     if (this.#closed) return;
     this.#closed = true;
     this.probe.setInterval(0);
-    this.#queue.length = this.#queuedBytes = 0;
+    this.#queue.length = 0;
+    this.#queuedBytes = 0;
     queueMicrotask(() => this.#handler?.onClose());
     const { socket } = this;
     if (socket.destroyed) return;
     // The socket writes asynchronously: destroying it now would lose a last reply.
-    const linger = setTimeout(() => socket.destroy(), LINGER_MS);
-    socket.once("close", () => clearTimeout(linger));
+    const cancelLinger = this.clock.after(LINGER_MS, () => socket.destroy());
+    socket.once("close", cancelLinger);
     socket.end(() => socket.destroy());
   }
 

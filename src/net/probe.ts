@@ -3,56 +3,59 @@
  * dropped if it stays silent for another.
  * @module
  */
+import { type Clock, Timer } from "../base/clock.ts";
 
 export interface ProbedPeer {
-  /** Whether its silence is our doing, because we have stopped reading. */
+  /** We have stopped reading from it, so its silence means nothing. */
   readonly isIgnored: boolean;
   write(text: string): void;
   fail(error: Error): void;
 }
 
 const ECHO_REQUEST = '{"id":"echo","method":"echo","params":[]}';
-/** After we were held up ourselves, the answer may be waiting to be read. */
-const LAST_LOOK_MS = 50;
+/** If this process was held up, the answer may be waiting to be read. */
+const GRACE_MS = 50;
 
 export class Probe {
   /** Whether an echo is unanswered. */
   asking = false;
   /** Whether it has dropped the peer. */
   expired = false;
+  readonly #timer: Timer;
   #intervalMs = 0;
   /** When we last heard the peer or, if `asking`, when we asked. */
-  #sinceMs = performance.now();
-  #timer?: ReturnType<typeof setTimeout>;
+  #sinceMs = 0;
 
-  constructor(private readonly peer: ProbedPeer) {}
+  constructor(private readonly peer: ProbedPeer, private readonly clock: Clock) {
+    this.#timer = new Timer(clock);
+  }
 
   /** 0 stops probing. */
   setInterval(intervalMs: number): void {
     if (intervalMs === this.#intervalMs) return;
     this.#intervalMs = intervalMs;
     this.heard();
-    clearTimeout(this.#timer);
+    this.#timer.cancel();
     if (intervalMs > 0) this.#check();
   }
 
   heard(): void {
     this.asking = false;
-    this.#sinceMs = performance.now();
+    this.#sinceMs = this.clock.now();
   }
 
-  #check(isLastLook = false): void {
+  #check(hadGrace = false): void {
     if (this.peer.isIgnored) this.heard();
-    const remainingMs = this.#sinceMs + this.#intervalMs - performance.now();
+    const remainingMs = this.#sinceMs + this.#intervalMs - this.clock.now();
     if (remainingMs > 0) {
-      this.#timer = setTimeout(() => this.#check(), remainingMs);
+      this.#timer.start(remainingMs, () => this.#check());
     } else if (!this.asking) {
       this.asking = true;
-      this.#sinceMs = performance.now();
-      this.#timer = setTimeout(() => this.#check(), this.#intervalMs);
+      this.#sinceMs = this.clock.now();
+      this.#timer.start(this.#intervalMs, () => this.#check());
       this.peer.write(ECHO_REQUEST);
-    } else if (!isLastLook) {
-      this.#timer = setTimeout(() => this.#check(true), LAST_LOOK_MS);
+    } else if (!hadGrace) {
+      this.#timer.start(GRACE_MS, () => this.#check(true));
     } else {
       this.expired = true;
       const seconds = this.#intervalMs / 1000;

@@ -3,13 +3,16 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import net from "node:net";
 import tls from "node:tls";
-import { silentLogger } from "../../../src/base/logger.ts";
-import { dial, listen } from "../../../src/server/remotes/sockets.ts";
-import { CredentialFiles } from "../../../src/net/tls_credentials.ts";
-import { parseTlsVersions } from "../../../src/net/tls_settings.ts";
-import { needs, testWith } from "../../support/needs.ts";
-import { issue } from "../../support/pki.ts";
-import { run, sleep, tempFolder, until } from "../../support/processes.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import { silentLogger } from "../../src/base/logger.ts";
+import { dial, listen } from "../../src/net/sockets.ts";
+import { CredentialFiles } from "../../src/net/tls_credentials.ts";
+import { allowedTls12Ciphers } from "../../src/net/tls_ciphers.ts";
+import { parseTlsVersions } from "../../src/net/tls_settings.ts";
+import { FakeClock } from "../support/fake_clock.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { issue } from "../support/pki.ts";
+import { run, sleep, tempFolder, until } from "../support/processes.ts";
 
 const test = (name, fn) => testWith([needs.program("openssl")], name, fn);
 const read = Deno.readTextFileSync;
@@ -19,9 +22,10 @@ function valuesOf(identity) {
   return Object.fromEntries(Object.entries(identity).map(([k, v]) => [k, { value: v, label: v }]));
 }
 
-function contextOf(identity) {
+function contextOf(identity, clock = systemClock) {
   const files = new CredentialFiles(silentLogger);
-  return { name: "test", logger: silentLogger, credentials: () => files.read(valuesOf(identity)) };
+  const credentials = () => files.read(valuesOf(identity));
+  return { name: "test", logger: silentLogger, clock, credentials };
 }
 
 function peerOptions(peer) {
@@ -30,11 +34,11 @@ function peerOptions(peer) {
 }
 
 /** Our listener. `outcomes` gets "admitted" or the reason for each refusal. */
-async function listenAs(identity) {
+async function listenAs(identity, clock) {
   const outcomes = [];
   const admit = (stream) => (outcomes.push("admitted"), stream.close());
   const target = { ...LOOPBACK, passive: true, port: 0 };
-  const listener = await listen(target, contextOf(identity), {
+  const listener = await listen(target, contextOf(identity, clock), {
     onStream: admit,
     onRefusal: (why) => outcomes.push(why),
     onBroken: assert.ifError,
@@ -84,10 +88,18 @@ test("a peer is admitted only with a version 3 certificate, in date, from the CA
   const namesake = await issue(path, "CA"), intermediate = await sign({ isCa: true });
   const under = (issuer, options) => issue(path, "leaf", { issuer, ...options });
   const notCa = await sign(), namesakeV1 = await issue(path, "CA", { version1: true });
+  const rsaCa = await issue(path, "RSA", { rsa: true });
+  const rsaNamesake = await issue(path, "RSA", { rsa: true });
+  Deno.writeTextFileSync(ca.certificate, read(rsaCa.certificate), { append: true });
   const NOT_SIGNED = /not signed by the CA|unable to|self.signed|invalid|UnknownIssuer|signature/i;
   const cases = {
     "from the CA": [await sign(), /^admitted$/],
     "through an intermediate": [withChain(await under(intermediate), intermediate), /^admitted$/],
+    "RSA-PSS": [await under(rsaCa, { pssSalt: "digest" }), /^admitted$/],
+    "RSA-PSS, expired": [await under(rsaCa, { pssSalt: "digest", days: -1 }), /expired/],
+    "RSA-PSS, another CA": [await under(rsaNamesake, { pssSalt: "digest" }), /RSA-PSS signature/],
+    "RSA-PSS with a long salt": [await under(rsaCa, { pssSalt: "max" }), /rsa_pss_saltlen:digest/],
+    "itself a CA": [await sign({ isCa: true }), /it has CA:TRUE/],
     "expired": [await sign({ days: -1 }), /expired/],
     "self-signed": [await issue(path, "peer", { isCa: false }), NOT_SIGNED],
     "another CA": [await under(await issue(path, "other")), NOT_SIGNED],
@@ -236,4 +248,71 @@ test("the list of protocols bounds the version", async () => {
   assert.equal(await dialAs({ ...pki.us, protocols: "TLSv1,TLSv1.1,TLSv1.2" }, old), "admitted");
   assert.notEqual(await dialAs({ ...pki.us, protocols: "TLSv1.3" }, old), "admitted");
   assert.throws(() => parseTlsVersions("TLSv1.1"), /TLSv1.2 or TLSv1.3/);
+});
+
+Deno.test("protocols may be given as a range", () => {
+  for (
+    const list of ["TLSv1.2+", "TLSv1.2-TLSv1.3", "TLSv1+", "TLSv1.3-TLSv1.1", "tlsv1.2, TLSv1.3"]
+  ) {
+    assert.deepEqual(parseTlsVersions(list), ["TLSv1.2", "TLSv1.3"], list);
+  }
+  assert.deepEqual(parseTlsVersions("TLSv1.3+"), ["TLSv1.3"]);
+  assert.deepEqual(parseTlsVersions("TLSv1-TLSv1.2"), ["TLSv1.2"]);
+  for (const list of ["", "+", "TLSv1-TLSv1.1", "TLSv1.2-", "TLSv1.4+", "TLSv1-TLSv1.2-TLSv1.3"]) {
+    assert.throws(() => parseTlsVersions(list), /TLSv1.2 or TLSv1.3/, list);
+  }
+});
+
+test("a cipher list selects what it does in OpenSSL", async () => {
+  const ours = allowedTls12Ciphers("ALL");
+  const lists = `HIGH:!aNULL:!MD5 DEFAULT:@SECLEVEL=2 MEDIUM RSA aRSA ECDSA kRSA ECDH kEECDH SHA384
+    ALL:!SHA256:!SHA1 EECDH+AESGCM:EDH+AESGCM ALL:-AES128,AES128+aECDSA ALL:!AES:AES256 +AES:CHACHA20
+    TLSv1.2:!ECDHE-RSA-AES128-GCM-SHA256@STRENGTH DEFAULT:!COMPLEMENTOFDEFAULT FIPS ALL:!TLSv1:!SSLv3
+    ALL:!DH:!PSK:!AESCCM:!CBC aes128 ALL:!TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 ALL:!ECDSA`;
+  for (const list of lists.split(/\s+/)) {
+    const { stdout } = await run(["openssl", "ciphers", "--", list]);
+    const expected = stdout.trim().split(":").filter((name) => ours.includes(name));
+    assert.deepEqual(allowedTls12Ciphers(list).sort(), expected.sort(), list);
+  }
+  assert.throws(() => allowedTls12Ciphers("ALL:@SECLEVEL=3"), /SECLEVEL/);
+});
+
+test("no connection is served with a cipher that the lists leave out", async () => {
+  using pki = await authority();
+  const peer = await pki.sign();
+  const lists = { ciphers: "AES256+ECDHE", ciphersuites: "TLS_CHACHA20_POLY1305_SHA256" };
+  using listener = await listenAs({ ...pki.us, ...lists });
+  const visit = async (...options) => {
+    await run([
+      ...["openssl", "s_client", "-connect", `127.0.0.1:${listener.port}`, ...options],
+      ...["-key", peer.privateKey, "-cert", peer.certificate],
+    ]);
+    return await until("an outcome", () => listener.outcomes.shift());
+  };
+  assert.equal(await visit("-tls1_2", "-cipher", "AES256"), "admitted");
+  assert.match(await visit("-tls1_2", "-cipher", "AES128"), /chose ECDHE-ECDSA-AES128-GCM-SHA256/);
+  assert.equal(await visit("-ciphersuites", lists.ciphersuites), "admitted");
+  assert.match(await visit("-ciphersuites", "TLS_AES_128_GCM_SHA256"), /lists do not allow/);
+  assert.match(await dialAs({ ...pki.us, ...lists }, peerOptions(peer)), /lists do not allow/);
+  const none = { ...pki.us, protocols: "TLSv1.2", ciphers: "RC4" };
+  assert.match(await dialAs(none, peerOptions(peer)), /allow none of our ciphers for TLSv1.2/);
+});
+
+test("a handshake is given up after 10 s, in both directions", async () => {
+  using pki = await authority();
+  const clock = new FakeClock();
+  using listener = await listenAs(pki.us, clock);
+  const idler = net.connect(listener.port, "127.0.0.1").on("error", () => {}).resume();
+  const mute = net.createServer((socket) => socket.on("error", () => {}).resume());
+  await once(mute.listen(0, "127.0.0.1"), "listening");
+  const target = { ...LOOPBACK, passive: false, port: mute.address().port };
+  dial(target, contextOf(pki.us, clock), new AbortController().signal)
+    .catch(({ message }) => listener.outcomes.push(message));
+  await until("both to wait", () => clock.pending === 2);
+  await clock.advanceAsync(9999);
+  assert.deepEqual(listener.outcomes, []);
+  await clock.advanceAsync(1);
+  assert.deepEqual(listener.outcomes, ["Connection timed out", "Connection timed out"]);
+  await once(idler, "close");
+  mute.close();
 });

@@ -1,0 +1,198 @@
+/** Makes and takes connections through node:net, which is loaded only once one is needed. @module */
+import type { AddressInfo, Server, Socket } from "node:net";
+import { type Clock, Timer } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/logger.ts";
+import { describeFailure } from "./failure.ts";
+import { SocketStream } from "./socket_stream.ts";
+import type { Listener } from "./stream.ts";
+import { formatTarget, type InternetTarget, type Target } from "./target.ts";
+import type { Credentials } from "./tls_credentials.ts";
+import { fitsSocketAddress, pathThroughFolder, splitPath } from "./unix_path.ts";
+
+const net = await import("node:net");
+
+/** For connecting and for the TLS handshake. A cellular uplink can need several seconds. */
+const SETUP_MS = 10_000;
+/** Unfinished handshakes of one listener. The oldest makes room, so idlers lock nobody out. */
+const MAX_HANDSHAKES = 32;
+/** As ovsdb-server's. The runtime accepts a whole backlog before we can refuse any of it. */
+const BACKLOG = 64;
+
+export interface SocketContext {
+  /** For logs. */
+  readonly name: string;
+  readonly logger: Logger;
+  readonly clock: Clock;
+  /** Called for each TLS connection. */
+  credentials(): Credentials | Promise<Credentials>;
+  /** Sets the DSCP of a dialled socket or of a listener. A failure is only logged. */
+  mark?(socket: Server | Socket): void;
+  /** An incoming connection is refused unless this is "enough". */
+  descriptorRoom?(): "enough" | "low" | "none";
+}
+
+export interface ListenerEvents {
+  /** A connection that is not yet started. A TLS peer has been verified. */
+  onStream(stream: SocketStream): void;
+  onRefusal(reason: string): void;
+  /** The listener accepts no more, and must be replaced. */
+  onBroken(error: Error): void;
+}
+
+export interface InternetListener extends Listener {
+  readonly port: number;
+}
+
+/** Resolves to a stream that is not yet started. */
+export async function dial(
+  target: Target,
+  context: SocketContext,
+  signal: AbortSignal,
+): Promise<SocketStream> {
+  if (target.transport === "unix") return await dialUnix(target.path, context, signal);
+  const { name, clock } = context;
+  const credentials = target.transport === "ssl" ? await context.credentials() : undefined;
+  signal.throwIfAborted();
+  const socket = net.connect({ host: target.host, port: target.port, allowHalfOpen: true });
+  const setUp = async () => {
+    await connected(socket);
+    socket.setNoDelay(true);
+    mark(socket, context);
+    if (credentials === undefined) return new SocketStream(name, clock, socket);
+    const { secureAsClient } = await import("./tls_handshake.ts");
+    const secure = await secureAsClient(socket, target.host, credentials);
+    return new SocketStream(name, clock, secure, socket);
+  };
+  return await withinSetupTime(socket, clock, signal, setUp());
+}
+
+async function dialUnix(
+  path: string,
+  { name, clock }: SocketContext,
+  signal: AbortSignal,
+): Promise<SocketStream> {
+  const dialAt = async (address: string) => {
+    signal.throwIfAborted();
+    const socket = net.connect({ path: address, allowHalfOpen: true });
+    await withinSetupTime(socket, clock, signal, connected(socket));
+    return new SocketStream(name, clock, socket);
+  };
+  if (fitsSocketAddress(path)) return await dialAt(path);
+  const fs = await import("node:fs");
+  const { folder, file } = splitPath(path);
+  const folderFd = fs.openSync(folder, "r");
+  try {
+    return await dialAt(pathThroughFolder(folderFd, file));
+  } finally {
+    fs.closeSync(folderFd);
+  }
+}
+
+export async function listen(
+  target: InternetTarget,
+  context: SocketContext,
+  { onStream, onRefusal, onBroken }: ListenerEvents,
+): Promise<InternetListener> {
+  const { clock } = context;
+  const handshakes = new Set<AbortController>();
+  const refuse = (name: string, reason: string) => {
+    context.logger.warn(`${context.name}: refused ${name}: ${reason}`);
+    onRefusal(reason);
+  };
+  const admit = async (socket: Socket) => {
+    const { remoteAddress: host = "", remotePort: port = 0 } = socket;
+    const name = formatTarget({ transport: target.transport, passive: false, host, port });
+    const room = context.descriptorRoom?.() ?? "enough";
+    if (room !== "enough") {
+      socket.destroy();
+      // Once an accept has failed for want of a descriptor, the runtime silently stops accepting.
+      if (room === "none") onBroken(new Error("Too many open files"));
+      return refuse(name, "out of file descriptors");
+    }
+    socket.setNoDelay(true);
+    if (target.transport === "tcp") return onStream(new SocketStream(name, clock, socket));
+
+    const handshake = new AbortController();
+    handshakes.add(handshake);
+    if (handshakes.size > MAX_HANDSHAKES) {
+      const [oldest] = handshakes;
+      handshakes.delete(oldest);
+      oldest.abort(new Error(`more than ${MAX_HANDSHAKES} TLS handshakes are unfinished`));
+    }
+    try {
+      const securing = secured(socket, context);
+      const secure = await withinSetupTime(socket, clock, handshake.signal, securing);
+      onStream(new SocketStream(name, clock, secure, socket));
+    } catch (error) {
+      refuse(name, describeFailure(error));
+    } finally {
+      handshakes.delete(handshake);
+    }
+  };
+
+  const address = await addressToBind(target.host);
+  const server = net.createServer({ allowHalfOpen: true }, admit);
+  await new Promise<void>((resolve, reject) => {
+    server.on("error", reject).listen(target.port, address, BACKLOG, resolve);
+  });
+  server.on("error", onBroken);
+  mark(server, context);
+  return {
+    port: (server.address() as AddressInfo).port,
+    close() {
+      server.close();
+      for (const handshake of handshakes) handshake.abort(new Error("the listener was closed"));
+    },
+  };
+}
+
+/** Of a name's addresses the first IPv4 one, as Open vSwitch's clients will dial that. */
+async function addressToBind(host: string): Promise<string> {
+  if (net.isIP(host) !== 0) return host;
+  const dns = await import("node:dns/promises");
+  const found = await dns.lookup(host, { all: true });
+  return (found.find(({ family }) => family === 4) ?? found[0]).address;
+}
+
+function connected(socket: Socket): Promise<void> {
+  return new Promise((resolve) => socket.once("connect", resolve));
+}
+
+async function secured(socket: Socket, context: SocketContext): Promise<Socket> {
+  const credentials = await context.credentials();
+  const { secureAsServer } = await import("./tls_handshake.ts");
+  return await secureAsServer(socket, credentials);
+}
+
+/** Destroys the socket if `setUp` fails, takes too long or is aborted. */
+async function withinSetupTime<T>(
+  socket: Socket,
+  clock: Clock,
+  signal: AbortSignal,
+  setUp: Promise<T>,
+): Promise<T> {
+  const timer = new Timer(clock);
+  try {
+    return await new Promise<T>((resolve, reject) => {
+      timer.start(SETUP_MS, () => reject(new Error("Connection timed out")));
+      signal.onabort = () => reject(signal.reason);
+      socket.on("error", reject);
+      setUp.then(resolve, reject);
+    });
+  } catch (error) {
+    socket.destroy();
+    throw error;
+  } finally {
+    timer.cancel();
+  }
+}
+
+/** An unmarked connection is better than none. */
+function mark(socket: Server | Socket, context: SocketContext): void {
+  try {
+    context.mark?.(socket);
+  } catch (error) {
+    context.logger.warn(`${context.name}: cannot set the DSCP: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,42 @@
+/** The narrow interface between the protocol and whatever carries its bytes. @module */
+
+/** One connection, as the protocol drives it. No method blocks or throws. */
+export interface Stream {
+  /** For logs: `unix#3`, `ssl:192.0.2.1:443`. */
+  readonly name: string;
+  /** The first CN in the subject of a TLS peer's certificate. */
+  readonly commonName?: string;
+  /** The process at the other end of a Unix socket. */
+  peerProcess?(): { readonly pid: number; readonly program: string } | undefined;
+  /**
+   * Sends the data in one piece where the kernel takes it, and queues a copy of the rest: the
+   * caller may reuse or free the bytes after the call.
+   */
+  write(data: string | Uint8Array): void;
+  /** Bytes queued that the kernel has not taken. */
+  readonly unsentBytes: number;
+  /** While paused, `onData` is not called. */
+  setPaused(paused: boolean): void;
+  /** Drops what is unsent. `onClose` follows, once, however often this is called. */
+  close(): void;
+}
+
+/** What a transport tells the protocol. None is called from inside `write` or `setPaused`. */
+export interface StreamHandler {
+  /** The transport may reuse `chunk` after the call. */
+  onData(chunk: Uint8Array): void;
+  /** `unsentBytes` has fallen back to 0. */
+  onDrain(): void;
+  /** The peer sends no more, but may still read. The handler closes when it has answered. */
+  onEnd(): void;
+  /** The connection is gone, whichever side ended it. */
+  onClose(): void;
+}
+
+/** Takes over a new connection. */
+export type Acceptor = (stream: Stream) => StreamHandler;
+
+export interface Listener {
+  /** Stops accepting. Open connections stay. */
+  close(): void;
+}

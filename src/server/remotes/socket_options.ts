@@ -1,0 +1,43 @@
+/** What the remotes need of TCP sockets, and the runtime's API does not offer. @module */
+import type { Server, Socket } from "node:net";
+import { openLibc } from "../../base/libc.ts";
+import { AF_UNIX, checked, SOCK_STREAM } from "../../base/linux.ts";
+
+const IPPROTO_IP = 0;
+const IP_TOS = 1;
+const IPPROTO_IPV6 = 41;
+const IPV6_TCLASS = 67;
+
+const libc = openLibc({
+  socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
+  setsockopt: { parameters: ["i32", "i32", "i32", "buffer", "u32"], result: "i32" },
+  close: { parameters: ["i32"], result: "i32" },
+  getdtablesize: { parameters: [], result: "i32" },
+});
+
+/** The runtime's only way to a socket's descriptor is the duplicate that it makes for IPC. */
+interface WithHandle {
+  readonly _handle?: { fdForIpc?(): number };
+}
+
+/** Connections inherit the DSCP of their listener. Throws if it cannot be set. */
+export function setDscp(socket: Server | Socket, dscp: number): void {
+  const fd = (socket as WithHandle)._handle?.fdForIpc?.() ?? -1;
+  if (fd < 0) throw new Error("the runtime gives no access to the socket");
+  const value = new Int32Array([dscp << 2]);
+  try {
+    // An IPv6 socket can carry IPv4 too, so it takes both. An IPv4 socket refuses the first.
+    libc.setsockopt(fd, IPPROTO_IPV6, IPV6_TCLASS, value, value.byteLength);
+    checked("setsockopt", libc.setsockopt(fd, IPPROTO_IP, IP_TOS, value, value.byteLength));
+  } finally {
+    libc.close(fd);
+  }
+}
+
+/** Peers on the network get half of the descriptors, so that flash and local clients have some. */
+export function descriptorRoom(): "enough" | "low" | "none" {
+  const lowestFree = libc.socket(AF_UNIX, SOCK_STREAM, 0);
+  if (lowestFree < 0) return "none";
+  libc.close(lowestFree);
+  return lowestFree > libc.getdtablesize() / 2 ? "low" : "enough";
+}
