@@ -1,0 +1,7 @@
+/** The names of OpenSync's flow tables. @module */
+
+export const CONFIG_TABLE = "Openflow_Config";
+export const STATE_TABLE = "Openflow_State";
+export const TAG_TABLE = "Openflow_Tag";
+export const LOCAL_TAG_TABLE = "Openflow_Local_Tag";
+export const GROUP_TABLE = "Openflow_Tag_Group";

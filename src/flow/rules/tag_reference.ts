@@ -1,0 +1,31 @@
+/** How a rule names a tag, `${tag}`, or a group of tags, `$[group]`. @module */
+
+/** `@` device values, `#` cloud values, `*` local values. */
+export const VALUE_KINDS = ["@", "#", "*"] as const;
+export type ValueKind = typeof VALUE_KINDS[number];
+
+export const TAG_REFERENCE = /\$\{[^}]+\}|\$\[[^\]]+\]/g;
+
+/** A name, with the kinds of value that its prefix selects. */
+export interface TagName {
+  readonly name: string;
+  readonly kinds: readonly ValueKind[];
+}
+
+export function referencesIn(text: string): string[] {
+  return text.match(TAG_REFERENCE) ?? [];
+}
+
+export function isGroupReference(reference: string): boolean {
+  return reference[1] === "[";
+}
+
+export function parseReference(reference: string): TagName {
+  return parseTagName(reference.slice(2, -1));
+}
+
+/** Reads what stands between a reference's brackets, or a member of a group. */
+export function parseTagName(text: string): TagName {
+  const kind = VALUE_KINDS.find((prefix) => prefix === text[0]);
+  return kind ? { name: text.slice(1), kinds: [kind] } : { name: text, kinds: VALUE_KINDS };
+}
