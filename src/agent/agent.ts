@@ -15,7 +15,7 @@ import type { Config } from "./config.ts";
 import { serverCommands } from "./control_commands.ts";
 import type { Log } from "./log.ts";
 import { addManagers } from "./managers.ts";
-import { MemoryKeeper } from "./memory.ts";
+import { MemoryTrimmer } from "./memory.ts";
 import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
@@ -51,7 +51,7 @@ export class Agent {
 
     const { startLog, ...startup } = await startDatabase(config, logger);
     const { database } = startup;
-    const memory = new MemoryKeeper(() => database.bytes);
+    const memory = new MemoryTrimmer(() => database.bytes);
     this.#undoSteps.push(() => memory.stop());
     const server = new Server({ limits: config.limits, logger, persists: true, memory });
     const host = new ManagerHost(database, systemClock, logger);

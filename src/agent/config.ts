@@ -69,7 +69,7 @@ export function loadConfig(configPath?: string): Config {
   const file = findFile(configPath || Deno.env.get("OVSAGENT_CONFIG"));
   const errorAt = (path: JsonPath, message: string) =>
     file?.errorAt(path, message) ?? new UserError(message);
-  const json = file?.parseCarefully();
+  const json = file?.parseStrict();
   const top = new Setting(json === undefined ? {} : json, [], errorAt).members(KEYS);
   const folder = file?.path.replace(/\/[^/]*$/, "") ?? "";
   const pathOf = (key: string) => top.has(key) ? resolve(folder, top.get(key)!.text()) : undefined;

@@ -20,7 +20,7 @@ const LONG_REST_CHECKS = 15;
 /** There with `--expose-gc`, which every installed form passes. */
 const { gc } = globalThis as { gc?: (options: Record<string, string>) => void };
 
-export class MemoryKeeper {
+export class MemoryTrimmer {
   #timer: ReturnType<typeof setTimeout> | undefined;
   #restingChecks = 0;
   #residentAtRest = 0;

@@ -64,14 +64,14 @@ export class JsoncFile {
     try {
       return parseJson(this.text);
     } catch {
-      const value = this.parseCarefully();
+      const value = this.parseStrict();
       if (value === undefined) throw this.#errorAtOffset(0, "the file is empty");
       return value;
     }
   }
 
   /** Also refuses a name given twice. Undefined if the file holds nothing but comments. */
-  parseCarefully(): Json | undefined {
+  parseStrict(): Json | undefined {
     const root = this.#tree();
     try {
       return root && this.#valueOf(root);

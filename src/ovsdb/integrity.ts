@@ -19,7 +19,7 @@ export function enforceIntegrity(transaction: Transaction): RowChange[] {
   checkStrongReferences(transaction);
   const sweeper = new Sweeper(transaction);
   sweeper.run();
-  const changes = transaction.settle();
+  const changes = transaction.listChanges();
   for (const change of changes) checkTableConstraints(change);
   return changes;
 }

@@ -19,8 +19,8 @@ export interface Subscriber {
   send(updates: Uint8Array): void;
   /** An update cannot be sent because of its size, so the client can no longer be kept in step. */
   overflowed(): void;
-  /** The monitor's `heldBytes` has changed by this much. */
-  heldMore(bytes: number): void;
+  /** The monitor's `bufferedBytes` has changed by this much. */
+  bufferedMore(bytes: number): void;
 }
 
 interface View {
@@ -152,7 +152,7 @@ export class Monitor {
   }
 
   /** The estimated memory that it keeps alive. */
-  get heldBytes(): number {
+  get bufferedBytes(): number {
     const { key, requests, monitors } = this.view;
     const shared = KEY_BYTES * key.length + TABLE_BYTES * requests.size;
     return this.#unsentBytes + MONITOR_BYTES + shared / monitors.size;
@@ -175,7 +175,7 @@ export class Monitor {
         this.#unsentBytes -= MERGED_ROW_BYTES;
       }
     }
-    this.subscriber.heldMore(this.#unsentBytes - heldBefore);
+    this.subscriber.bufferedMore(this.#unsentBytes - heldBefore);
   }
 
   /** Sends the merged changes as one update. */

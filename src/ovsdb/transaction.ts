@@ -80,13 +80,13 @@ export class Transaction {
   }
 
   /** Lists what differs from the start, and gives each modified row a new `_version`. */
-  settle(): RowChange[] {
+  listChanges(): RowChange[] {
     const changes: RowChange[] = [];
     this.originals.forEach((originals, table) => {
       originals.forEach((before, uuid) => {
         let after = table.rows.get(uuid);
         if (before !== undefined && after !== undefined && before !== after) {
-          after = settleModified(table, before, after);
+          after = shareEqualDatums(table, before, after);
         }
         if (before !== after) changes.push({ table, uuid, before, after });
       });
@@ -116,7 +116,7 @@ export class Transaction {
 }
 
 /** Makes equal datums identical, so that every consumer can find changed columns with `!==`. */
-function settleModified(table: Table, before: Row, after: Row): Row {
+function shareEqualDatums(table: Table, before: Row, after: Row): Row {
   let values: Datum[] | undefined, changed = false;
   for (let i = 0; i < after.values.length; i++) {
     const old = before.values[i], now = after.values[i];
@@ -124,8 +124,8 @@ function settleModified(table: Table, before: Row, after: Row): Row {
     if (equalDatums(old, now)) (values ??= after.values.slice())[i] = old;
     else changed = true;
   }
-  const settled = !changed ? before : values === undefined ? after : { ...after, values };
-  if (changed) settled.serial = nextSerial();
-  if (settled !== after) table.put(after.uuid, after, settled);
-  return settled;
+  const final = !changed ? before : values === undefined ? after : { ...after, values };
+  if (changed) final.serial = nextSerial();
+  if (final !== after) table.put(after.uuid, after, final);
+  return final;
 }

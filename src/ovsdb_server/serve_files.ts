@@ -1,7 +1,7 @@
 /** The running ovsdb-server: database files, remotes, the control socket and `--run`. @module */
 import { serverCommands } from "../agent/control_commands.ts";
 import type { Log } from "../agent/log.ts";
-import { MemoryKeeper } from "../agent/memory.ts";
+import { MemoryTrimmer } from "../agent/memory.ts";
 import { UserError } from "../base/errors.ts";
 import { onStopSignal } from "../base/signals.ts";
 import { DatabaseFile } from "../ovsdb/database_file.ts";
@@ -55,7 +55,7 @@ export async function serveFiles(
   const { runDir, pidFile, controlSocket } = options;
   const { promise: stopped, resolve: exit } = Promise.withResolvers<void>();
   onStopSignal(exit);
-  const memory = new MemoryKeeper(() => files.rowBytes);
+  const memory = new MemoryTrimmer(() => files.rowBytes);
   const server = new Server({ limits, logger: log, memory });
   const files: ServedFiles = new ServedFiles(server, log);
   const cleanUps = [() => memory.stop(), () => files.byName.forEach((file) => file.close())];

@@ -22,7 +22,7 @@ const CLAIM_BYTES = 200;
 
 /** One session's claims. */
 export class Locks {
-  heldBytes = 0;
+  bufferedBytes = 0;
   readonly #claims = new Map<string, Claim>();
 
   constructor(
@@ -45,7 +45,7 @@ export class Locks {
     }
     const claim = { peer: this.peer, stole: steal }, queue = this.queues.get(name) ?? [];
     this.#claims.set(name, claim);
-    this.heldBytes += CLAIM_BYTES + name.length;
+    this.bufferedBytes += CLAIM_BYTES + name.length;
     this.queues.set(name, queue);
     if (!steal) return queue.push(claim) === 1;
     const victim = queue[0];
@@ -58,7 +58,7 @@ export class Locks {
     const claim = this.#claims.get(name);
     if (claim === undefined) throw syntaxError('"unlock" without "lock" or "steal"');
     this.#claims.delete(name);
-    this.heldBytes -= CLAIM_BYTES + name.length;
+    this.bufferedBytes -= CLAIM_BYTES + name.length;
     const queue = this.queues.get(name) ?? [], place = queue.indexOf(claim);
     if (place < 0) return;
     queue.splice(place, 1);

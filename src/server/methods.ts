@@ -4,14 +4,14 @@ import type { Json } from "../json/json.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { isIdentifier } from "../ovsdb/members.ts";
 import { schemaText } from "../ovsdb/schema.ts";
-import type { Hub } from "./hub.ts";
+import type { ServerState } from "./server_state.ts";
 import type { Locks } from "./locks.ts";
 import { type Peer, PlainRpcError } from "./peer.ts";
 import type { Subscriptions, UpdateMethod } from "./subscriptions.ts";
 import type { Transactions } from "./transactions.ts";
 
 export interface Client extends Peer {
-  readonly hub: Hub;
+  readonly server: ServerState;
   readonly locks: Locks;
   readonly transactions: Transactions;
   readonly subscriptions: Subscriptions;
@@ -36,21 +36,21 @@ function monitor(updateMethod: UpdateMethod): Method {
 
 export const METHODS: ReadonlyMap<string, Method> = new Map(Object.entries<Method>({
   transact(client, params, id) {
-    client.transactions.start(id, client.hub.find(params[0]), params.slice(1));
+    client.transactions.start(id, client.server.find(params[0]), params.slice(1));
     return undefined;
   },
   echo: (_, params) => params,
-  list_dbs: ({ hub }) => [...hub.served.keys()],
-  get_server_id: ({ hub }) => hub.id,
-  ovsagent_info: ({ hub }) => ({ version: VERSION, persists: hub.persists }),
+  list_dbs: ({ server }) => [...server.served.keys()],
+  get_server_id: ({ server }) => server.id,
+  ovsagent_info: ({ server }) => ({ version: VERSION, persists: server.persists }),
   get_schema(client, params, id) {
-    const { database } = client.hub.find(params[0]), out = client.beginResult(id);
+    const { database } = client.server.find(params[0]), out = client.beginResult(id);
     out.append(schemaText(database.schema));
     client.sendResult(out);
     return undefined;
   },
   convert(client, params) {
-    const { database } = client.hub.find(params[0]);
+    const { database } = client.server.find(params[0]);
     if (client.readOnly || database.name.startsWith("_")) {
       throw new OvsdbError("not allowed", "conversion is not allowed when read-only");
     }

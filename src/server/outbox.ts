@@ -47,7 +47,7 @@ export class Outbox {
   }
 
   /** This outbox's share of the memory that is held for sending. */
-  get heldBytes(): number {
+  get bufferedBytes(): number {
     let bytes = this.stream.unsentBytes + this.gatheredBytes;
     for (const text of this.#queue) bytes += text.bytes.length / text.holders;
     return bytes;

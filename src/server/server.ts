@@ -4,7 +4,7 @@ import { type Logger, silentLogger } from "../base/logger.ts";
 import type { Author } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { Monitors } from "../ovsdb/monitors.ts";
-import { Hub, type MemoryHooks, type ServedDatabase } from "./hub.ts";
+import { type MemoryHooks, type ServedDatabase, ServerState } from "./server_state.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import type { LockStatus } from "./locks.ts";
 import { overLimit } from "./peer.ts";
@@ -39,14 +39,14 @@ export interface ServerCounts {
 }
 
 export class Server {
-  readonly #hub: Hub<Session>;
+  readonly #state: ServerState<Session>;
   readonly #databases = new Map<string, Database>();
   readonly #stopObserving = new Map<string, () => void>();
   readonly #own = createServerDatabase();
 
   constructor(options: ServerOptions = {}) {
     const { limits = DEFAULT_LIMITS, logger = silentLogger, persists = false } = options;
-    this.#hub = new Hub(limits, logger, persists, options.memory);
+    this.#state = new ServerState(limits, logger, persists, options.memory);
     this.#serve(this.#own);
   }
 
@@ -60,59 +60,59 @@ export class Server {
     const { name } = database;
     if (name.startsWith("_")) throw new UserError(`database name ${name} is reserved`);
     if (this.#databases.has(name)) throw new UserError(`database ${name} is served already`);
-    database.maxBytes = this.#hub.limits.databaseBytes;
+    database.maxBytes = this.#state.limits.databaseBytes;
     this.#announce(this.#serve(database));
   }
 
   removeDatabase(name: string): void {
     if (name.startsWith("_")) throw new UserError(`cannot remove reserved database ${name}`);
-    const served = this.#hub.find(name);
+    const served = this.#state.find(name);
     this.#stopObserving.get(name)!();
-    for (const map of [this.#stopObserving, this.#databases, this.#hub.served]) map.delete(name);
+    for (const map of [this.#stopObserving, this.#databases, this.#state.served]) map.delete(name);
     this.#announce(served);
     describeDatabase(this.#own, name);
   }
 
   accept(stream: Stream, { readOnly = false, remote }: AcceptOptions = {}): Connection {
-    const hub = this.#hub;
+    const state = this.#state;
     const process = () => stream.peerProcess?.();
     const author: Author = { kind: "client", name: stream.name, process, ...remote };
-    const session = new Session(stream, hub, readOnly, author);
-    if (hub.members.size < hub.limits.connections) hub.members.add(session);
-    else queueMicrotask(() => session.drop(overLimit(hub.limits, "connections", "connections")));
-    return hub.members.has(session) ? session : refused(session);
+    const session = new Session(stream, state, readOnly, author);
+    if (state.sessions.size < state.limits.connections) state.sessions.add(session);
+    else queueMicrotask(() => session.drop(overLimit(state.limits, "connections", "connections")));
+    return state.sessions.has(session) ? session : refused(session);
   }
 
   /** Ends every session at once. */
   disconnectAll(): void {
-    for (const session of this.#hub.members) {
+    for (const session of this.#state.sessions) {
       session.flush();
       session.close();
     }
   }
 
   counts(): ServerCounts {
-    const sessions = [...this.#hub.members];
+    const sessions = [...this.#state.sessions];
     const sum = (count: (session: Session) => number) => sessions.reduce((n, s) => n + count(s), 0);
     return {
       sessions: sessions.length,
       monitors: sum((session) => session.subscriptions.count),
       waits: sum((session) => session.transactions.count),
-      locks: this.#hub.lockQueues.size,
-      bufferedBytes: Math.ceil(sum((session) => session.heldBytes)),
+      locks: this.#state.lockQueues.size,
+      bufferedBytes: Math.ceil(sum((session) => session.bufferedBytes)),
     };
   }
 
   #serve(database: Database): ServedDatabase {
-    const hub = this.#hub, { name } = database;
-    const monitors = new Monitors(hub.limits.outputBytes);
+    const state = this.#state, { name } = database;
+    const monitors = new Monitors(state.limits.outputBytes);
     const served: ServedDatabase = { database, monitors, blocked: new Map() };
     const stop = database.observe({
       committed(changeSet) {
         monitors.publish(changeSet);
         if (served.blocked.size === 0) return;
         for (const table of new Set(changeSet.changes.map((change) => change.table))) {
-          for (const retry of served.blocked.get(table.name) ?? []) hub.wake(retry);
+          for (const retry of served.blocked.get(table.name) ?? []) state.wake(retry);
         }
       },
       converted: () => {
@@ -122,14 +122,14 @@ export class Server {
     });
     this.#stopObserving.set(name, stop);
     this.#databases.set(name, database);
-    hub.served.set(name, served);
+    state.served.set(name, served);
     describeDatabase(this.#own, name, database);
     return served;
   }
 
   /** A database came, went or changed its schema. Only by reconnecting do older clients notice. */
   #announce(served: ServedDatabase): void {
-    for (const session of this.#hub.members) {
+    for (const session of this.#state.sessions) {
       if (!session.changeAware) session.closeWhenSent();
       session.subscriptions.cancelAllOn(served);
       session.transactions.cancelAllOn(served);

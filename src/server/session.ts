@@ -11,7 +11,7 @@ import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
 import type { Author } from "../ovsdb/change_set.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { outputTooLarge } from "../ovsdb/execute.ts";
-import type { Hub, Member } from "./hub.ts";
+import type { Member, ServerState } from "./server_state.ts";
 import { Locks } from "./locks.ts";
 import { type Client, METHODS } from "./methods.ts";
 import { LARGE_BYTES, Outbox, type SharedText } from "./outbox.ts";
@@ -40,25 +40,25 @@ export class Session implements StreamHandler, Client, Member {
 
   constructor(
     readonly stream: Stream,
-    readonly hub: Hub,
+    readonly server: ServerState,
     readonly readOnly: boolean,
     readonly author: Author,
   ) {
-    this.#framer = new Framer(hub.limits, hub.memory?.makeRoom);
+    this.#framer = new Framer(server.limits, server.memory?.makeRoom);
     this.#outbox = new Outbox(stream);
-    this.locks = new Locks(this, hub.lockQueues, hub.limits);
-    this.transactions = new Transactions(this, hub, this.locks);
-    this.subscriptions = new Subscriptions(this, hub);
+    this.locks = new Locks(this, server.lockQueues, server.limits);
+    this.transactions = new Transactions(this, server, this.locks);
+    this.subscriptions = new Subscriptions(this, server);
   }
 
   get backlogged(): boolean {
     return this.#outbox.backlogged;
   }
 
-  get heldBytes(): number {
+  get bufferedBytes(): number {
     if (this.#state === "closed") return 0;
-    return this.#framer.pendingBytes + this.#outbox.heldBytes + this.locks.heldBytes +
-      this.transactions.heldBytes + this.subscriptions.heldBytes;
+    return this.#framer.pendingBytes + this.#outbox.bufferedBytes + this.locks.bufferedBytes +
+      this.transactions.bufferedBytes + this.subscriptions.bufferedBytes;
   }
 
   onData(chunk: Uint8Array): void {
@@ -129,7 +129,7 @@ export class Session implements StreamHandler, Client, Member {
   }
 
   account(): void {
-    this.hub.account(this);
+    this.server.account(this);
   }
 
   flush(): void {
@@ -141,7 +141,7 @@ export class Session implements StreamHandler, Client, Member {
 
   drop(error: OvsdbError): void {
     if (this.#state === "closed") return;
-    this.hub.logger.warn(`${this.stream.name}: connection dropped: ${error.message}`);
+    this.server.logger.warn(`${this.stream.name}: connection dropped: ${error.message}`);
     this.#outbox.flush();
     if (!this.backlogged) {
       this.#outbox.writer.json({ id: null, result: null, error: error.toJSON() });
@@ -157,7 +157,7 @@ export class Session implements StreamHandler, Client, Member {
     this.transactions.close();
     this.subscriptions.close();
     this.locks.releaseAll();
-    this.hub.planFlush(this);
+    this.server.planFlush(this);
   }
 
   close(): void {
@@ -166,17 +166,17 @@ export class Session implements StreamHandler, Client, Member {
     this.#nextTurn?.();
     this.#framer.discard();
     this.#outbox.discard();
-    this.hub.leave(this);
+    this.server.leave(this);
     this.transactions.close();
     this.subscriptions.close();
     // Not now: a commit may be half published, and the next owner would be sent it twice.
-    if (this.locks.heldBytes > 0) this.hub.wake({ run: () => this.locks.releaseAll() });
+    if (this.locks.bufferedBytes > 0) this.server.wake({ run: () => this.locks.releaseAll() });
     this.stream.close();
   }
 
   #takeTurn(): void {
     if (this.#state === "closed") return;
-    const { hub } = this, deadline = hub.beginTurn();
+    const { server } = this, deadline = server.beginTurn();
     if (!this.backlogged) {
       this.subscriptions.catchUp();
       this.transactions.resume();
@@ -184,7 +184,7 @@ export class Session implements StreamHandler, Client, Member {
     let wantsInput = false;
     while (!wantsInput && this.#mayTakeRequest()) {
       wantsInput = !this.#takeRequest();
-      hub.runWoken(deadline);
+      server.runWoken(deadline);
       if (this.#framer.pendingBytes === 0) wantsInput = true;
       else if (!wantsInput && performance.now() > deadline) this.resume();
     }
@@ -192,8 +192,8 @@ export class Session implements StreamHandler, Client, Member {
     if (wantsInput && this.#state === "ended" && !this.transactions.holdsUpRequests) {
       this.closeWhenSent();
     }
-    hub.planFlush(this);
-    hub.endTurn();
+    server.planFlush(this);
+    server.endTurn();
     this.stream.setPaused(!wantsInput);
   }
 
@@ -242,8 +242,8 @@ export class Session implements StreamHandler, Client, Member {
     result.reset();
     if (error instanceof OvsdbError) return error.toJSON();
     if (error instanceof PlainRpcError) return error.message;
-    if (error instanceof OutputLimitError) return outputTooLarge(this.hub.limits).toJSON();
-    this.hub.logger.bug(`a request of ${this.stream.name}`, error);
+    if (error instanceof OutputLimitError) return outputTooLarge(this.server.limits).toJSON();
+    this.server.logger.bug(`a request of ${this.stream.name}`, error);
     return new OvsdbError("internal error", messageOf(error)).toJSON();
   }
 
@@ -268,6 +268,6 @@ export class Session implements StreamHandler, Client, Member {
   #sent(): void {
     if (this.#outbox.gatheredBytes >= LARGE_BYTES) this.#flushOutbox();
     if (this.backlogged) this.account();
-    this.hub.planFlush(this);
+    this.server.planFlush(this);
   }
 }

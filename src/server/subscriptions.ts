@@ -12,7 +12,7 @@ import {
 import { UpdateWriter } from "../ovsdb/monitor_update.ts";
 import type { Monitor, Subscriber } from "../ovsdb/monitors.ts";
 import { ZERO_UUID } from "../ovsdb/types.ts";
-import type { Hub, ServedDatabase } from "./hub.ts";
+import type { ServedDatabase, ServerState } from "./server_state.ts";
 import { overLimit, type Peer, PlainRpcError } from "./peer.ts";
 
 /** The notification that a monitor's changes come in. */
@@ -28,19 +28,19 @@ interface Subscription {
 const BULK_CHANGE_ROWS = 1000, PLAIN_FILTER_STEPS = 4;
 
 export class Subscriptions {
-  heldBytes = 0;
+  bufferedBytes = 0;
   /** By the monitor's id, as JSON text. */
   readonly #byKey = new Map<string, Subscription>();
   #anyBehind = false;
 
-  constructor(private readonly peer: Peer, private readonly hub: Hub) {}
+  constructor(private readonly peer: Peer, private readonly server: ServerState) {}
 
   get count(): number {
     return this.#byKey.size;
   }
 
   start(id: Json, params: Json[], method: UpdateMethod): void {
-    const { limits } = this.hub, served = this.hub.find(params[0]);
+    const { limits } = this.server, served = this.server.find(params[0]);
     if (params.length !== (method === "update3" ? 4 : 3)) {
       throw syntaxError(`expected ${method === "update3" ? 4 : 3} parameters`);
     }
@@ -106,12 +106,12 @@ export class Subscriptions {
   close(): void {
     for (const { served, monitor } of this.#byKey.values()) served.monitors.remove(monitor);
     this.#byKey.clear();
-    this.heldBytes = 0;
+    this.bufferedBytes = 0;
   }
 
   /** Conditions are tried on each row now, and then on each row that anyone changes. */
   #checkWork(requests: readonly TableRequest[], replaced?: Monitor): void {
-    const { limits } = this.hub;
+    const { limits } = this.server;
     let steps = 0;
     for (const { table, filter } of requests) steps += table.rows.size * filter.stepsPerRow;
     const kept = [...this.#byKey.values()].filter(({ monitor }) => monitor !== replaced);
@@ -129,15 +129,15 @@ export class Subscriptions {
     method: UpdateMethod,
     requests: TableRequest[],
   ): Monitor {
-    const { peer, hub } = this, lastId = method === "update3" ? `"${ZERO_UUID}",` : "";
+    const { peer, server } = this, lastId = method === "update3" ? `"${ZERO_UUID}",` : "";
     const opening = encodeUtf8(`{"id":null,"method":"${method}","params":[${key},${lastId}`);
     const subscriber: Subscriber = {
       isStalled: () => peer.backlogged,
       send: (updates) => peer.sendUpdate(opening, updates),
-      overflowed: () => peer.drop(outputTooLarge(hub.limits)),
-      heldMore: (bytes) => {
+      overflowed: () => peer.drop(outputTooLarge(server.limits)),
+      bufferedMore: (bytes) => {
         this.#anyBehind = true;
-        this.heldBytes += bytes;
+        this.bufferedBytes += bytes;
         peer.account();
       },
     };
@@ -155,9 +155,9 @@ export class Subscriptions {
   }
 
   #weigh(): void {
-    this.heldBytes = 0;
+    this.bufferedBytes = 0;
     for (const [key, { monitor }] of this.#byKey) {
-      this.heldBytes += 3 * key.length + monitor.heldBytes;
+      this.bufferedBytes += 3 * key.length + monitor.bufferedBytes;
     }
   }
 }

@@ -4,7 +4,7 @@ import { isObject, type Json, parseJson, stringifyJson } from "../json/json.ts";
 import { Busy, OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { execute } from "../ovsdb/execute.ts";
 import type { Blocked } from "../ovsdb/operations.ts";
-import type { Hub, Retry, ServedDatabase } from "./hub.ts";
+import type { Retry, ServedDatabase, ServerState } from "./server_state.ts";
 import type { Locks } from "./locks.ts";
 import { overLimit, type Peer } from "./peer.ts";
 
@@ -29,7 +29,7 @@ function weigh({ key, operations, tables }: Pending): number {
 }
 
 export class Transactions {
-  heldBytes = 0;
+  bufferedBytes = 0;
   readonly #pending = new Map<string, Pending>();
   /** Those that woke while the client was not reading. */
   readonly #postponed = new Set<Pending>();
@@ -38,7 +38,7 @@ export class Transactions {
 
   constructor(
     private readonly peer: Peer,
-    private readonly hub: Hub,
+    private readonly server: ServerState,
     private readonly locks: Locks,
   ) {}
 
@@ -57,8 +57,8 @@ export class Transactions {
     }
     const obstacle = this.#attempt(id, served, operations, 0, 0);
     if (obstacle === undefined) return;
-    if (!(obstacle instanceof Busy) && this.#pending.size >= this.hub.limits.waitsPerClient) {
-      throw overLimit(this.hub.limits, "waitsPerClient", "waiting transactions");
+    if (!(obstacle instanceof Busy) && this.#pending.size >= this.server.limits.waitsPerClient) {
+      throw overLimit(this.server.limits, "waitsPerClient", "waiting transactions");
     }
     const named = operations.map((operation) => isObject(operation) ? operation.table : undefined);
     const pending: Pending = {
@@ -74,7 +74,7 @@ export class Transactions {
       run: () => this.#retry(pending),
     };
     this.#pending.set(pending.key, pending);
-    this.heldBytes += weigh(pending);
+    this.bufferedBytes += weigh(pending);
     for (const table of pending.tables) {
       served.blocked.set(table, (served.blocked.get(table) ?? new Set()).add(pending));
     }
@@ -96,7 +96,7 @@ export class Transactions {
 
   /** The client is reading again. */
   resume(): void {
-    for (const pending of this.#postponed) this.hub.wake(pending);
+    for (const pending of this.#postponed) this.server.wake(pending);
     this.#postponed.clear();
   }
 
@@ -120,7 +120,7 @@ export class Transactions {
       ownsLock: this.#ownsLock,
     };
     const out = this.peer.beginResult(id);
-    const obstacle = execute(database, operations, caller, this.hub.limits, out);
+    const obstacle = execute(database, operations, caller, this.server.limits, out);
     if (obstacle === undefined) this.peer.sendResult(out);
     return obstacle;
   }
@@ -134,7 +134,7 @@ export class Transactions {
       const waitedMs = now - pending.startedAt, busyMs = now - (pending.busySince ?? now);
       obstacle = this.#attempt(id, pending.served, operations, waitedMs, busyMs);
     } catch (error) {
-      this.hub.logger.bug("a waiting transaction", error);
+      this.server.logger.bug("a waiting transaction", error);
       this.peer.sendError(id, new OvsdbError("internal error", messageOf(error)).toJSON());
     }
     if (this.#pending.get(pending.key) !== pending) return; // The session was dropped meanwhile.
@@ -149,7 +149,7 @@ export class Transactions {
     clearTimeout(pending.timer);
     if (delayMs === Infinity) return;
     const boundedMs = Math.max(0, Math.min(delayMs, MAX_TIMER_MS));
-    pending.timer = setTimeout(() => this.hub.wake(pending), boundedMs);
+    pending.timer = setTimeout(() => this.server.wake(pending), boundedMs);
   }
 
   #setBusy(pending: Pending, since: number | undefined): void {
@@ -164,8 +164,8 @@ export class Transactions {
     clearTimeout(pending.timer);
     this.#pending.delete(pending.key);
     this.#postponed.delete(pending);
-    this.hub.forget(pending);
-    this.heldBytes -= weigh(pending);
+    this.server.forget(pending);
+    this.bufferedBytes -= weigh(pending);
     for (const table of pending.tables) pending.served.blocked.get(table)!.delete(pending);
   }
 }

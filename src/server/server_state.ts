@@ -22,10 +22,10 @@ export interface ServedDatabase {
 }
 
 export interface Member {
-  /** The memory that it makes the server hold, and how much of that the hub has counted. */
-  readonly heldBytes: number;
+  /** The memory that it makes the server hold, and how much of that the server has counted. */
+  readonly bufferedBytes: number;
   countedBytes: number;
-  /** Whether it is on the hub's list to be flushed. */
+  /** Whether it is on the server's list to be flushed. */
   flushPlanned: boolean;
   flush(): void;
   drop(error: OvsdbError): void;
@@ -44,17 +44,17 @@ export const TURN_MS = 4;
 /** A turn this long had a request that went through many rows, and left their garbage. */
 const HEAVY_TURN_MS = 10 * TURN_MS;
 
-export class Hub<M extends Member = Member> {
+export class ServerState<M extends Member = Member> {
   readonly id = crypto.randomUUID();
   readonly served = new Map<string, ServedDatabase>();
-  readonly members = new Set<M>();
+  readonly sessions = new Set<M>();
   readonly lockQueues: LockQueues = new Map();
   #toFlush: Member[] = [];
   readonly #woken = new Set<Retry>();
   #bufferedBytes = 0;
   #inTurn = false;
   #turnStart = 0;
-  #settlePlanned = false;
+  #isTurnPlanned = false;
 
   constructor(
     readonly limits: Limits,
@@ -74,16 +74,16 @@ export class Hub<M extends Member = Member> {
     throw new OvsdbError("unknown database", details);
   }
 
-  planFlush(member: Member): void {
-    if (member.flushPlanned) return;
-    member.flushPlanned = true;
-    this.#toFlush.push(member);
-    this.#planSettle();
+  planFlush(session: Member): void {
+    if (session.flushPlanned) return;
+    session.flushPlanned = true;
+    this.#toFlush.push(session);
+    this.#planTurn();
   }
 
   wake(retry: Retry): void {
     this.#woken.add(retry);
-    this.#planSettle();
+    this.#planTurn();
   }
 
   forget(retry: Retry): void {
@@ -109,26 +109,26 @@ export class Hub<M extends Member = Member> {
 
   endTurn(): void {
     // Flushing can drop a session, which can pass on its locks, which lengthens the list.
-    for (const member of this.#toFlush) {
-      member.flushPlanned = false;
-      member.flush();
+    for (const session of this.#toFlush) {
+      session.flushPlanned = false;
+      session.flush();
     }
     this.#toFlush = [];
     this.#inTurn = false;
     this.memory?.noteActivity();
     if (performance.now() - this.#turnStart > HEAVY_TURN_MS) this.memory?.makeRoom();
-    if (this.#woken.size > 0 && !this.#settlePlanned) {
-      this.#settlePlanned = true;
-      setTimeout(this.#settle, 0);
+    if (this.#woken.size > 0 && !this.#isTurnPlanned) {
+      this.#isTurnPlanned = true;
+      setTimeout(this.#takeOwnTurn, 0);
     }
   }
 
-  /** Counts what `member` holds now. Past the budget, those that hold the most are dropped. */
-  account(member: Member): void {
-    this.#recount(member);
+  /** Counts what `session` holds now. Past the budget, those that hold the most are dropped. */
+  account(session: Member): void {
+    this.#recount(session);
     while (this.#bufferedBytes > this.limits.bufferBytes) {
-      let largest = member;
-      for (const other of this.members) {
+      let largest = session;
+      for (const other of this.sessions) {
         this.#recount(other);
         if (other.countedBytes > largest.countedBytes) largest = other;
       }
@@ -140,26 +140,26 @@ export class Hub<M extends Member = Member> {
     }
   }
 
-  leave(member: M): void {
-    this.members.delete(member);
-    this.#recount(member);
+  leave(session: M): void {
+    this.sessions.delete(session);
+    this.#recount(session);
   }
 
-  #recount(member: Member): void {
-    const bytes = Math.ceil(member.heldBytes);
-    this.#bufferedBytes += bytes - member.countedBytes;
-    member.countedBytes = bytes;
+  #recount(session: Member): void {
+    const bytes = Math.ceil(session.bufferedBytes);
+    this.#bufferedBytes += bytes - session.countedBytes;
+    session.countedBytes = bytes;
   }
 
   /** For what happens outside a client's turn, such as a timer or the agent's own commit. */
-  #planSettle(): void {
-    if (this.#inTurn || this.#settlePlanned) return;
-    this.#settlePlanned = true;
-    queueMicrotask(this.#settle);
+  #planTurn(): void {
+    if (this.#inTurn || this.#isTurnPlanned) return;
+    this.#isTurnPlanned = true;
+    queueMicrotask(this.#takeOwnTurn);
   }
 
-  readonly #settle = (): void => {
-    this.#settlePlanned = false;
+  readonly #takeOwnTurn = (): void => {
+    this.#isTurnPlanned = false;
     this.runWoken(this.beginTurn());
     this.endTurn();
   };
