@@ -1,4 +1,4 @@
-/** A session, as its locks, waits and monitors see it. @module */
+/** A session, as its locks, waits and monitors and the server's budget see it. @module */
 import type { Json } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
 import type { Author } from "../ovsdb/change_set.ts";
@@ -10,6 +10,12 @@ export interface Peer {
   readonly readOnly: boolean;
   /** It has not read what it was sent. */
   readonly backlogged: boolean;
+  /** The memory that it makes the server hold, and how much of that the budget has counted. */
+  readonly bufferedBytes: number;
+  countedBytes: number;
+  /** Whether it is on the server's list to be flushed. */
+  flushPlanned: boolean;
+  flush(): void;
   /** Starts a result. Finish it with `sendResult`, or just leave it. */
   beginResult(id: Json): JsonWriter;
   sendResult(out: JsonWriter): void;

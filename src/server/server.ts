@@ -1,20 +1,23 @@
 /** An OVSDB server, apart from its sockets: it serves databases on the streams that it is given. @module */
+import { type Clock, systemClock } from "../base/clock.ts";
 import { UserError } from "../base/errors.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
+import type { Json } from "../json/json.ts";
 import type { Author } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { Monitors } from "../ovsdb/monitors.ts";
 import { type MemoryHooks, type ServedDatabase, ServerState } from "./server_state.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
-import type { LockStatus } from "./locks.ts";
 import { overLimit } from "./peer.ts";
 import { createServerDatabase, describeDatabase } from "./server_database.ts";
 import { Session } from "./session.ts";
-import type { Stream, StreamHandler } from "./stream.ts";
+import type { Stream } from "./stream.ts";
 
 export interface ServerOptions {
   readonly limits?: Limits;
   readonly logger?: Logger;
+  /** Times `wait` operations. */
+  readonly clock?: Clock;
   /** Tells `psm` that this server keeps `os_persist` rows on flash by itself. */
   readonly persists?: boolean;
   readonly memory?: MemoryHooks;
@@ -26,9 +29,7 @@ export interface AcceptOptions {
   readonly remote?: Omit<Author, "kind" | "process">;
 }
 
-export interface Connection extends StreamHandler {
-  readonly locks: { status(): LockStatus };
-}
+export type Connection = Session;
 
 export interface ServerCounts {
   readonly sessions: number;
@@ -46,7 +47,13 @@ export class Server {
 
   constructor(options: ServerOptions = {}) {
     const { limits = DEFAULT_LIMITS, logger = silentLogger, persists = false } = options;
-    this.#state = new ServerState(limits, logger, persists, options.memory);
+    this.#state = new ServerState(
+      limits,
+      logger,
+      options.clock ?? systemClock,
+      persists,
+      options.memory,
+    );
     this.#serve(this.#own);
   }
 
@@ -79,8 +86,19 @@ export class Server {
     const author: Author = { kind: "client", name: stream.name, process, ...remote };
     const session = new Session(stream, state, readOnly, author);
     if (state.sessions.size < state.limits.connections) state.sessions.add(session);
-    else queueMicrotask(() => session.drop(overLimit(state.limits, "connections", "connections")));
-    return state.sessions.has(session) ? session : refused(session);
+    else session.refuse(overLimit(state.limits, "connections", "connections"));
+    return session;
+  }
+
+  /** Sends an `echo` with this id to each client that `isChosen`. `onReply` hears the answers. */
+  sendEcho(id: string, isChosen: (author: Author) => boolean): void {
+    for (const session of this.#state.sessions) {
+      if (isChosen(session.author) && !session.backlogged) session.sendEcho(id);
+    }
+  }
+
+  onReply(listener: (author: Author, id: Json) => void): void {
+    this.#state.onReply = listener;
   }
 
   /** Ends every session at once. */
@@ -104,7 +122,8 @@ export class Server {
   }
 
   #serve(database: Database): ServedDatabase {
-    const state = this.#state, { name } = database;
+    const state = this.#state;
+    const { name } = database;
     const monitors = new Monitors(state.limits.outputBytes);
     const served: ServedDatabase = { database, monitors, blocked: new Map() };
     const stop = database.observe({
@@ -135,9 +154,4 @@ export class Server {
       session.transactions.cancelAllOn(served);
     }
   }
-}
-
-/** Ignores what the peer sends in the moment before it is told why it is refused. */
-function refused({ locks }: Session): Connection {
-  return { locks, onData() {}, onDrain() {}, onEnd() {}, onClose() {} };
 }

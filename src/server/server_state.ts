@@ -1,13 +1,15 @@
 /** What the sessions of one server share: databases, locks, the memory budget, and work to finish. @module */
+import type { Clock } from "../base/clock.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
+import type { Author } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { OvsdbError, quoted, syntaxError } from "../ovsdb/error.ts";
 import type { Monitors } from "../ovsdb/monitors.ts";
 import { didYouMean } from "../base/text.ts";
 import type { Limits } from "./limits.ts";
 import type { LockQueues } from "./locks.ts";
-import { overLimit } from "./peer.ts";
+import { overLimit, type Peer } from "./peer.ts";
 
 /** Work that is done between requests, such as trying a transaction again. */
 export interface Retry {
@@ -19,16 +21,6 @@ export interface ServedDatabase {
   readonly monitors: Monitors;
   /** The blocked transactions, by the names of the tables that they use. */
   readonly blocked: Map<string, Set<Retry>>;
-}
-
-export interface Member {
-  /** The memory that it makes the server hold, and how much of that the server has counted. */
-  readonly bufferedBytes: number;
-  countedBytes: number;
-  /** Whether it is on the server's list to be flushed. */
-  flushPlanned: boolean;
-  flush(): void;
-  drop(error: OvsdbError): void;
 }
 
 /** Whoever looks after the process's memory. */
@@ -44,14 +36,16 @@ export const TURN_MS = 4;
 /** A turn this long had a request that went through many rows, and left their garbage. */
 const HEAVY_TURN_MS = 10 * TURN_MS;
 
-export class ServerState<M extends Member = Member> {
+export class ServerState<Session extends Peer = Peer> {
   readonly id = crypto.randomUUID();
   readonly served = new Map<string, ServedDatabase>();
-  readonly sessions = new Set<M>();
+  readonly sessions = new Set<Session>();
   readonly lockQueues: LockQueues = new Map();
-  #toFlush: Member[] = [];
+  /** Hears of each reply that a client sends to a request of ours. */
+  onReply: ((author: Author, id: Json) => void) | undefined;
+  #toFlush: Peer[] = [];
   readonly #woken = new Set<Retry>();
-  #bufferedBytes = 0;
+  #totalBytes = 0;
   #inTurn = false;
   #turnStart = 0;
   #isTurnPlanned = false;
@@ -59,6 +53,7 @@ export class ServerState<M extends Member = Member> {
   constructor(
     readonly limits: Limits,
     readonly logger: Logger,
+    readonly clock: Clock,
     /** Whether the server itself keeps `os_persist` rows on flash. */
     readonly persists: boolean,
     readonly memory?: MemoryHooks,
@@ -74,7 +69,7 @@ export class ServerState<M extends Member = Member> {
     throw new OvsdbError("unknown database", details);
   }
 
-  planFlush(session: Member): void {
+  planFlush(session: Peer): void {
     if (session.flushPlanned) return;
     session.flushPlanned = true;
     this.#toFlush.push(session);
@@ -124,15 +119,15 @@ export class ServerState<M extends Member = Member> {
   }
 
   /** Counts what `session` holds now. Past the budget, those that hold the most are dropped. */
-  account(session: Member): void {
+  account(session: Peer): void {
     this.#recount(session);
-    while (this.#bufferedBytes > this.limits.bufferBytes) {
+    while (this.#totalBytes > this.limits.bufferBytes) {
       let largest = session;
       for (const other of this.sessions) {
         this.#recount(other);
         if (other.countedBytes > largest.countedBytes) largest = other;
       }
-      if (this.#bufferedBytes <= this.limits.bufferBytes) return;
+      if (this.#totalBytes <= this.limits.bufferBytes) return;
       largest.drop(
         overLimit(this.limits, "bufferBytes", "bytes held for all clients, most for this"),
       );
@@ -140,14 +135,14 @@ export class ServerState<M extends Member = Member> {
     }
   }
 
-  leave(session: M): void {
+  leave(session: Session): void {
     this.sessions.delete(session);
     this.#recount(session);
   }
 
-  #recount(session: Member): void {
+  #recount(session: Peer): void {
     const bytes = Math.ceil(session.bufferedBytes);
-    this.#bufferedBytes += bytes - session.countedBytes;
+    this.#totalBytes += bytes - session.countedBytes;
     session.countedBytes = bytes;
   }
 

@@ -11,7 +11,7 @@ import { Fragment, JsonWriter, OutputLimitError } from "../json/writer.ts";
 import type { Author } from "../ovsdb/change_set.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { outputTooLarge } from "../ovsdb/execute.ts";
-import type { Member, ServerState } from "./server_state.ts";
+import type { ServerState } from "./server_state.ts";
 import { Locks } from "./locks.ts";
 import { type Client, METHODS } from "./methods.ts";
 import { LARGE_BYTES, Outbox, type SharedText } from "./outbox.ts";
@@ -22,10 +22,11 @@ import { Transactions } from "./transactions.ts";
 
 /** A result is written here first, because the updates that it causes must be sent before it. */
 const result = new JsonWriter();
-const RESULT_MEMBER = new Fragment(',"result":'), RESULT_END = new Fragment(',"error":null}');
+const RESULT_MEMBER = new Fragment(',"result":');
+const RESULT_END = new Fragment(',"error":null}');
 const sharedUpdates = new WeakMap<Uint8Array, SharedText>();
 
-export class Session implements StreamHandler, Client, Member {
+export class Session implements StreamHandler, Client {
   readonly locks: Locks;
   readonly transactions: Transactions;
   readonly subscriptions: Subscriptions;
@@ -35,7 +36,7 @@ export class Session implements StreamHandler, Client, Member {
   readonly #framer: Framer;
   readonly #outbox: Outbox;
   /** Ended: the peer sends no more. Closing: only what is in the outbox is left to do. */
-  #state: "open" | "ended" | "closing" | "closed" = "open";
+  #state: "refused" | "open" | "ended" | "closing" | "closed" = "open";
   #nextTurn: CancelTimer | undefined;
 
   constructor(
@@ -113,15 +114,22 @@ export class Session implements StreamHandler, Client, Member {
     this.#sendMessage({ id: null, method, params });
   }
 
+  sendEcho(id: string): void {
+    this.#sendMessage({ id, method: "echo", params: [] });
+  }
+
   sendUpdate(opening: Uint8Array, updates: Uint8Array): void {
     if (this.#state === "closed") return;
     const outbox = this.#outbox;
     outbox.writer.append(opening);
     if (updates.length < LARGE_BYTES) outbox.writer.append(updates);
     else {
-      // It has no holder left, and is gone, if the monitors before this one took it all at once.
+      // Clients share one copy of a large update. It is freed once all of them have been sent it.
       let text = sharedUpdates.get(updates);
-      if (!text?.holders) sharedUpdates.set(updates, text = { bytes: updates.slice(), holders: 0 });
+      if (!text?.holders) {
+        text = { bytes: updates.slice(), holders: 0 };
+        sharedUpdates.set(updates, text);
+      }
       outbox.addShared(text);
     }
     outbox.writer.ascii("]}");
@@ -150,6 +158,12 @@ export class Session implements StreamHandler, Client, Member {
     this.close();
   }
 
+  /** Takes no request, and is dropped as soon as the transport has finished setting it up. */
+  refuse(error: OvsdbError): void {
+    this.#state = "refused";
+    queueMicrotask(() => this.drop(error));
+  }
+
   /** Takes no more requests, and closes once the replies so far have gone. */
   closeWhenSent(): void {
     if (this.#state === "closed") return;
@@ -169,14 +183,16 @@ export class Session implements StreamHandler, Client, Member {
     this.server.leave(this);
     this.transactions.close();
     this.subscriptions.close();
-    // Not now: a commit may be half published, and the next owner would be sent it twice.
+    // Release the locks after this turn. A commit may be half published just now, and telling the
+    // next owner of its lock would send it that commit's update twice.
     if (this.locks.bufferedBytes > 0) this.server.wake({ run: () => this.locks.releaseAll() });
     this.stream.close();
   }
 
   #takeTurn(): void {
-    if (this.#state === "closed") return;
-    const { server } = this, deadline = server.beginTurn();
+    if (this.#state === "closed" || this.#state === "refused") return;
+    const { server } = this;
+    const deadline = server.beginTurn();
     if (!this.backlogged) {
       this.subscriptions.catchUp();
       this.transactions.resume();
@@ -210,8 +226,9 @@ export class Session implements StreamHandler, Client, Member {
       if (message === undefined) return false;
       if (!isObject(message)) throw syntaxError("a JSON-RPC message must be an object");
       id = message.id ?? null;
-      if (message.method === undefined && ("result" in message || "error" in message)) return true;
-      this.#dispatch(id, message.method, message.params);
+      const isReply = message.method === undefined && ("result" in message || "error" in message);
+      if (isReply) this.server.onReply?.(this.author, id);
+      else this.#dispatch(id, message.method, message.params);
     } catch (error) {
       if (error instanceof FramingError) {
         this.drop(

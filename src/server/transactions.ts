@@ -1,4 +1,5 @@
 /** One session's transactions, and those among them that wait or that found flash busy. @module */
+import { Timer } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { isObject, type Json, parseJson, stringifyJson } from "../json/json.ts";
 import { Busy, OvsdbError, syntaxError } from "../ovsdb/error.ts";
@@ -17,11 +18,10 @@ interface Pending extends Retry {
   readonly tables: ReadonlySet<string>;
   readonly startedAt: number;
   busySince: number | undefined;
-  timer: ReturnType<typeof setTimeout> | undefined;
+  readonly timer: Timer;
 }
 
 const BUSY_RETRY_MS = 10;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const PENDING_BYTES = 800, TABLE_BYTES = 100;
 
 function weigh({ key, operations, tables }: Pending): number {
@@ -46,7 +46,7 @@ export class Transactions {
     return this.#pending.size;
   }
 
-  /** A transaction that met a busy stage must not be overtaken by the client's later ones. */
+  /** A transaction that met a busy store must not be overtaken by the client's later ones. */
   get holdsUpRequests(): boolean {
     return this.#busyCount > 0;
   }
@@ -68,9 +68,9 @@ export class Transactions {
       tables: new Set(
         named.filter((name) => served.database.tables.has(name as string)) as string[],
       ),
-      startedAt: performance.now(),
+      startedAt: this.server.clock.now(),
       busySince: undefined,
-      timer: undefined,
+      timer: new Timer(this.server.clock),
       run: () => this.#retry(pending),
     };
     this.#pending.set(pending.key, pending);
@@ -126,8 +126,11 @@ export class Transactions {
   }
 
   #retry(pending: Pending): void {
-    if (this.peer.backlogged) return void this.#postponed.add(pending);
-    const id = parseJson(pending.key), now = performance.now();
+    if (this.peer.backlogged) {
+      this.#postponed.add(pending);
+      return;
+    }
+    const id = parseJson(pending.key), now = this.server.clock.now();
     let obstacle: Blocked | Busy | undefined;
     try {
       const operations = parseJson(pending.operations) as Json[];
@@ -143,13 +146,11 @@ export class Transactions {
   }
 
   #planRetry(pending: Pending, obstacle: Blocked | Busy): void {
-    const now = performance.now(), busy = obstacle instanceof Busy;
+    const now = this.server.clock.now(), busy = obstacle instanceof Busy;
     this.#setBusy(pending, busy ? pending.busySince ?? now : undefined);
     const delayMs = busy ? BUSY_RETRY_MS : Math.ceil(pending.startedAt + obstacle.timeoutMs - now);
-    clearTimeout(pending.timer);
-    if (delayMs === Infinity) return;
-    const boundedMs = Math.max(0, Math.min(delayMs, MAX_TIMER_MS));
-    pending.timer = setTimeout(() => this.server.wake(pending), boundedMs);
+    if (delayMs === Infinity) pending.timer.cancel();
+    else pending.timer.start(delayMs, () => this.server.wake(pending));
   }
 
   #setBusy(pending: Pending, since: number | undefined): void {
@@ -161,7 +162,7 @@ export class Transactions {
 
   #finish(pending: Pending): void {
     this.#setBusy(pending, undefined);
-    clearTimeout(pending.timer);
+    pending.timer.cancel();
     this.#pending.delete(pending.key);
     this.#postponed.delete(pending);
     this.server.forget(pending);

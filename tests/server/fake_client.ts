@@ -6,13 +6,16 @@ import { stringifyJson } from "../../src/json/json.ts";
 import { DEFAULT_LIMITS } from "../../src/server/limits.ts";
 import { Server } from "../../src/server/server.ts";
 import { newDatabase } from "../support/database.ts";
+import { FakeClock } from "../support/fake_clock.ts";
 
 export function serve(limits = {}) {
-  const database = newDatabase(), server = new Server({ limits: { ...DEFAULT_LIMITS, ...limits } });
+  const database = newDatabase(), clock = new FakeClock();
+  const server = new Server({ limits: { ...DEFAULT_LIMITS, ...limits }, clock });
   server.addDatabase(database);
   return {
     database,
     server,
+    clock,
     connect: (options) => new FakeClient(server, options),
     [Symbol.dispose]: () => server.disconnectAll(),
   };

@@ -107,7 +107,10 @@ Deno.test("a wait is woken by another client, times out, is canceled, or dies wi
   assert.equal((await firstMessage(waiter)).id, id);
   assert.deepEqual(column(served.database, "Item", [], "name"), ["go", "woken"]);
 
-  waiter.send("transact", "Test", waitFor("nothing", { timeout: 5 }));
+  waiter.send("transact", "Test", waitFor("nothing", { timeout: 5000 }));
+  await served.clock.advanceAsync(4999);
+  assert.deepEqual(waiter.take(), []);
+  served.clock.advance(1);
   assert.equal((await firstMessage(waiter)).result[0].error, "timed out");
   const canceled = waiter.send("transact", "Test", waitFor("nothing", { timeout: 2n ** 62n }));
   waiter.sendText(JSON.stringify({ method: "cancel", params: [canceled], id: null }));
@@ -115,7 +118,7 @@ Deno.test("a wait is woken by another client, times out, is canceled, or dies wi
   assert.equal(served.server.counts().waits, 0);
 });
 
-Deno.test("a busy stage holds up only its own client, whose requests keep their order", async () => {
+Deno.test("a busy store holds up only its own client, whose requests keep their order", async () => {
   using served = serve();
   const [client, other] = [served.connect(), served.connect()], replies = [];
   const remove = served.database.attachStore({
@@ -128,6 +131,7 @@ Deno.test("a busy stage holds up only its own client, whose requests keep their 
   assert.equal(other.transact(op.insert("Item", {}))[0].uuid[0], "uuid");
   assert.deepEqual(client.take(), []);
   remove();
+  served.clock.advance(10);
   await until("both replies", () => replies.push(...client.take()) === 2);
   assert.deepEqual(replies[1].result, [{ rows: [{ name: "first" }] }]);
 });
