@@ -4,9 +4,6 @@ import { JsoncFile } from "../json/jsonc.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import { parseSchema, type Schema } from "../ovsdb/schema.ts";
 
-/** How `parseSchema` words a place: the table, the column, then perhaps a member in quotes. */
-const PLACE = /^(?:table "(.*?)": )?(?:column "(.*?)": )?(?:[^"]*"(\w+)")?/;
-
 /** `adapt` may amend the JSON before it is checked. Throws a UserError. */
 export function readSchemaFile(path: string, adapt = (json: Json): Json => json): Schema {
   const file = JsoncFile.read(path);
@@ -14,8 +11,6 @@ export function readSchemaFile(path: string, adapt = (json: Json): Json => json)
     return parseSchema(adapt(file.parse()));
   } catch (error) {
     if (!(error instanceof OvsdbError)) throw error;
-    const [, table, column, member] = PLACE.exec(error.details)!;
-    const steps = [table && ["tables", table], column && ["columns", column], member].flat();
-    throw file.errorAt(steps.filter(Boolean), error.details);
+    throw file.errorAt(error.path, error.details);
   }
 }

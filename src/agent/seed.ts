@@ -1,16 +1,24 @@
 /** A database's first contents, from an OVSDB file or a JSONC list of operations. @module */
 import { UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
-import { isObject, type Json, type JsonObject } from "../json/json.ts";
+import { type Json, parseJson } from "../json/json.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
+import { JsonWriter } from "../json/writer.ts";
 import { copyRows } from "../ovsdb/convert.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { equalDatums } from "../ovsdb/datum.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
+import { runOperation } from "../ovsdb/execute.ts";
 import { describeFault, replayFile } from "../ovsdb/log_replay.ts";
+import { Execution, IN_PROCESS_CALLER } from "../ovsdb/operations.ts";
 import { kindOfFile } from "./file_kind.ts";
 
-type Results = readonly (JsonObject | null)[];
+/** An operation that has run. `index` is its place in the file. */
+interface Step {
+  readonly index: number;
+  readonly table: string | undefined;
+  readonly insertedUuid: string | undefined;
+}
 
 /** One transaction: after a UserError, nothing has changed. The file is only read. */
 export function applySeed(database: Database, path: string, logger: Logger): void {
@@ -62,48 +70,48 @@ function runOperations(database: Database, file: JsoncFile, logger: Logger): voi
   if (first === 1 && list[0] !== database.name) {
     throw file.errorAt([0], `names database "${list[0]}", but the schema is of ${database.name}`);
   }
-  const operations = list.slice(first), results = database.transact(operations);
-  const failed = results.findIndex((result) => result?.error !== undefined);
-  if (failed >= 0) {
-    const details = String(results[failed]!.details);
-    const index = failed < operations.length ? failed : blameCommit(details, operations, results);
-    const place = index < 0 ? [] : [first + index, ...placeWithin(operations[index], details)];
-    throw file.errorAt(place, `${results[failed]!.error}: ${details}`);
+  const steps: Step[] = [];
+  try {
+    database.write((transaction) => {
+      const execution = new Execution(transaction, IN_PROCESS_CALLER, new JsonWriter());
+      for (let index = first; index < list.length; index++) {
+        steps.push(runStep(execution, file, index, list[index]));
+      }
+    });
+  } catch (error) {
+    if (!(error instanceof OvsdbError)) throw error;
+    throw file.errorAt(blame(steps, error), error.message);
   }
-  const collected = findCollected(database, operations, results);
-  if (collected >= 0) {
+  const collected = steps.find((step) => wasCollected(database, step));
+  if (collected !== undefined) {
     const message = "this row is gone: its table is not a root, and no other row refers to it";
-    logger.warn(file.errorAt([first + collected], message).message);
+    logger.warn(file.errorAt([collected.index], message).message);
   }
 }
 
-/** The member, or the column of the row, that the error's details name. */
-function placeWithin(operation: Json, details: string): JsonPath {
-  if (!isObject(operation)) return [];
-  const name = /column (\w+) of table|"([\w-]+)"/.exec(details)?.slice(1).find(Boolean);
-  if (name === undefined) return [];
-  if (isObject(operation.row) && Object.hasOwn(operation.row, name)) return ["row", name];
-  return [Object.keys(operation).find((member) => operation[member] === name) ?? name];
+function runStep(execution: Execution, file: JsoncFile, index: number, operation: Json): Step {
+  execution.out.reset();
+  try {
+    runOperation(execution, operation);
+  } catch (error) {
+    throw error instanceof OvsdbError ? file.errorAt([index, ...error.path], error.message) : error;
+  }
+  const result = parseJson(execution.out.toString()) as { uuid?: string[] };
+  const { table } = operation as { table?: string };
+  return { index, table, insertedUuid: result.uuid?.[1] };
 }
 
-/** A refused commit is no one operation's. Blames the last on a row, else a table, that it names. */
-function blameCommit(details: string, operations: Json[], results: Results): number {
-  const words = new Set<Json | undefined>(details.match(/[\w-]+/g));
-  const byRow = results.findLastIndex((result) => words.has(insertedUuid(result)));
-  if (byRow >= 0) return byRow;
-  return operations.findLastIndex((operation) => words.has((operation as JsonObject).table));
+/** A refused commit is no one operation's fault. Blames the last on the row or table that it names. */
+function blame(steps: readonly Step[], { path: [table, rowOrColumn] }: OvsdbError): JsonPath {
+  const insert = rowOrColumn && steps.find((step) => step.insertedUuid === rowOrColumn);
+  if (insert) return [insert.index];
+  const last = steps.findLast((step) => step.table === table);
+  if (last === undefined) return [];
+  return rowOrColumn === undefined ? [last.index] : [last.index, "row", rowOrColumn];
 }
 
-/** The first insert whose row was collected as garbage, or -1. */
-function findCollected(database: Database, operations: Json[], results: Results): number {
-  return results.findIndex((result, index) => {
-    const uuid = insertedUuid(result);
-    if (uuid === undefined) return false;
-    const table = database.table((operations[index] as JsonObject).table as string)!;
-    return !table.schema.isRoot && !table.rows.has(uuid);
-  });
-}
-
-function insertedUuid(result: JsonObject | null): string | undefined {
-  return (result?.uuid as string[] | undefined)?.[1];
+function wasCollected(database: Database, { table: name, insertedUuid }: Step): boolean {
+  if (insertedUuid === undefined) return false;
+  const table = database.table(name!)!;
+  return !table.schema.isRoot && !table.rows.has(insertedUuid);
 }

@@ -3,8 +3,8 @@ import { atomsOf, findKey, strideOf } from "./datum.ts";
 import { OvsdbError } from "./error.ts";
 import type { Atom, BaseType, ColumnType, Datum } from "./types.ts";
 
-export function violation(details: string): OvsdbError {
-  return new OvsdbError("constraint violation", details);
+export function violation(details: string, ...path: string[]): OvsdbError {
+  return new OvsdbError("constraint violation", details, { path });
 }
 
 export function checkAtom(base: BaseType, atom: Atom): void {

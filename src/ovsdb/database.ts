@@ -13,6 +13,7 @@ import { copyRows } from "./convert.ts";
 import { OvsdbError } from "./error.ts";
 import { execute } from "./execute.ts";
 import { enforceIntegrity } from "./integrity.ts";
+import { IN_PROCESS_CALLER } from "./operations.ts";
 import { parseSchema, type Schema } from "./schema.ts";
 import { createTables, type Table } from "./table.ts";
 import { Transaction } from "./transaction.ts";
@@ -49,12 +50,6 @@ export interface Observer {
   converted?(): void;
 }
 
-const IN_PROCESS_CALLER = {
-  author: AGENT,
-  readOnly: false,
-  waitedMs: undefined,
-  ownsLock: () => false,
-};
 const UNLIMITED = { outputBytes: Infinity, requestSteps: Infinity };
 /** How far past `maxBytes` managers may go, so that a full database still gets its status rows. */
 const MANAGERS_ALLOWANCE = 1 + 1 / 8;

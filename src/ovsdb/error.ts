@@ -29,9 +29,20 @@ export type Tag =
   | "unknown function"
   | "unknown mutator";
 
+interface OvsdbErrorOptions extends ErrorOptions {
+  readonly path?: readonly string[];
+}
+
 export class OvsdbError extends UserError {
-  constructor(readonly tag: Tag, readonly details: string, options?: ErrorOptions) {
+  /**
+   * Where the fault is, so that a file's reader can give its line: the members that lead to it in a
+   * schema or an operation, or for a commit that breaks a rule, the table, then a row's uuid or a column.
+   */
+  readonly path: readonly string[];
+
+  constructor(readonly tag: Tag, readonly details: string, options?: OvsdbErrorOptions) {
     super(`${tag}: ${details}`, 1, options);
+    this.path = options?.path ?? [];
   }
 
   toJSON(): JsonObject {
@@ -40,7 +51,7 @@ export class OvsdbError extends UserError {
 }
 
 /**
- * A commit stage cannot work just now, as when another process has locked its file. The server runs
+ * The store cannot work just now, as when another process has locked its file. The server runs
  * the transaction again shortly and serves others meanwhile. If it lasts, it is an I/O error.
  */
 export class Busy extends OvsdbError {
@@ -49,14 +60,16 @@ export class Busy extends OvsdbError {
   }
 }
 
-export function syntaxError(details: string): OvsdbError {
-  return new OvsdbError("syntax error", details);
+export function syntaxError(details: string, ...path: string[]): OvsdbError {
+  return new OvsdbError("syntax error", details, { path });
 }
 
-/** The same error, with its place in front of the details. */
-export function errorAt(place: string, error: unknown): unknown {
+/** The same error, with its place in front of the details, and `steps` in front of the path. */
+export function errorAt(place: string, error: unknown, ...steps: string[]): unknown {
   if (!(error instanceof OvsdbError)) return error;
-  return new OvsdbError(error.tag, `${place}: ${error.details}`);
+  return new OvsdbError(error.tag, `${place}: ${error.details}`, {
+    path: [...steps, ...error.path],
+  });
 }
 
 /** A name from a client, cut to a length that suits a message. */

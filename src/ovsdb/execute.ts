@@ -73,11 +73,12 @@ export function execute(
   return undefined;
 }
 
-function runOperation(execution: Execution, json: Json): void {
+/** Throws an OvsdbError. */
+export function runOperation(execution: Execution, json: Json): void {
   if (!isObject(json)) throw syntaxError("an operation must be an object");
   const name = required(json, "op", "a string"), kind = OPERATIONS.get(name);
   if (kind === undefined) {
-    throw syntaxError(`No operation ${quoted(name)}${didYouMean(name, OPERATIONS.keys())}`);
+    throw syntaxError(`No operation ${quoted(name)}${didYouMean(name, OPERATIONS.keys())}`, "op");
   }
   kind.run(execution, objectWith(json, kind.members, name));
   // After the operation, as in Open vSwitch, so that its own faults come first.

@@ -35,6 +35,7 @@ function checkStrongReferences(transaction: Transaction): void {
     throw new OvsdbError(
       tag,
       `${place} references nonexistent row ${uuid} in table ${target.name}`,
+      { path: [source.name, column.name] },
     );
   }
   transaction.originals.forEach((originals, table) => {
@@ -42,7 +43,9 @@ function checkStrongReferences(transaction: Transaction): void {
       const count = table.strongCount(uuid);
       if (count === 0 || table.rows.has(uuid)) continue;
       const reason = `because of ${count} remaining reference(s)`;
-      throw new OvsdbError(tag, `cannot delete ${table.name} row ${uuid} ${reason}`);
+      throw new OvsdbError(tag, `cannot delete ${table.name} row ${uuid} ${reason}`, {
+        path: [table.name, uuid],
+      });
     }
   });
 }
@@ -70,7 +73,11 @@ class Sweeper {
       const datum = source.rows.get(uuid)?.values[column.index];
       if (datum === undefined || sizeOf(column.type, datum) >= column.type.min) continue;
       const place = `${placeOf(source.schema, column)}, row ${uuid}`;
-      throw violation(`${place} may not be empty, but its weak references lead to no row`);
+      throw violation(
+        `${place} may not be empty, but its weak references lead to no row`,
+        source.name,
+        uuid,
+      );
     }
   }
 
@@ -123,6 +130,7 @@ function checkTableConstraints({ table, before, after }: RowChange): void {
   if (table.rows.size > maxRows) {
     throw violation(
       `table ${table.name} would have ${table.rows.size} rows, and may have ${maxRows}`,
+      table.name,
     );
   }
   for (const index of table.uniqueIndexes) {
@@ -132,6 +140,8 @@ function checkTableConstraints({ table, before, after }: RowChange): void {
     throw violation(
       `rows ${first} and ${second} of table ${table.name} would have identical values ` +
         `for the index on ${columns}`,
+      table.name,
+      second,
     );
   }
 }

@@ -47,7 +47,7 @@ export function objectWith(json: Json | undefined, allowed: string[], what: stri
   if (!isObject(json)) throw syntaxError(`${what} must be an object`);
   for (const name in json) {
     if (!allowed.includes(name)) {
-      throw syntaxError(`${what} has no member ${quoted(name)}${didYouMean(name, allowed)}`);
+      throw syntaxError(`${what} has no member ${quoted(name)}${didYouMean(name, allowed)}`, name);
     }
   }
   return json;
@@ -59,7 +59,9 @@ export function optional<K extends keyof Kinds>(
   kind: K,
 ): Kinds[K] | undefined {
   const json = object[name];
-  if (json !== undefined && !hasKind(json, kind)) throw syntaxError(`"${name}" must be ${kind}`);
+  if (json !== undefined && !hasKind(json, kind)) {
+    throw syntaxError(`"${name}" must be ${kind}`, name);
+  }
   return json as Kinds[K] | undefined;
 }
 

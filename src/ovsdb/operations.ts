@@ -1,7 +1,7 @@
 /** The ten operations of a transaction (RFC 7047, 5.2). Each writes its own result. @module */
 import type { Json, JsonObject } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
-import type { Author } from "./change_set.ts";
+import { AGENT, type Author } from "./change_set.ts";
 import { parseClauses } from "./condition.ts";
 import { checkAtoms, violation } from "./constraints.ts";
 import { compareDatums, datumKey, equalDatums, stepsToCompare } from "./datum.ts";
@@ -24,6 +24,13 @@ export interface Caller {
   readonly waitedMs: number | undefined;
   ownsLock(name: string): boolean;
 }
+
+export const IN_PROCESS_CALLER: Caller = {
+  author: AGENT,
+  readOnly: false,
+  waitedMs: undefined,
+  ownsLock: () => false,
+};
 
 /** Thrown by a `wait` that may yet come true. */
 export class Blocked {

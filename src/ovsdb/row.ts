@@ -55,7 +55,7 @@ export function parseAssignments(table: TableSchema, json: Json, names?: UuidNam
     try {
       assignments.push({ column, datum: parseDatum(column.type, json[name]!, names) });
     } catch (error) {
-      throw errorAt(placeOf(table, column), error);
+      throw errorAt(placeOf(table, column), error, "row", name);
     }
   }
   return assignments;

@@ -59,7 +59,9 @@ export function findColumn(table: Columns, name: Json, tag: Tag = "unknown colum
   if (name === "_uuid") return UUID_COLUMN;
   if (name === "_version") return VERSION_COLUMN;
   const hint = didYouMean(name, table.columnsByName.keys());
-  throw new OvsdbError(tag, `No column ${quoted(name)} in table ${table.name}${hint}`);
+  throw new OvsdbError(tag, `No column ${quoted(name)} in table ${table.name}${hint}`, {
+    path: ["row", name],
+  });
 }
 
 export function parseColumnNames(table: Columns, json: Json): Column[] {
@@ -79,7 +81,7 @@ export function parseSchema(json: Json): Schema {
   const name = required(schema, "name", "an identifier");
   const version = optional(schema, "version", "a string");
   if (version !== undefined && !/^\d+\.\d+\.\d+$/.test(version)) {
-    throw syntaxError(`"version" must look like 1.2.3, and is ${quoted(version)}`);
+    throw syntaxError(`"version" must look like 1.2.3, and is ${quoted(version)}`, "version");
   }
   const tablesJson = required(schema, "tables", "an object");
   const names = Object.keys(tablesJson);
@@ -96,7 +98,7 @@ export function parseSchema(json: Json): Schema {
 type Rootness = ReadonlyMap<string, boolean>;
 
 function parseEach<T>(
-  what: string,
+  what: "table" | "column",
   members: JsonObject,
   parse: (name: string, json: Json, index: number) => T,
 ): T[] {
@@ -106,7 +108,7 @@ function parseEach<T>(
       if (!isIdentifier(name)) throw syntaxError("the name must be an identifier");
       return parse(name, members[name]!, index);
     } catch (error) {
-      throw errorAt(`${what} ${quoted(name)}`, error);
+      throw errorAt(`${what} ${quoted(name)}`, error, `${what}s`, name);
     }
   });
 }
@@ -114,7 +116,7 @@ function parseEach<T>(
 function parseTable(name: string, json: Json, rootness: Rootness): TableSchema {
   const table = objectWith(json, ["columns", "mutable", "maxRows", "isRoot", "indexes"], "a table");
   const maxRows = Number(optional(table, "maxRows", "an integer") ?? Infinity);
-  if (maxRows < 1) throw syntaxError('"maxRows" must be at least 1');
+  if (maxRows < 1) throw syntaxError('"maxRows" must be at least 1', "maxRows");
   optional(table, "isRoot", "a boolean");
   const columns = parseEach("column", required(table, "columns", "an object"), (...column) => {
     return parseColumn(...column, rootness);

@@ -42,7 +42,10 @@ export class Transaction {
   table(name: string): Table {
     const table = this.tables.get(name);
     if (table !== undefined) return table;
-    throw syntaxError(`No table named ${quoted(name)}${didYouMean(name, this.tables.keys())}`);
+    throw syntaxError(
+      `No table named ${quoted(name)}${didYouMean(name, this.tables.keys())}`,
+      "table",
+    );
   }
 
   /** `values` are by column index and must suit their columns. References are checked at commit. */
