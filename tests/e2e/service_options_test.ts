@@ -12,8 +12,9 @@ Deno.test("serve --check names a fault in the configuration, schema or seed", as
     const { code, stderr } = await run(command);
     return `${code} ${stderr}`;
   };
-  const insertInto = (table) => JSON.stringify([{ op: "insert", table, row: {} }]);
-  assert.equal(await check({ seed: "file" }, insertInto("Node_Config")), "0 ");
+  const row = { type: "dhcp" };
+  const insertInto = (table) => JSON.stringify([{ op: "insert", table, row }]);
+  assert.equal(await check({ seed: "file" }, insertInto("WAN_Config")), "0 ");
   assert.match(await check({ seed: "file" }, insertInto("Nod")), /^1 .*file:1.*Nod/);
   assert.match(await check({ schema: "file" }, "{"), /^1 .*file:1/);
   assert.match(await check({ sead: "file" }, ""), /^1 .*config:1.*sead/);
