@@ -4,6 +4,7 @@ import type { BridgeSetting, BridgeSettings } from "../flow/bridge.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
 import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
 import { formatTarget, parseTarget } from "../net/target.ts";
+import type { NetifdOptions } from "../wan/netifd.ts";
 import { Setting } from "./config_setting.ts";
 
 export const LOG_LEVELS = ["error", "warn", "info", "debug"] as const;
@@ -38,6 +39,8 @@ export interface Config {
   /** By name. */
   readonly bridges: BridgeSettings;
   readonly workers: number;
+  /** Absent if `WAN_Config` is not ours to apply. */
+  readonly wan?: NetifdOptions;
   readonly limits: Limits;
   readonly logLevel: LogLevel;
   /** For a fault that shows only later, such as `persist` naming no table: adds file and line. */
@@ -60,6 +63,7 @@ const KEYS = [
   "persist",
   "bridges",
   "workers",
+  "wan",
   "limits",
   "logLevel",
 ];
@@ -92,6 +96,7 @@ export function loadConfig(configPath?: string): Config {
     persist: readPersist(top.get("persist")),
     bridges: readBridges(top.get("bridges")),
     workers: top.get("workers")?.integer(1, MAX_WORKERS) ?? navigator.hardwareConcurrency,
+    wan: top.has("wan") ? readWan(top.get("wan")!, folder) : undefined,
     limits: readLimits(top.get("limits")),
     logLevel: top.get("logLevel")?.oneOf(LOG_LEVELS) ?? "info",
     errorAt,
@@ -190,6 +195,15 @@ function readPortNumbers(setting: Setting | undefined, bridge: string): Map<stri
     numbers.set(name, number);
   }
   return numbers;
+}
+
+function readWan(setting: Setting, folder: string): NetifdOptions {
+  const members = setting.members(["device", "ubusSocket"]);
+  const device = members.get("device");
+  if (device === undefined) throw setting.error('needs "device", such as "eth1"');
+  checkInterfaceName(device.text(), device);
+  const ubusSocket = members.get("ubusSocket")?.text() ?? "/var/run/ubus/ubus.sock";
+  return { device: device.text(), ubusSocket: resolve(folder, ubusSocket) };
 }
 
 function checkInterfaceName(name: string, setting: Setting): void {

@@ -5,6 +5,7 @@ import type { Database } from "../ovsdb/database.ts";
 import { type RemotesService, startRemotes } from "../server/remotes/service.ts";
 import type { Server } from "../server/server.ts";
 import type { FlowService } from "../flow/service.ts";
+import { createWanManager } from "../wan/service.ts";
 import type { Config } from "./config.ts";
 
 export interface AgentParts {
@@ -26,6 +27,7 @@ const MANAGERS: Record<string, Create> = {
     const { startFlows } = await import("../flow/service.ts");
     return startedLater(() => startFlows({ database, bridges, workers, logger }));
   },
+  wan: (context, { config }) => createWanManager(context, config),
   remotes({ logger }, { config: { remotes, tls, runDir }, server }) {
     return startedLater(() => startRemotes({ server, remotes, tls, logger, runDir }));
   },

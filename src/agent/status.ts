@@ -5,6 +5,7 @@ import type { Json } from "../json/json.ts";
 import { renderPsmStatus } from "../psm/status.ts";
 import type { ServerCounts } from "../server/server.ts";
 import { renderRemotesStatus } from "../server/remotes/status_text.ts";
+import { renderWanStatus, type WanStatus } from "../wan/status.ts";
 
 export interface AgentStatus {
   /** True while there is no problem. */
@@ -31,6 +32,8 @@ export interface AgentStatus {
   readonly persistence?: Json;
   /** Absent without a bridge. */
   readonly flows?: FlowStatus;
+  /** Absent without the `wan` key. */
+  readonly wan?: WanStatus;
   readonly remotes?: Json;
 }
 
@@ -55,6 +58,7 @@ export function renderStatus(status: AgentStatus): string {
     ],
     persistence: renderPsmStatus(status.persistence!),
     flows: status.flows ? renderFlowStatus(status.flows) : [],
+    wan: status.wan ? renderWanStatus(status.wan) : [],
     remotes: renderRemotesStatus(status.remotes!),
   };
   return Object.entries(sections).flatMap(([name, lines]) =>

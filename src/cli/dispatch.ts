@@ -9,6 +9,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ["status", () => import("./status.ts")],
   ["psm", () => import("./psm.ts")],
   ["flow", () => import("./flow.ts")],
+  ["wan", () => import("./wan.ts")],
   ["ovsh", () => import("./ovsh.ts")],
   ["osps", () => import("./osps.ts")],
   ["ovsdb-server", () => import("./ovsdb_server.ts")],
@@ -27,6 +28,7 @@ Commands (for more, ovsagent help COMMAND):
   ovsh           read and change rows
   psm            list, restore, export, import or erase persistent rows
   flow           trace a packet, show rules and statistics, replay a capture
+  wan            the state of each WAN_Config row, and the address in use
   osps           read and write key-value stores on flash
   ovsdb-server   serve database files, with Open vSwitch's arguments
   ovsdb-tool     create, convert and inspect database files

@@ -1,0 +1,244 @@
+/**
+ * The WAN's decisions, with no I/O and no clock. Each step compares the attempts with what netifd
+ * shows, and asks for at most one action. Nothing rests on an event, or on an action having worked,
+ * so a restart of netifd, ubusd or the agent needs no case of its own.
+ *
+ * The attempt to run is always the first that has not failed in this round. If there is none, the
+ * router's own `wan` runs. The two never run together: on one device, each strips the other's routes.
+ * @module
+ */
+import type { Attempt } from "./plan.ts";
+import {
+  lacksProto,
+  NO_CARRIER,
+  NO_DEVICE,
+  NOT_SET_UP,
+  whyNoAddress,
+  WRONG_PASSWORD,
+} from "./reasons.ts";
+import type { Action, View } from "./view.ts";
+
+export const ATTEMPT_MS = 15_000;
+/** The wait between rounds. A round interrupts the router's own `wan`, so it is longer if that works. */
+export const PAUSE = { firstMs: 30_000, maxMs: 60_000, maxOnOwnWanMs: 900_000 };
+/** How often to look. netifd has no event for a failed login, a carrier or the end of a teardown. */
+const POLL = { changingMs: 100, tryingMs: 1000, pausedMs: 5000, steadyMs: 30_000 };
+
+/** The part of the state that outlasts a restart of the agent. Attempts are named by their keys. */
+export interface Progress {
+  /** The attempt that our interface was added for. Undefined once it is being removed. */
+  installed?: string;
+  /** We took the router's own `wan` down, and so must bring it back. */
+  holdsOwnWan: boolean;
+  /** The attempts that have given way in this round. */
+  failed: string[];
+  /** Why each attempt last gave way, in this round or an earlier one. */
+  reasons: Record<string, string>;
+}
+
+export interface State extends Progress {
+  /** The keys of the last step's attempts. */
+  keys?: string;
+  trial?: Trial;
+  /** While every attempt has failed. */
+  pause?: { sinceMs: number; untilMs: number };
+  failedRounds: number;
+  /** Since the attempts last changed, the link has been up or all have been tried. */
+  isSettled: boolean;
+  /** While netifd cannot be reached. */
+  unseenSinceMs?: number;
+}
+
+/** The attempt that is running, or about to. */
+interface Trial {
+  readonly key: string;
+  deadlineMs: number;
+  hadCarrier: boolean;
+  isUp: boolean;
+  wasUp: boolean;
+  /** Why it has no address so far. */
+  reason?: string;
+}
+
+export interface Step {
+  readonly next: State;
+  readonly action: Action | undefined;
+  /** Step again after this long, or sooner if netifd has news. */
+  readonly waitMs: number;
+}
+
+export function initialState(progress?: Progress): State {
+  const fresh = { holdsOwnWan: false, failed: [], reasons: {}, failedRounds: 0, isSettled: false };
+  return { ...fresh, ...progress };
+}
+
+export function hasSettled(state: State, attempts: readonly Attempt[]): boolean {
+  return state.isSettled && state.keys === keysOf(attempts);
+}
+
+/** `view` is undefined if netifd cannot be reached. `nowMs` is monotonic. */
+export function step(
+  state: State,
+  attempts: readonly Attempt[],
+  view: View | undefined,
+  nowMs: number,
+): Step {
+  const next = structuredClone(state);
+  if (next.keys !== keysOf(attempts)) takeNewAttempts(next, attempts);
+  if (view === undefined) return waitForNetifd(next, nowMs);
+  next.unseenSinceMs = undefined;
+
+  followTrial(next, attempts, view, nowMs);
+  forgiveMissingCable(next, view);
+  const wanted = choose(next, attempts, view, nowMs);
+  const action = wanted === undefined ? giveBack(next, view) : install(next, wanted, view);
+  if (wanted === undefined || next.trial?.isUp) next.isSettled = true;
+  return { next, action, waitMs: waitOf(next, action, nowMs) };
+}
+
+function keysOf(attempts: readonly Attempt[]): string {
+  return attempts.map((attempt) => attempt.key).join();
+}
+
+function takeNewAttempts(state: State, attempts: readonly Attempt[]): void {
+  const keys = new Set(attempts.map((attempt) => attempt.key));
+  state.keys = keysOf(attempts);
+  state.failed = state.failed.filter((key) => keys.has(key));
+  state.reasons = Object.fromEntries(Object.entries(state.reasons).filter(([k]) => keys.has(k)));
+  if (state.trial !== undefined && !keys.has(state.trial.key)) state.trial = undefined;
+  state.failedRounds = 0;
+  state.isSettled = false;
+  state.unseenSinceMs = undefined;
+}
+
+function waitForNetifd(next: State, nowMs: number): Step {
+  next.unseenSinceMs ??= nowMs;
+  // Time without netifd does not count against an attempt.
+  if (!next.trial?.isUp) next.trial = undefined;
+  // Nothing more will happen, and a guard that waited for it would never undo anything.
+  const isOverdue = nowMs - next.unseenSinceMs >= ATTEMPT_MS;
+  if (isOverdue) next.isSettled = true;
+  return { next, action: undefined, waitMs: isOverdue ? POLL.pausedMs : POLL.tryingMs };
+}
+
+/** Notes whether the running attempt has come up, gone down or run out of time. */
+function followTrial(state: State, attempts: readonly Attempt[], view: View, nowMs: number): void {
+  const { trial } = state;
+  if (trial === undefined) return;
+  const isInstalled = state.installed === trial.key && view.ours !== undefined;
+  if (isInstalled && view.ours?.address !== undefined) {
+    markUp(state, trial);
+    return;
+  }
+  if (trial.wasUp && !isInstalled) {
+    // The cable was pulled or netifd restarted. Another network may be there now: start at the top.
+    state.failed = [];
+    state.trial = undefined;
+    return;
+  }
+  // The time starts again when the link drops, and once when it first has a carrier.
+  const hasCarrier = isInstalled && view.port === "carrier";
+  if (trial.isUp || (hasCarrier && !trial.hadCarrier)) trial.deadlineMs = nowMs + ATTEMPT_MS;
+  trial.isUp = false;
+  trial.hadCarrier ||= hasCarrier;
+
+  const { link } = attempts.find((attempt) => attempt.key === trial.key)!;
+  // A server that has refused a login often hangs up on the next, which would hide the cause.
+  const keepsReason = trial.reason === WRONG_PASSWORD && hasCarrier;
+  if (isInstalled && !keepsReason) trial.reason = whyNoAddress(link, view);
+  if (nowMs < trial.deadlineMs && !(isInstalled && lacksProto(link, view))) return;
+
+  // After a link that worked, the higher attempts failed too long ago to be passed over.
+  state.failed = trial.wasUp ? [trial.key] : [...state.failed, trial.key];
+  state.reasons[trial.key] = trial.reason ?? NOT_SET_UP;
+  state.trial = undefined;
+}
+
+function markUp(state: State, trial: Trial): void {
+  trial.isUp = true;
+  trial.wasUp = true;
+  trial.hadCarrier = true;
+  trial.reason = undefined;
+  state.failedRounds = 0;
+  // What is known of the attempts that this round did not reach is out of date.
+  state.reasons = Object.fromEntries(state.failed.map((key) => [key, state.reasons[key]]));
+}
+
+/** An attempt that had no cable or no device had no chance, so it goes again when they are back. */
+function forgiveMissingCable(state: State, { port }: View): void {
+  if (port !== "carrier") return;
+  state.failed = state.failed.filter((key) => {
+    return state.reasons[key] !== NO_CARRIER && state.reasons[key] !== NO_DEVICE;
+  });
+}
+
+/** Gives the attempt to run, or undefined for the router's own `wan`. */
+function choose(
+  state: State,
+  attempts: readonly Attempt[],
+  view: View,
+  nowMs: number,
+): Attempt | undefined {
+  const firstUntried = () => attempts.find((attempt) => !state.failed.includes(attempt.key));
+  if (attempts.length > 0 && firstUntried() === undefined) pause(state, view, nowMs);
+  const wanted = firstUntried();
+  if (wanted !== undefined || attempts.length === 0) state.pause = undefined;
+  if (wanted === undefined) {
+    state.trial = undefined;
+  } else if (state.trial?.key !== wanted.key) {
+    const deadlineMs = nowMs + ATTEMPT_MS;
+    state.trial = { key: wanted.key, deadlineMs, hadCarrier: false, isUp: false, wasUp: false };
+    // After a restart of the agent, the link may be there already.
+    if (state.installed === wanted.key) followTrial(state, [wanted], view, nowMs);
+  }
+  return wanted;
+}
+
+/** Waits between two rounds, and then opens the next. */
+function pause(state: State, view: View, nowMs: number): void {
+  const sinceMs = state.pause?.sinceMs ?? nowMs;
+  const maxMs = view.ownWan?.address === undefined ? PAUSE.maxMs : PAUSE.maxOnOwnWanMs;
+  const untilMs = sinceMs + Math.min(PAUSE.firstMs * 2 ** state.failedRounds, maxMs);
+  state.pause = { sinceMs, untilMs };
+  if (nowMs < untilMs) return;
+  state.failed = [];
+  state.failedRounds++;
+}
+
+function install(state: State, wanted: Attempt, view: View): Action | undefined {
+  const { ours, ownWan } = view;
+  const isOwnWanOn = ownWan !== undefined && (ownWan.autostart || ownWan.isRunning);
+  if (ours !== undefined) {
+    // netifd deletes an interface whose settings change, so it is removed and then added anew.
+    return state.installed === wanted.key && !isOwnWanOn ? undefined : remove(state, view);
+  }
+  state.installed = undefined;
+  if (isOwnWanOn) {
+    state.holdsOwnWan = true;
+    return { kind: "stop own wan" };
+  }
+  if (ownWan?.hasLease) return undefined;
+  state.installed = wanted.key;
+  return { kind: "add", link: wanted.link };
+}
+
+function giveBack(state: State, view: View): Action | undefined {
+  if (view.ours !== undefined) return remove(state, view);
+  state.installed = undefined;
+  if (state.holdsOwnWan && view.ownWan?.autostart === false) return { kind: "start own wan" };
+  state.holdsOwnWan = false;
+  return undefined;
+}
+
+function remove(state: State, { ours }: View): Action {
+  state.installed = undefined;
+  if (state.trial !== undefined) state.trial.isUp = false;
+  return { kind: "remove", isRunning: ours?.isRunning === true };
+}
+
+function waitOf({ trial, pause, installed }: State, action: Action | undefined, nowMs: number) {
+  if (action !== undefined || trial?.key !== installed) return POLL.changingMs;
+  if (pause !== undefined) return Math.min(POLL.pausedMs, pause.untilMs - nowMs);
+  if (trial === undefined || trial.isUp) return POLL.steadyMs;
+  return Math.min(POLL.tryingMs, trial.deadlineMs - nowMs);
+}
