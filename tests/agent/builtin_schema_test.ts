@@ -4,6 +4,8 @@ import { OvsdbClient } from "../../src/client/client.ts";
 import { needs, OPENSYNC_SCHEMA, ROOT, testWith } from "../support/needs.ts";
 import { startOracle, tempFolder } from "../support/processes.ts";
 
+const RULE_TABLES = ["Openflow_Config", "Openflow_Tag", "Openflow_Local_Tag", "Openflow_Tag_Group"];
+
 /** The tables as the real server spells them, so that equal types compare equal. */
 async function canonicalTables(schemaPath) {
   using folder = tempFolder();
@@ -15,7 +17,7 @@ async function canonicalTables(schemaPath) {
 Deno.test("the built-in schema can persist WAN settings, rules and tags", () => {
   const persistent = Object.keys(BUILTIN_SCHEMA.tables)
     .filter((name) => BUILTIN_SCHEMA.tables[name].columns.os_persist?.type === "boolean");
-  assert.deepEqual(persistent, ["WAN_Config", "Openflow_Config", "Openflow_Tag"]);
+  assert.deepEqual(persistent, ["WAN_Config", ...RULE_TABLES]);
 });
 
 testWith(
@@ -27,8 +29,8 @@ testWith(
     for (const name of Object.keys(theirs).filter((name) => name.startsWith("Openflow_"))) {
       assert(name in ours, name);
     }
-    delete ours.Openflow_Config.columns.os_persist;
-    delete ours.Openflow_Tag.columns.os_persist;
+    for (const name of RULE_TABLES) delete ours[name].columns.os_persist;
+    delete ours.Openflow_State.columns.reason;
     delete theirs.Manager.maxRows; // The agent can have several controllers.
     // The rest of this table belongs to ovs-vswitchd.
     const { columns } = theirs.Open_vSwitch;
