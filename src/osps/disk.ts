@@ -1,6 +1,7 @@
 /** One folder of stores, with a method for each step at which power can fail. @module */
 import { UserError } from "../base/errors.ts";
 import { tryLockFile, type Unlock } from "../base/file_lock.ts";
+import { availableBytes, whyNotWritable } from "../base/file_system.ts";
 import { writeAll } from "../base/output.ts";
 
 /** Another program holds the store's lock. Nothing was done; try again. */
@@ -15,6 +16,8 @@ export interface Disk {
   /** An absent file is no error. */
   remove(name: string): void;
   syncDirectory(): void;
+  /** Why a write to that file would fail, as far as can be told without trying. */
+  whyUnwritable(name: string): string | undefined;
 }
 
 export interface DiskFile {
@@ -70,6 +73,17 @@ export class Folder implements Disk {
 
   syncDirectory(): void {
     syncFolder(this.path);
+  }
+
+  whyUnwritable(name: string): string | undefined {
+    // The first write makes the folder of stores. If the one above is missing, mkdir tells why.
+    const folder = statIfPresent(this.path) === undefined ? parentOf(this.path) : this.path;
+    if (statIfPresent(folder) === undefined) makeFolder(folder);
+    if (!statIfPresent(folder)!.isDirectory) return `${folder} is not a folder`;
+    const file = `${this.path}/${name}`;
+    return whyNotWritable(folder) ??
+      (statIfPresent(file) === undefined ? undefined : whyNotWritable(file)) ??
+      (availableBytes(folder) === 0 ? "No space left on device" : undefined);
   }
 
   /** The names of the files in it. */
@@ -136,10 +150,14 @@ function statIfPresent(path: string): Deno.FileInfo | undefined {
   }
 }
 
+function parentOf(path: string): string {
+  return path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
+}
+
 /** Syncs each new folder's parent, or a power cut could take the folder and all that is in it. */
 function makeFolder(path: string): void {
   if (statIfPresent(path) !== undefined) return;
-  const parent = path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
+  const parent = parentOf(path);
   makeFolder(parent);
   Deno.mkdirSync(path, { recursive: true, mode: 0o700 });
   syncFolder(parent);

@@ -16,8 +16,9 @@ import {
   encodeRecord,
   isDeletion,
   isIntact,
-  joinRecords,
+  joinedSize,
   keyOf,
+  paddedChunks,
 } from "./record.ts";
 
 /** Bytes that were skipped: a torn write, a batch without its seal, or decay. */
@@ -61,9 +62,9 @@ export function keyText(id: string): string {
   return end < 0 ? id : id.slice(0, end);
 }
 
-/** What to append at `offset` so that all of `records` count, or none. */
-export function encodeBatch(records: readonly Uint8Array[], offset: number): Uint8Array {
-  if (records.length === 1) return joinRecords(records);
+/** The records to append at `offset` so that all of `records` count, or none. */
+export function frameBatch(records: readonly Uint8Array[], offset: number): readonly Uint8Array[] {
+  if (records.length === 1) return records;
   const framed: Uint8Array[] = [];
   for (const record of records) {
     const mark = markFor(record);
@@ -74,9 +75,10 @@ export function encodeBatch(records: readonly Uint8Array[], offset: number): Uin
     framed.push(record);
     offset += aligned(record.length);
   }
-  const body = joinRecords(framed);
-  const seal = `${RESERVED_PREFIX}${body.length.toString(16)}:${checksum(body).toString(16)}`;
-  return joinRecords([body, encodeRecord(encodeUtf8(seal), NO_VALUE)]);
+  let crc = 0;
+  for (const chunk of paddedChunks(framed)) crc = checksum(chunk, crc);
+  const seal = `${RESERVED_PREFIX}${joinedSize(framed).toString(16)}:${crc.toString(16)}`;
+  return [...framed, encodeRecord(encodeUtf8(seal), NO_VALUE)];
 }
 
 /** Reads any bytes at all. The records are views of `bytes`. */

@@ -6,8 +6,9 @@
 import CRC32 from "crc-32";
 
 export const ALIGNMENT = 4;
-export const PADDING = 0xff;
 
+const PADDING = 0xff;
+const CHUNK_BYTES = 256 * 1024;
 const MAGIC = 0x50534653;
 const HEADER_BYTES = 8;
 const CRC_BYTES = 4;
@@ -16,8 +17,9 @@ export function aligned(size: number): number {
   return Math.ceil(size / ALIGNMENT) * ALIGNMENT;
 }
 
-export function checksum(bytes: Uint8Array): number {
-  return CRC32.buf(bytes) >>> 0;
+/** `earlier` is the checksum of what comes before `bytes`. */
+export function checksum(bytes: Uint8Array, earlier = 0): number {
+  return CRC32.buf(bytes, earlier) >>> 0;
 }
 
 /** The record, without its padding. */
@@ -59,16 +61,36 @@ export function isDeletion(record: Uint8Array): boolean {
   return record.indexOf(0, HEADER_BYTES) + 1 === record.length - CRC_BYTES;
 }
 
-/** The records one after another, each padded. */
-export function joinRecords(records: readonly Uint8Array[]): Uint8Array {
-  const size = records.reduce((sum, record) => sum + aligned(record.length), 0);
-  const bytes = new Uint8Array(size).fill(PADDING);
-  let offset = 0;
+/** The size of the records one after another, each padded. */
+export function joinedSize(records: readonly Uint8Array[]): number {
+  return records.reduce((sum, record) => sum + aligned(record.length), 0);
+}
+
+/**
+ * The records one after another, each padded, after `leadingPadding` bytes of padding. They come
+ * in chunks, so that a store is never in memory twice. Each chunk is valid until the next.
+ */
+export function* paddedChunks(
+  records: readonly Uint8Array[],
+  leadingPadding = 0,
+): Generator<Uint8Array> {
+  const size = leadingPadding + joinedSize(records);
+  const chunk = new Uint8Array(Math.min(size, CHUNK_BYTES)).fill(PADDING);
+  let used = leadingPadding;
   for (const record of records) {
-    bytes.set(record, offset);
-    offset += aligned(record.length);
+    const paddedSize = aligned(record.length);
+    for (let done = 0; done < paddedSize;) {
+      const count = Math.min(paddedSize - done, chunk.length - used);
+      chunk.set(record.subarray(done, done + count), used);
+      done += count;
+      used += count;
+      if (used < chunk.length) continue;
+      yield chunk;
+      chunk.fill(PADDING);
+      used = 0;
+    }
   }
-  return bytes;
+  if (used > 0) yield chunk.subarray(0, used);
 }
 
 /** Orders keys and values as `memcmp` does. */

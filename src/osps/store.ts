@@ -9,10 +9,20 @@ import { encodeUtf8 } from "../base/text.ts";
 import { type Disk, StoreBusy } from "./disk.ts";
 import { type Damage, keyId, keyText, RESERVED_PREFIX } from "./psfs.ts";
 import { compareBytes, encodeRecord, isDeletion, keyOf, valueOf } from "./record.ts";
-import { applyChanges, inKeyOrder, type Pruning, StoreFile, type Wear } from "./store_file.ts";
+import {
+  applyChanges,
+  inKeyOrder,
+  MAX_LIVE_BYTES,
+  type Pruning,
+  StoreFile,
+  type Wear,
+} from "./store_file.ts";
 
 /** The disk refused, or the store was misused. */
 export class StoreError extends UserError {}
+
+/** The write would pass one of our own limits. Nothing is wrong with the disk. */
+export class StoreFull extends StoreError {}
 
 export interface StoreUsage extends Readonly<Wear> {
   readonly fileBytes: number;
@@ -33,7 +43,7 @@ export class Store {
   readonly #unsynced = new Map<string, Uint8Array>();
   #mode?: "read" | "write";
 
-  constructor(disk: Disk, name: string) {
+  constructor(private readonly disk: Disk, private readonly name: string) {
     if (/^\.{0,2}$|[/\0]|^\..*\.tmp$/s.test(name) || encodeUtf8(name).length > MAX_NAME_BYTES) {
       throw new StoreError(
         `${JSON.stringify(name.slice(0, 80))} cannot name a store: use a plain file name of at ` +
@@ -153,6 +163,16 @@ export class Store {
     this.read(() => this.#attempt("sync", () => this.#file.makeDurable()));
   }
 
+  /** Why a write would fail, as far as can be told without trying. */
+  whyUnwritable(): string | undefined {
+    try {
+      const reason = this.disk.whyUnwritable(this.name);
+      return reason && `cannot write ${this.path}: ${reason}`;
+    } catch (error) {
+      return `cannot write ${this.path}: ${reasonOf(error)}`;
+    }
+  }
+
   /** Changes whenever `open` finds that somebody else has changed the store. */
   get generation(): number {
     return this.#file.generation;
@@ -174,6 +194,11 @@ export class Store {
   #commit(pruning: Pruning): void {
     this.#require("write");
     try {
+      if (!this.#file.hasRoomFor(this.#unsynced)) {
+        throw new StoreFull(
+          `cannot write ${this.path}: a store holds at most ${MAX_LIVE_BYTES} bytes`,
+        );
+      }
       this.#attempt("write", () => this.#file.commit(this.#unsynced, pruning));
     } finally {
       this.#unsynced.clear();

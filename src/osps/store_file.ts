@@ -5,8 +5,8 @@
  * @module
  */
 import { type Disk, type DiskFile, MAX_STORE_BYTES } from "./disk.ts";
-import { applyRecord, type Damage, encodeBatch, parsePsfs } from "./psfs.ts";
-import { aligned, compareBytes, isDeletion, joinRecords, keyOf, PADDING } from "./record.ts";
+import { applyRecord, type Damage, frameBatch, parsePsfs } from "./psfs.ts";
+import { aligned, compareBytes, isDeletion, joinedSize, keyOf, paddedChunks } from "./record.ts";
 
 /** What this process has asked of the flash for one store. */
 export interface Wear {
@@ -15,12 +15,13 @@ export interface Wear {
   prunes: number;
 }
 
-/** `wanted` settles for an append if the disk has no room for a second copy. */
+/** With `wanted`, an append will do if the disk has no room for a second copy. */
 export type Pruning = "when due" | "wanted" | "required";
 
 /** A file is at most this, or MAX_GROWTH times its live records. */
 const SMALL_FILE_BYTES = 8 * 1024;
 const MAX_GROWTH = 2;
+export const MAX_LIVE_BYTES = MAX_STORE_BYTES / MAX_GROWTH;
 
 export class StoreFile {
   /** The live records, by `keyId`. */
@@ -64,16 +65,14 @@ export class StoreFile {
     this.#file = undefined;
   }
 
+  hasRoomFor(changes: ReadonlyMap<string, Uint8Array>): boolean {
+    return this.#liveBytesWith(changes) <= Math.max(MAX_LIVE_BYTES, this.liveBytes);
+  }
+
   /** `changes` holds a record, which may be a deletion, for each `keyId`. */
   commit(changes: ReadonlyMap<string, Uint8Array>, pruning: Pruning): void {
     if (changes.size === 0 && pruning === "when due" && !this.#spoiled) return;
-    let liveBytes = this.liveBytes;
-    for (const [id, record] of changes) {
-      liveBytes += liveSize(record) - liveSize(this.records.get(id));
-    }
-    if (liveBytes * MAX_GROWTH > MAX_STORE_BYTES) {
-      throw new Error(`a store holds at most ${MAX_STORE_BYTES / MAX_GROWTH} bytes`);
-    }
+    const liveBytes = this.#liveBytesWith(changes);
     try {
       this.#write(changes, liveBytes, this.#spoiled ? "required" : pruning);
       applyChanges(this.records, changes);
@@ -104,6 +103,14 @@ export class StoreFile {
     return `.${this.name}.tmp`;
   }
 
+  #liveBytesWith(changes: ReadonlyMap<string, Uint8Array>): number {
+    let liveBytes = this.liveBytes;
+    for (const [id, record] of changes) {
+      liveBytes += liveSize(record) - liveSize(this.records.get(id));
+    }
+    return liveBytes;
+  }
+
   #load(bytes: Uint8Array): void {
     const { records, damage, end } = parsePsfs(bytes);
     if (bytes.length > 0 || this.size > 0) this.generation++;
@@ -112,24 +119,27 @@ export class StoreFile {
     this.#end = end;
     this.size = bytes.length;
     this.liveBytes = 0;
-    records.forEach(({ length }) => this.liveBytes += aligned(length));
-    this.#nameIsDurable = this.#spoiled = false;
+    for (const { length } of records.values()) this.liveBytes += aligned(length);
+    this.#nameIsDurable = false;
+    this.#spoiled = false;
   }
 
   #write(changes: ReadonlyMap<string, Uint8Array>, liveBytes: number, pruning: Pruning): void {
-    const batch = encodeBatch(inKeyOrder(changes.values()), this.#end);
+    const batch = frameBatch(inKeyOrder(changes.values()), this.#end);
+    const batchBytes = joinedSize(batch);
     const isWanted = pruning !== "when due" || this.pruneOwed !== undefined;
     const isDue = this.damage.length > 0 ||
-      this.#end + batch.length > Math.max(SMALL_FILE_BYTES, MAX_GROWTH * liveBytes) ||
+      this.#end + batchBytes > Math.max(SMALL_FILE_BYTES, MAX_GROWTH * liveBytes) ||
       // One decayed bit voids a whole batch, but only one record of a pruned file.
-      (changes.size > 1 && batch.length > Math.max(SMALL_FILE_BYTES, liveBytes / 2));
+      (changes.size > 1 && batchBytes > Math.max(SMALL_FILE_BYTES, liveBytes / 2));
     if (!isWanted && !isDue) return this.#append(batch);
 
     const records = applyChanges(new Map(this.records), changes);
     try {
       this.#replaceFile(records);
     } catch (error) {
-      if (pruning === "required" || changes.size === 0) throw error;
+      const staysReadable = this.#end + batchBytes <= MAX_STORE_BYTES;
+      if (pruning === "required" || changes.size === 0 || !staysReadable) throw error;
       this.#append(batch);
       if (isWanted) this.pruneOwed = error;
       return;
@@ -147,20 +157,18 @@ export class StoreFile {
     this.pruneOwed = undefined;
   }
 
-  #append(batch: Uint8Array): void {
+  #append(batch: readonly Uint8Array[]): void {
     if (!this.#nameIsDurable) this.#syncDirectory();
     // New bytes could complete a torn tail, so that is gone for good before any are written.
     if (this.size > this.#end) this.#cutTo(this.#end);
     const start = this.size;
-    const bytes = new Uint8Array(this.#end - start + batch.length).fill(PADDING);
-    bytes.set(batch, this.#end - start);
     try {
-      this.#writeTo(this.#file!, start, bytes);
+      this.#end = this.#writeRecords(this.#file!, start, batch);
     } catch (error) {
       this.#takeBack(() => this.#cutTo(start));
       throw error;
     }
-    this.size = this.#end = start + bytes.length;
+    this.size = this.#end;
   }
 
   #cutTo(size: number): void {
@@ -172,11 +180,11 @@ export class StoreFile {
 
   /** If it throws, the old file is in place. The caller syncs the folder. */
   #replaceFile(records: ReadonlyMap<string, Uint8Array>): void {
-    const bytes = joinRecords(inKeyOrder(records.values()));
     this.disk.remove(this.#temporaryName);
     const file = this.disk.open(this.#temporaryName, "write")!;
+    let size: number;
     try {
-      this.#writeTo(file, 0, bytes);
+      size = this.#writeRecords(file, 0, inKeyOrder(records.values()));
       this.disk.rename(this.#temporaryName, this.name);
     } catch (error) {
       file.close();
@@ -185,7 +193,8 @@ export class StoreFile {
     }
     this.#file!.close();
     this.#file = file;
-    this.size = this.#end = bytes.length;
+    this.size = size;
+    this.#end = size;
     this.damage = [];
     this.#nameIsDurable = false;
     this.wear.prunes++;
@@ -199,10 +208,16 @@ export class StoreFile {
     }
   }
 
-  #writeTo(file: DiskFile, offset: number, bytes: Uint8Array): void {
-    file.write(offset, bytes);
-    this.wear.bytesWritten += bytes.length;
+  /** Writes from the first multiple of 4 at or after `start`, and syncs. Gives where they end. */
+  #writeRecords(file: DiskFile, start: number, records: readonly Uint8Array[]): number {
+    let offset = start;
+    for (const chunk of paddedChunks(records, aligned(start) - start)) {
+      file.write(offset, chunk);
+      offset += chunk.length;
+      this.wear.bytesWritten += chunk.length;
+    }
     this.#sync(file);
+    return offset;
   }
 
   #sync(file: DiskFile): void {

@@ -75,8 +75,8 @@ export class FaultyDisk {
       write: (offset, bytes) =>
         this.#step(
           "write",
-          () => change({ offset, bytes }),
-          () => change({ offset, bytes: bytes.subarray(0, this.random.below(bytes.length)) }),
+          () => change({ offset, bytes: bytes.slice() }),
+          () => change({ offset, bytes: bytes.slice(0, this.random.below(bytes.length)) }),
         ),
       truncate: (size) => this.#step("truncate", () => change({ size })),
       sync: () => {

@@ -1,9 +1,9 @@
 // Generated PSFS files. FUZZ_SEED picks others, and FUZZ_SCALE makes more.
 import assert from "node:assert/strict";
-import { encodeBatch, parsePsfs } from "../../src/osps/psfs.ts";
-import { encodeRecord, joinRecords, keyOf, valueOf } from "../../src/osps/record.ts";
+import { frameBatch, parsePsfs } from "../../src/osps/psfs.ts";
+import { encodeRecord, keyOf, valueOf } from "../../src/osps/record.ts";
 import { Random, rounds } from "../support/random.ts";
-import { bytes, readAsOpenSync } from "./support.ts";
+import { bytes, joinRecords, readAsOpenSync } from "./support.ts";
 
 const text = (data) => new TextDecoder().decode(data);
 
@@ -61,7 +61,7 @@ Deno.test("one stretch of damage leaves each batch whole or absent", () => {
       const records = keys.map((key) =>
         encodeRecord(bytes(key), bytes(key.repeat(1 + random.below(90))))
       );
-      file = joinRecords([file, encodeBatch(records, file.length)]);
+      file = joinRecords([file, ...frameBatch(records, file.length)]);
     }
     assert.deepEqual(Object.keys(valuesIn(file)), batches.flat());
     const at = random.below(file.length);

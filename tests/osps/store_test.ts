@@ -1,14 +1,22 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { StoreBusy } from "../../src/osps/disk.ts";
-import { encodeRecord, joinRecords } from "../../src/osps/record.ts";
+import { encodeRecord } from "../../src/osps/record.ts";
 import { describeDamage, Store } from "../../src/osps/store.ts";
 import { eraseAllStores, eraseStore, storeAt, whenUnlocked } from "../../src/osps/stores.ts";
 import { needs, SHARED, testWith } from "../support/needs.ts";
 import { run, tempFolder } from "../support/processes.ts";
 import { Random, rounds } from "../support/random.ts";
 import { EIO, ENOSPC, FaultyDisk } from "./faulty_disk.ts";
-import { bytes, contents, holdLock, NEEDS_PYTHON, put, readAsOpenSync } from "./support.ts";
+import {
+  bytes,
+  contents,
+  holdLock,
+  joinRecords,
+  NEEDS_PYTHON,
+  put,
+  readAsOpenSync,
+} from "./support.ts";
 
 function install(folder, file) {
   Deno.mkdirSync(`${folder.path}/data`, { recursive: true });

@@ -1,3 +1,4 @@
+import { paddedChunks } from "../../src/osps/record.ts";
 import { needs } from "../support/needs.ts";
 import { startProcess, until } from "../support/processes.ts";
 
@@ -52,4 +53,9 @@ export async function readAsOpenSync(file) {
     at = (end + 7) & ~3;
   }
   return { values, skipped };
+}
+
+/** The records as they stand in a file. */
+export function joinRecords(records) {
+  return Uint8Array.from(Array.from(paddedChunks(records), (chunk) => [...chunk]).flat());
 }
