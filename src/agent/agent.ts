@@ -7,7 +7,6 @@ import { VERSION } from "../base/version.ts";
 import { ManagerHost } from "../manager/host.ts";
 import type { Problem } from "../manager/manager.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
-import { startPsm } from "../psm/service.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
 import { Server } from "../server/server.ts";
 import { listenUnix } from "../server/unix/listener.ts";
@@ -16,13 +15,13 @@ import { serverCommands } from "./control_commands.ts";
 import type { Log } from "./log.ts";
 import { addManagers } from "./managers.ts";
 import { MemoryTrimmer } from "./memory.ts";
+import { removeLogCopies, startPersistence } from "./persistence.ts";
 import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
 export class Agent {
   /** What undoes each step of the start, in the order of the steps. */
   readonly #undoSteps: (() => void | Promise<void>)[] = [];
-  readonly #problems: Problem[] = [];
 
   private constructor(private readonly config: Config, private readonly log: Log) {}
 
@@ -45,11 +44,11 @@ export class Agent {
 
   async #start(exit: () => void): Promise<void> {
     const { config, log: logger } = this;
-    const { runDir, stateDir, persist } = config;
+    const { runDir, stateDir } = config;
     this.#undoSteps.push(claimFolder(runDir));
     if (stateDir !== runDir) this.#claimStateDir();
 
-    const { startLog, ...startup } = await startDatabase(config, logger);
+    const startup = await startDatabase(config, logger);
     const { database } = startup;
     const memory = new MemoryTrimmer(() => database.bytes);
     this.#undoSteps.push(() => memory.stop());
@@ -57,9 +56,16 @@ export class Agent {
     const host = new ManagerHost(database, systemClock, logger);
     await addManagers({ config, database, server, host });
 
-    const psm = await startPsm({ ...startup, runDir, stateDir, persist, logger });
-    await host.add("persistence", () => ({ tables: [], ...psm }));
-    const file = startLog();
+    await startPersistence(config, startup, host, {
+      unsavedList: `${runDir}/psm-unsaved`,
+      afterErase() {
+        host.forget();
+        removeLogCopies(config);
+        file.compact();
+      },
+      logger,
+    });
+    const file = startup.startLog();
     this.#undoSteps.push(() => file.close());
     server.addDatabase(database);
     this.#undoSteps.push(() => server.disconnectAll());
@@ -79,20 +85,19 @@ export class Agent {
     this.#undoSteps.push(() => listener.close());
   }
 
-  /** Flash that is full or read-only must not keep the router from coming up. */
+  /** Flash that is full or read-only must not keep the router from coming up. PSM reports it. */
   #claimStateDir(): void {
     try {
       this.#undoSteps.push(claimFolder(this.config.stateDir));
     } catch (error) {
       if (error instanceof FolderInUse) throw error;
       this.log.error(messageOf(error));
-      this.#problems.push({ kind: "persist", text: messageOf(error) });
     }
   }
 
   #status(server: Server, host: ManagerHost, file: DatabaseFile): AgentStatus {
     const { database } = file;
-    const problems = [...this.#problems, ...this.#bugs(), ...host.problems()];
+    const problems = [...this.#bugs(), ...host.problems()];
     const filled = [...database.tables.values()].filter((table) => table.rows.size > 0);
     return {
       healthy: problems.length === 0,

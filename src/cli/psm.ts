@@ -19,7 +19,8 @@ Rows with os_persist=true are kept on flash. "ovsagent serve" does that by itsel
 Commands:
   list [--json] [--show-secrets]  show the stored rows, and why any is not restored
   export [FILE]                   write the stored rows, passwords included, as JSON
-  import FILE                     add exported rows; "-" reads stdin
+  import [--replace] FILE         add exported rows, or put them in place of all
+                                  the stored rows; "-" reads stdin
   discard KEY... | --all          remove rows and columns that cannot be restored
   erase                           remove every persistent row, for a factory reset
 
@@ -44,6 +45,7 @@ const OPTIONS = {
   json: {},
   "show-secrets": {},
   all: {},
+  replace: {},
   verbose: { short: "v" },
   help: { short: "h" },
 };
@@ -53,7 +55,7 @@ const SYNTAX = new Map<string, [string[], number]>([
   ["", [["restore", "timeout"], 0]],
   ["list", [["json", "show-secrets"], 0]],
   ["export", [[], 1]],
-  ["import", [[], 1]],
+  ["import", [["replace"], 1]],
   ["discard", [["all"], Infinity]],
   ["erase", [[], 0]],
 ]);

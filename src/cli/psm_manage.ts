@@ -1,26 +1,28 @@
 /** `psm list`, `export`, `import`, `discard` and `erase`, with a server running or without. @module */
 import type { Config } from "../agent/config.ts";
+import { systemClock } from "../base/clock.ts";
 import { reasonOf, UserError } from "../base/errors.ts";
-import { exists } from "../base/files.ts";
+import { removeIfPresent } from "../base/files.ts";
 import { silentLogger } from "../base/logger.ts";
 import { print, printError, writeAll } from "../base/output.ts";
 import { encodeUtf8, printable } from "../base/text.ts";
 import { ConnectionError, openSocket } from "../client/connection.ts";
 import { callControl } from "../client/control.ts";
 import { parseJson, stringifyJson } from "../json/json.ts";
-import { JsoncFile } from "../json/jsonc.ts";
 import { describeDamage } from "../osps/store.ts";
 import { eraseStore, whenUnlocked } from "../osps/stores.ts";
-import { ALL, type ListedRow, psmCommands, SHOW_SECRETS } from "../psm/commands.ts";
-import { contact } from "../psm/remote/connect.ts";
+import { ALL, importRows, psmCommands, REPLACE } from "../psm/commands.ts";
+import { ExportFile, exportText } from "../psm/format/export_file.ts";
+import { readRows, rowStoreAt, type StoredRows } from "../psm/format/row_store.ts";
+import { type ListedRow, listRows, type RowState } from "../psm/listing.ts";
 import type { Persister } from "../psm/persister.ts";
-import { InProcessPersister } from "../psm/in_process_persister.ts";
 import { clientPersisters } from "../psm/remote/client_persister.ts";
-import { RowStore, rowStoreAt } from "../psm/format/row_store.ts";
-import { exportText, parseExport } from "../psm/transfer.ts";
-import { DEFAULT_LIMITS } from "../server/limits.ts";
+import { contact } from "../psm/remote/connect.ts";
+import { MAX_IMPORT_BYTES, TOO_LARGE } from "../psm/upload.ts";
 
 const SHOWN_KEY_LENGTH = 12;
+/** Escaped as a JSON string, a part still fits in a message. */
+const UPLOAD_PART_BYTES = 256 * 1024;
 
 export async function manage(
   command: string,
@@ -29,56 +31,56 @@ export async function manage(
   config: Config,
 ): Promise<void> {
   if (command === "export") return await exportRows(config, operands[0]);
-  if (command === "list") {
-    const reply = await ask(config, "list", options.has("show-secrets") ? [SHOW_SECRETS] : []);
-    return options.has("json") ? print(`${reply}\n`) : printList(parseJson(reply) as ListedRow[]);
-  }
-  const args = command === "import"
-    ? [await readExport(operands[0])]
-    : options.has("all")
-    ? [ALL]
-    : operands;
-  printLines((await ask(config, command, args)).trimEnd().split("\n"));
+  if (command === "list") return await list(config, options);
+  const reply = command === "import"
+    ? await importFile(config, operands[0], options.has("replace"))
+    : await runCommand(config, command, options.has("all") ? [ALL] : operands);
+  print(textOfLines(reply.trimEnd().split("\n")));
 }
 
-/** Runs a command in the agent; else beside another server; else on the store alone. */
-async function ask(config: Config, command: string, args: string[]): Promise<string> {
+async function runCommand(config: Config, command: string, args: string[]): Promise<string> {
   const name = `psm/${command}`;
-  const runWith = (persister: Persister) => {
-    warn(describeDamage(persister.index.store));
-    return psmCommands(persister).find((candidate) => candidate.name === name)!.run(args);
-  };
   if (await accepts(config.controlSocket)) {
-    if (encodeUtf8(JSON.stringify(args)).length < DEFAULT_LIMITS.messageBytes - 1024) {
-      return await callControl(config.controlSocket, name, args);
-    }
-    throw new UserError("that is too much for a running agent; stop it, and try again");
+    return await callControl(config.controlSocket, name, args);
   }
+  if (command === "erase" && !await accepts(config.clientSocket)) {
+    return await eraseWhileStopped(config);
+  }
+  return await withoutAgent(config, command !== "states", (persister) => {
+    const { commands } = psmCommands(persister, { clock: systemClock });
+    return commands.find((candidate) => candidate.name === name)!.run(args);
+  });
+}
+
+/** Works beside another server, or else on the store alone. */
+async function withoutAgent(
+  config: Config,
+  writes: boolean,
+  use: (persister: Persister) => string | Promise<string>,
+): Promise<string> {
+  const warnAndUse = (persister: Persister) => {
+    if (writes) warn(describeDamage(persister.index.store));
+    return use(persister);
+  };
   const { clientSocket: socket, stateDir, persist } = config;
   if (await accepts(socket)) {
     const { client, persistsItself } = await contact(socket, 0);
     try {
       if (!persistsItself) {
-        const persister = await clientPersisters({
-          socket,
-          stateDir,
-          persist,
-          logger: silentLogger,
-        })(
-          client,
-        );
+        const attach = clientPersisters({ socket, stateDir, persist, logger: silentLogger });
+        const persister = await attach(client);
         await persister.survey();
-        return await runWith(persister);
+        return await warnAndUse(persister);
       }
     } finally {
       client.close();
     }
-    if (command !== "list") {
+    if (writes) {
       throw new UserError(`the agent at ${socket} has another runDir; name its file with --config`);
     }
   }
-  if (command === "erase") return await eraseWhileStopped(config);
-  return await runWith(await dryRunRestore(config));
+  const { dryRunRestore } = await import("../agent/dry_run.ts");
+  return await dryRunRestore(config, warnAndUse);
 }
 
 async function accepts(socket: string): Promise<boolean> {
@@ -92,40 +94,59 @@ async function accepts(socket: string): Promise<boolean> {
   }
 }
 
-/** Restores into a database in memory, to learn what the next boot would make of each row. */
-async function dryRunRestore(config: Config): Promise<Persister> {
-  const { startDatabase } = await import("../agent/startup.ts");
-  const { database } = await startDatabase({ ...config, databaseFile: "" }, silentLogger);
-  database.maxBytes = config.limits.databaseBytes;
-  const persister = new InProcessPersister(
-    database,
-    rowStoreAt(config.stateDir),
-    config.persist,
-    silentLogger,
-  );
-  await whenUnlocked(() => persister.restore());
-  return persister;
-}
-
 /** Needs neither schema nor seed: a factory reset must work when those are broken. */
-async function eraseWhileStopped({ stateDir, databaseFile }: Config): Promise<string> {
+async function eraseWhileStopped(config: Config): Promise<string> {
+  const { removeLogCopies } = await import("../agent/persistence.ts");
   // The agent would resume from this log, and it holds the same passwords.
-  if (exists(databaseFile)) Deno.removeSync(databaseFile);
-  const store = rowStoreAt(stateDir);
+  removeIfPresent(config.databaseFile);
+  removeIfPresent(`${config.runDir}/checkpoint`);
+  removeLogCopies(config);
+  const store = rowStoreAt(config.stateDir);
   return await whenUnlocked(() => eraseStore(store)) ? `erased ${store.path}` : "nothing is stored";
 }
 
-async function exportRows({ stateDir }: Config, path = "-"): Promise<void> {
+async function readStore({ stateDir }: Config): Promise<StoredRows> {
   const store = rowStoreAt(stateDir);
-  const rows = await whenUnlocked(() => store.read(() => new RowStore(store).rows()));
+  const rows = await whenUnlocked(() => readRows(store));
   warn(describeDamage(store));
-  const text = exportText(rows, ({ key }) => warn(`left out ${key}, which is not a row`));
-  if (path === "-") return print(text);
+  return rows;
+}
+
+async function list(config: Config, options: ReadonlySet<string>): Promise<void> {
+  const asJson = options.has("json");
+  const texts = listRows(await readStore(config), {
+    states: parseJson(await runCommand(config, "states", [])) as RowState[],
+    showsSecrets: options.has("show-secrets"),
+    render: asJson ? stringifyJson : renderRow,
+  });
+  if (asJson) print("[");
+  else if (texts.length === 0) printError("no rows are stored\n");
+  texts.forEach((text, index) => {
+    if (asJson && index > 0) print(",");
+    writeAll(Deno.stdout, text);
+  });
+  if (asJson) print("]\n");
+}
+
+function renderRow({ key, table, state, reason, row }: ListedRow): string {
+  const [hash, ...copy] = key.split(".");
+  const shownKey = [hash.slice(0, SHOWN_KEY_LENGTH), ...copy].join(".");
+  const line = `${shownKey}  ${table || "?"}  ${stringifyJson(row)}`;
+  return textOfLines(reason === undefined ? [line] : [line, `  ${state}: ${reason}`]);
+}
+
+async function exportRows(config: Config, path = "-"): Promise<void> {
+  const rows = await readStore(config);
+  const pieces = exportText(rows, ({ key }) => warn(`left out ${key}, which is not a row`));
+  if (path === "-") {
+    for (const piece of pieces) print(piece);
+    return;
+  }
   try {
     const file = Deno.openSync(path, { write: true, create: true, truncate: true, mode: 0o600 });
     try {
       if (file.statSync().isFile) Deno.chmodSync(path, 0o600);
-      writeAll(file, encodeUtf8(text));
+      for (const piece of pieces) writeAll(file, encodeUtf8(piece));
     } finally {
       file.close();
     }
@@ -134,28 +155,46 @@ async function exportRows({ stateDir }: Config, path = "-"): Promise<void> {
   }
 }
 
-/** Checked here, where a fault can be shown with its line. */
-async function readExport(path: string): Promise<string> {
-  const file = path === "-"
-    ? new JsoncFile("stdin", await new Response(Deno.stdin.readable).text())
-    : JsoncFile.read(path);
-  const json = file.parse();
-  parseExport(json, (place, message) => file.errorAt(place, message));
-  return stringifyJson(json);
+async function importFile(config: Config, path: string, replacesAll: boolean): Promise<string> {
+  const bytes = await readInput(path);
+  // Checked here, where a fault can be shown with the file's name.
+  new ExportFile(path === "-" ? "stdin" : path, bytes).check();
+  const socket = config.controlSocket;
+  if (!await accepts(socket)) {
+    return await withoutAgent(
+      config,
+      true,
+      (persister) => importRows(persister, bytes, replacesAll),
+    );
+  }
+  const name = crypto.randomUUID();
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  let offset = 0;
+  for (let start = 0; start < bytes.length; start += UPLOAD_PART_BYTES) {
+    const part = decoder.decode(bytes.subarray(start, start + UPLOAD_PART_BYTES), { stream: true });
+    await callControl(socket, "psm/upload", [name, `${offset}`, part]);
+    offset += encodeUtf8(part).length;
+  }
+  return await callControl(socket, "psm/import-upload", replacesAll ? [name, REPLACE] : [name]);
 }
 
-function printList(rows: readonly ListedRow[]): void {
-  if (rows.length === 0) return printError("no rows are stored\n");
-  printLines(rows.flatMap(({ key, table, state, reason, row }) => {
-    const [hash, ...copy] = key.split(".");
-    const shownKey = [hash.slice(0, SHOWN_KEY_LENGTH), ...copy].join(".");
-    const line = `${shownKey}  ${table || "?"}  ${stringifyJson(row)}`;
-    return reason === undefined ? [line] : [line, `  ${state}: ${reason}`];
-  }));
+async function readInput(path: string): Promise<Uint8Array> {
+  const parts: Uint8Array<ArrayBuffer>[] = [];
+  let size = 0;
+  try {
+    for await (const part of (path === "-" ? Deno.stdin : Deno.openSync(path)).readable) {
+      size += part.length;
+      if (size > MAX_IMPORT_BYTES) throw new Error(TOO_LARGE);
+      parts.push(part);
+    }
+  } catch (cause) {
+    throw new UserError(`${path}: ${reasonOf(cause)}`, 1, { cause });
+  }
+  return new Uint8Array(await new Blob(parts).arrayBuffer());
 }
 
-function printLines(lines: readonly string[]): void {
-  print(lines.map((line) => `${printable(line)}\n`).join(""));
+function textOfLines(lines: readonly string[]): string {
+  return lines.map((line) => `${printable(line)}\n`).join("");
 }
 
 function warn(message: string | undefined): void {

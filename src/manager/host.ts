@@ -106,6 +106,10 @@ export class ManagerHost {
     }
   }
 
+  forget(): void {
+    for (const { manager } of this.#hosted) manager.forget?.();
+  }
+
   hasTakenEffect(): boolean {
     return this.#hosted.every(({ manager }) => manager.hasTakenEffect?.() ?? true);
   }

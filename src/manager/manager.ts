@@ -28,6 +28,8 @@ export interface Manager {
   reconcile?(): void | Promise<void>;
   /** False while the last change is still being tried. A guard's time starts once it is true. */
   hasTakenEffect?(): boolean;
+  /** Runs after `psm erase`. Drops every copy of rows that it keeps, in memory or in a file. */
+  forget?(): void;
   readonly commands?: readonly ControlCommand[];
   problems?(): readonly Problem[];
   /** Shown in `status --json`, under the manager's name. */

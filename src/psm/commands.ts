@@ -3,80 +3,110 @@
  * `psm` tool runs them itself.
  * @module
  */
+import { freeBytes } from "../base/bytes.ts";
+import type { Clock } from "../base/clock.ts";
+import { command, type ControlCommand } from "../base/control_command.ts";
 import { UserError } from "../base/errors.ts";
-import { compareUtf8 } from "../base/text.ts";
-import { type JsonObject, parseJson, stringifyJson } from "../json/json.ts";
+import { encodeUtf8 } from "../base/text.ts";
+import { stringifyJson } from "../json/json.ts";
+import { JsonWriter } from "../json/writer.ts";
 import { whenUnlocked } from "../osps/stores.ts";
-import type { ControlCommand } from "../base/control_command.ts";
+import { addressText } from "./format/row_store.ts";
+import { listRows, type RowState } from "./listing.ts";
 import type { Persister } from "./persister.ts";
-import type { Problem } from "./stored_row_index.ts";
 import { NOT_YET } from "./restore/plan.ts";
-import { maskSecrets } from "./secrets.ts";
-import { addressText, columnsOf } from "./format/row_store.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
-import { importRevision, parseExport } from "./transfer.ts";
+import type { Problem } from "./stored_row_index.ts";
+import { Upload } from "./upload.ts";
 
-/** An element of `psm list --json`. */
-export type ListedRow = {
-  /** The record's key, with `.N` after it for a further identical row. */
-  key: string;
-  table: string;
-  state: "stored" | "partial" | "held";
-  reason?: string;
-  row: JsonObject;
-};
-
-export const SHOW_SECRETS = "--show-secrets";
 export const ALL = "--all";
+export const REPLACE = "--replace";
+const SHOW_SECRETS = "--show-secrets";
 const MIN_KEY_PREFIX = 4;
+/** A reply is in the heap several times over. The `psm` tool reads the rows from the store instead. */
+const MAX_LIST_BYTES = 6 * 1024 * 1024;
 
-export function psmCommands(persister: Persister): ControlCommand[] {
-  return [
-    {
-      name: "psm/list",
-      usage: `[${SHOW_SECRETS}]`,
-      minArgs: 0,
-      maxArgs: 1,
-      run: ([option]) => list(persister, option === SHOW_SECRETS),
-    },
-    {
-      name: "psm/discard",
-      usage: `${ALL}|KEY...`,
-      minArgs: 1,
-      maxArgs: Infinity,
-      run: (keys) => whenUnlocked(() => discard(persister, keys)),
-    },
-    { name: "psm/erase", usage: "", minArgs: 0, maxArgs: 0, run: () => erase(persister) },
-    {
-      name: "psm/import",
-      usage: "JSON",
-      minArgs: 1,
-      maxArgs: 1,
-      run: ([text]) => importRows(persister, text),
-    },
-  ];
+export interface CommandOptions {
+  readonly clock: Clock;
+  /** Runs after `psm erase`, to remove the copies of erased rows that are not in the store. */
+  afterErase?(): void;
 }
 
-/** A JSON array of ListedRow, by table. */
-async function list({ index }: Persister, showsSecrets: boolean): Promise<string> {
-  const rows = await whenUnlocked(() => index.refresh());
-  const problems = new Map(
-    index.problems().map((problem) => [addressText(problem.address), problem]),
-  );
-  const texts = Array.from(rows, (stored) => {
-    const key = addressText(stored);
-    const problem = problems.get(key);
-    const row = columnsOf(stored);
-    const listed: ListedRow = {
-      table: stored.table,
-      key,
-      state: problem === undefined ? "stored" : problem.columns ? "partial" : "held",
-      reason: problem?.reason,
-      row: showsSecrets ? row : maskSecrets(row),
-    };
-    return { table: stored.table, text: stringifyJson(listed) };
+/** `stop` drops an unfinished import. */
+export function psmCommands(
+  persister: Persister,
+  { clock, afterErase }: CommandOptions,
+): { commands: ControlCommand[]; stop(): void } {
+  const upload = new Upload(clock);
+  const commands = [
+    command("psm/list", `[${SHOW_SECRETS}]`, ([option]) => list(persister, option)),
+    command("psm/states", "", async () => {
+      await whenUnlocked(() => persister.index.refresh());
+      return stringifyJson(rowStates(persister));
+    }),
+    command("psm/discard", `${ALL}|KEY...`, (keys) => whenUnlocked(() => discard(persister, keys))),
+    command("psm/erase", "", async () => {
+      const reply = await erase(persister);
+      afterErase?.();
+      return reply;
+    }),
+    command(
+      "psm/import",
+      `JSON [${REPLACE}]`,
+      ([text, option]) => importRows(persister, encodeUtf8(text), isGiven(REPLACE, option)),
+    ),
+    command(
+      "psm/upload",
+      "NAME OFFSET TEXT",
+      ([name, offset, text]) => upload.add(name, Number(offset), text),
+    ),
+    command("psm/import-upload", `NAME [${REPLACE}]`, async ([name, option]) => {
+      const bytes = upload.take(name);
+      try {
+        return await importRows(persister, bytes, isGiven(REPLACE, option));
+      } finally {
+        freeBytes(bytes);
+      }
+    }),
+  ];
+  return { commands, stop: () => upload.drop() };
+}
+
+function isGiven(name: string, option: string | undefined): boolean {
+  if (option !== undefined && option !== name) throw new UserError(`the only option is ${name}`);
+  return option === name;
+}
+
+function rowStates({ index }: Persister): RowState[] {
+  return index.problems().map(({ address, columns, reason }) => ({
+    key: addressText(address),
+    state: columns === undefined ? "held" : "partial",
+    reason,
+  }));
+}
+
+/** A JSON array of ListedRow. */
+async function list(persister: Persister, option: string | undefined): Promise<string> {
+  const rows = await whenUnlocked(() => persister.index.refresh());
+  let size = 0;
+  const texts = listRows(rows, {
+    states: rowStates(persister),
+    showsSecrets: option === SHOW_SECRETS,
+    render(row) {
+      const text = stringifyJson(row);
+      size += text.length;
+      if (size <= MAX_LIST_BYTES) return text;
+      throw new UserError(`the list is over ${MAX_LIST_BYTES} bytes; use "ovsagent psm list"`);
+    },
   });
-  return `[${texts.sort((a, b) => compareUtf8(a.table, b.table)).map(({ text }) => text)}]`;
+  const out = new JsonWriter();
+  out.ascii("[");
+  for (const text of texts) {
+    out.separator();
+    out.append(text);
+  }
+  out.ascii("]");
+  return out.toString();
 }
 
 function discard({ index }: Persister, keys: string[]): string {
@@ -117,9 +147,15 @@ async function erase(persister: Persister): Promise<string> {
   return `erased ${countRows(length)}\n`;
 }
 
-async function importRows(persister: Persister, text: string): Promise<string> {
-  const rows = parseExport(parseJson(text));
-  await persister.revise(importRevision(rows, persister));
+export async function importRows(
+  persister: Persister,
+  bytes: Uint8Array,
+  replacesAll: boolean,
+): Promise<string> {
+  const { ExportFile } = await import("./format/export_file.ts");
+  const { importRevision } = await import("./import.ts");
+  const file = new ExportFile("import", bytes);
+  await persister.revise(importRevision(file, persister, replacesAll));
   const problems = describeProblems(summarize(persister.index.problems()));
-  return [`imported ${countRows(rows.length)}`, ...problems].map((line) => `${line}\n`).join("");
+  return [`imported ${countRows(file.length)}`, ...problems].map((line) => `${line}\n`).join("");
 }

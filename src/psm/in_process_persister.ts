@@ -1,20 +1,35 @@
-/** PSM for a database in this process, as a stage of its commits. @module */
-import { messageOf } from "../base/errors.ts";
+/** PSM for a database in this process: the store that each of its commits is written to. @module */
+import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import { StoreBusy } from "../osps/disk.ts";
-import { type Store, StoreError } from "../osps/store.ts";
+import { type Store, StoreError, StoreFull } from "../osps/store.ts";
 import { whenUnlocked } from "../osps/stores.ts";
-import type { ChangeSet } from "../ovsdb/change_set.ts";
+import type { Author, ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStore, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
-import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
-import { type Revision, StoredRowIndex } from "./stored_row_index.ts";
-import { commitsFor } from "./restore/commits.ts";
-import { type PlanOptions, planRestore, type Step } from "./restore/plan.ts";
-import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
 import type { StoredRows } from "./format/row_store.ts";
+import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
+import { commitsFor, type StepOrder } from "./restore/commits.ts";
+import { type PlanOptions, planRestore, type RestorePlan, type Step } from "./restore/plan.ts";
+import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
+import { type Revision, StoredRowIndex } from "./stored_row_index.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
+
+export interface InProcessOptions {
+  readonly database: Database;
+  readonly store: Store;
+  readonly persist: PersistConfig;
+  readonly logger: Logger;
+  /** Keeps the managers from writing while `action` runs. */
+  holdManagers(action: () => void): void;
+  /** The most memory that a start may give to rows. Those past it are held. */
+  readonly restoreBytes: number;
+  readonly order?: StepOrder;
+}
+
+/** The author of the commits that make the database follow flash. They are not written back. */
+const FLASH: Author = { kind: "restore", name: "restore" };
 
 export class InProcessPersister implements Persister, CommitStore {
   readonly view: { -readonly [Member in keyof View]: View[Member] };
@@ -22,16 +37,13 @@ export class InProcessPersister implements Persister, CommitStore {
   failedWrites = 0;
   /** Why the last write failed, unless one has worked since. */
   lastError?: string;
-  /** Set while the database takes rows that are on flash already. */
-  isRestoring = false;
-  #rowsAtConvert: StoredRows = [];
+  readonly #database: Database;
+  #isRestoring = false;
+  #rowsAtConvert: StoredRows | undefined;
 
-  constructor(
-    private readonly database: Database,
-    store: Store,
-    private readonly persist: PersistConfig,
-    private readonly logger: Logger,
-  ) {
+  constructor(private readonly options: InProcessOptions) {
+    const { database, persist, store, logger } = options;
+    this.#database = database;
     this.view = {
       catalog: catalogOf(database.schema, persist),
       rows: (table) => database.table(table)!.rows,
@@ -41,120 +53,137 @@ export class InProcessPersister implements Persister, CommitStore {
 
   /** After a boot. Writes nothing to flash. */
   restore(): void {
-    this.#restore(this.index.load(), {});
+    this.#restoreAtStart(this.index.load(), {});
   }
 
   /**
    * After a restart that kept the database. Its log is written before flash is, so its last
-   * transaction may be missing there, and is then finished. In all else flash has the last word,
-   * except over the rows in `neverStored`.
+   * transaction may be missing there, and is then finished. In all else flash decides, except over
+   * the rows in `neverStored`.
    */
   resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
     const { index, view } = this;
     const rows = index.load();
     const options = { deletesUnstored: (_: string, uuid: string) => !neverStored.has(uuid) };
-    if (lastChanges.some(({ table }) => view.catalog.has(table.name))) {
-      this.#writeBestEffort(() => index.store.makeDurable());
-      if (this.#adoptIfAlike(rows, viewBefore(view, lastChanges), options)) {
-        if (!index.concerns(lastChanges)) return;
-        index.postpone(lastChanges);
-        return this.#saveUnsaved();
-      }
+    // A transaction or an import that the kill interrupted may be in the kernel's cache alone.
+    this.#writeBestEffort(() => index.store.makeDurable());
+    const mayBeAhead = lastChanges.some(({ table }) => view.catalog.has(table.name));
+    if (mayBeAhead && this.#adoptIfAlike(rows, viewBefore(view, lastChanges), options)) {
+      if (!index.concerns(lastChanges)) return;
+      index.postpone(lastChanges);
+      return this.#saveUnsaved();
     }
-    this.#restore(rows, index.store.usage.damage.length > 0 ? {} : options);
+    // A row that is missing from a damaged store was not deleted by anybody.
+    const isDamaged = index.store.usage.damage.length > 0;
+    this.#restoreAtStart(rows, isDamaged ? {} : options);
   }
 
   /** Restoring takes memory for each row, and a boot must never run out of it. */
   get maxRows(): number {
-    return Math.floor(this.database.maxBytes / 1024);
+    return Math.floor(this.#database.maxBytes / 1024);
   }
 
-  commit({ changes }: ChangeSet): void {
-    if (this.isRestoring || !this.index.concerns(changes)) return;
+  /** Refuses a commit that takes the persistent rows past `maxRows`. */
+  checkRowLimit({ changes, author }: ChangeSet): void {
+    if (author === FLASH) return;
     let growth = 0;
     for (const { table: { name }, before, after } of changes) {
       const table = this.view.catalog.get(name);
-      if (table) growth += Number(isPersistent(table, after)) - Number(isPersistent(table, before));
+      if (table === undefined) continue;
+      if (isPersistent(table, after)) growth++;
+      if (isPersistent(table, before)) growth--;
     }
-    if (growth > 0 && this.index.size + growth > this.maxRows) throw tooManyRows(this);
-    this.#asStage(() => this.index.write(changes));
+    if (growth > 0 && this.index.size + growth > this.maxRows) throw tooManyRows(this.maxRows);
+  }
+
+  commit({ changes, author }: ChangeSet): void {
+    if (author === FLASH || !this.index.concerns(changes)) return;
+    invariant(!this.#isRestoring, "no persistent row changes during a restore");
+    this.#useStore(() => this.index.write(changes));
   }
 
   /** Reads the store while a failure can still refuse the conversion. */
   convert(): void {
-    this.#asStage(() => this.#rowsAtConvert = this.index.refresh());
+    this.#rowsAtConvert = this.#useStore(() => this.index.refresh());
   }
 
   converted(): void {
-    this.view.catalog = catalogOf(this.database.schema, this.persist);
-    const bindings = this.index.bindings();
-    this.#restoreNow(this.#rowsAtConvert, { bindings, followDeletes: true });
-    this.#rowsAtConvert = [];
-    this.#saveUnsaved();
+    const rows = this.#rowsAtConvert!;
+    this.#rowsAtConvert = undefined;
+    this.view.catalog = catalogOf(this.#database.schema, this.options.persist);
+    this.#follow(rows, { bindings: this.index.bindings() });
   }
 
-  async revise(revision: Revision): Promise<void> {
-    await undefined; // The caller may be a deferred action, inside which `defer` would only queue.
-    await whenUnlocked(() => {
+  revise(revision: Revision): Promise<void> {
+    return whenUnlocked(() => {
       const { rows, bindings } = this.index.revise(revision);
-      this.#restore(rows, { bindings, followDeletes: true, deletesUnstored: revision.clears });
-      this.#saveUnsaved();
+      this.#follow(rows, { bindings, deletesUnstored: revision.clears });
     });
   }
 
   transact(operations: Json[]): void {
-    const failure = this.database.transact(operations).find((result) => result?.error);
+    const failure = this.#database.transact(operations).find((result) => result?.error);
     if (failure) throw new Error(`${failure.error}: ${failure.details}`);
   }
 
+  #plan(rows: StoredRows, view: View, options: PlanOptions): RestorePlan {
+    return planRestore(rows, view, { ...options, maxBytes: this.options.restoreBytes });
+  }
+
   #adoptIfAlike(rows: StoredRows, view: View, options: PlanOptions): boolean {
-    const plan = planRestore(rows, view, options);
+    const plan = this.#plan(rows, view, options);
     if (plan.steps.length > 0) return false;
     this.index.adopt(plan, view);
-    reportRestore(plan, this.index, this.logger);
+    reportRestore(plan, this.index, this.options.logger);
     return true;
   }
 
-  /** What observers write in reply waits until the index knows the restored rows. */
-  #restore(rows: StoredRows, options: PlanOptions): void {
-    const failures: unknown[] = [];
-    const restore = () => {
-      try {
-        this.#restoreNow(rows, options);
-      } catch (error) {
-        failures.push(error);
-      }
-    };
-    this.database.defer(restore);
-    if (failures.length > 0) throw failures[0];
+  #restoreAtStart(rows: StoredRows, options: PlanOptions): void {
+    const { maxBytes } = this.#database;
+    this.#database.maxBytes = this.options.restoreBytes;
+    try {
+      this.#restore(rows, options);
+    } finally {
+      this.#database.maxBytes = maxBytes;
+    }
   }
 
-  #restoreNow(rows: StoredRows, options: PlanOptions): void {
-    const plan = planRestore(rows, this.view, options);
-    const commits = commitsFor(plan);
-    let next = commits.next();
-    while (!next.done) next = commits.next(this.#tryCommit(next.value));
-    this.index.adopt(plan);
-    reportRestore(plan, this.index, this.logger);
+  /** Brings a database in use into line with the stored rows, and flash with what is left over. */
+  #follow(rows: StoredRows, options: PlanOptions): void {
+    this.#restore(rows, { ...options, followDeletes: true });
+    this.#saveUnsaved();
+  }
+
+  #restore(rows: StoredRows, options: PlanOptions): void {
+    this.options.holdManagers(() => {
+      const plan = this.#plan(rows, this.view, options);
+      this.#isRestoring = true;
+      try {
+        const commits = commitsFor(plan, this.options.order);
+        let next = commits.next();
+        while (!next.done) next = commits.next(this.#tryCommit(next.value));
+      } finally {
+        this.#isRestoring = false;
+      }
+      this.index.adopt(plan);
+      reportRestore(plan, this.index, this.options.logger);
+    });
   }
 
   /** Returns why the database refused, if it did. */
   #tryCommit(steps: readonly Step[]): string | undefined {
-    this.isRestoring = true;
     try {
-      this.database.write((transaction) => {
+      this.#database.write((transaction) => {
         for (const { table: { name }, uuid, before, values } of steps) {
           const table = transaction.table(name);
           if (values === undefined) transaction.delete(table, before!);
           else if (before === undefined) transaction.insert(table, values, uuid);
           else transaction.update(table, before, values);
         }
-      });
+      }, FLASH);
     } catch (error) {
       if (error instanceof OvsdbError) return error.details;
       throw error;
-    } finally {
-      this.isRestoring = false;
     }
   }
 
@@ -165,22 +194,27 @@ export class InProcessPersister implements Persister, CommitStore {
   /** The database has changed already, so a failure is only reported. The next write makes up for it. */
   #writeBestEffort(write: () => void): void {
     try {
-      this.#asStage(write);
+      this.#useStore(write);
     } catch (error) {
       if (!(error instanceof OvsdbError)) throw error;
     }
   }
 
-  #asStage(action: () => void): void {
+  /** Turns the store's errors into those that a client is told. */
+  #useStore<T>(action: () => T): T {
     try {
-      action();
+      const result = action();
       this.lastError = undefined;
+      return result;
     } catch (cause) {
-      if (cause instanceof StoreBusy) throw new Busy(cause.message, { cause });
-      if (!(cause instanceof StoreError)) throw cause;
+      if (!(cause instanceof StoreError || cause instanceof StoreBusy)) throw cause;
+      const { message } = cause;
+      if (cause instanceof StoreBusy) throw new Busy(message, { cause });
+      if (cause instanceof StoreFull) throw new OvsdbError("resources exhausted", message);
       this.failedWrites++;
-      this.logger.error(this.lastError = messageOf(cause));
-      throw new OvsdbError("I/O error", cause.message, { cause });
+      this.lastError = message;
+      this.options.logger.error(message);
+      throw new OvsdbError("I/O error", message, { cause });
     }
   }
 }

@@ -19,7 +19,7 @@ export interface Persister {
   transact(operations: Json[]): void | Promise<unknown>;
 }
 
-export function tooManyRows({ maxRows }: Persister): OvsdbError {
+export function tooManyRows(maxRows: number): OvsdbError {
   const details =
     `at most ${maxRows} rows can be persistent, one for each KiB of limits.databaseBytes`;
   return new OvsdbError("resources exhausted", details);

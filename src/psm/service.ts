@@ -1,68 +1,123 @@
 /** PSM inside the agent: restores, and from then on is part of every commit. @module */
+import type { Clock } from "../base/clock.ts";
 import { readIfPresent, replaceFile } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
+import type { ManagerHost } from "../manager/host.ts";
+import type { Manager, Problem } from "../manager/manager.ts";
+import type { Store } from "../osps/store.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
-import type { ControlCommand } from "../base/control_command.ts";
 import { psmCommands } from "./commands.ts";
 import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
 import { InProcessPersister } from "./in_process_persister.ts";
+import { OpenSyncRestoreGuard } from "./opensync_restore.ts";
+import type { Persister } from "./persister.ts";
+import type { StepOrder } from "./restore/commits.ts";
 import type { PersistConfig } from "./schema.ts";
-import { rowStoreAt } from "./format/row_store.ts";
-import { type PsmStatus, summarize } from "./status.ts";
+import { describeProblems, type PsmStatus, summarize } from "./status.ts";
 
 export interface PsmOptions {
   readonly database: Database;
-  readonly runDir: string;
+  /** Its managers' checks judge the restore, and PSM adds two managers of its own. */
+  readonly host: ManagerHost;
+  /**
+   * A file in RAM. It tells a later resume which persistent rows, such as seeded ones, were never
+   * stored, and so were not deleted from flash. A dry run has none.
+   */
+  readonly unsavedList: string | undefined;
+  /** The rows' store, and the folder of the others, which erase requests name. */
+  readonly store: Store;
   readonly stateDir: string;
   readonly persist: PersistConfig;
+  /** The most memory that a start may give to rows, and which rows get it first. */
+  readonly restoreBytes: number;
+  readonly order?: StepOrder;
   /** The database comes from the log of an earlier run, whose last record is `lastChanges`. */
   readonly resumed: boolean;
   readonly lastChanges?: ChangeSet;
+  /** Runs after `psm erase`, to remove the copies of erased rows that are not in the store. */
+  afterErase(): void;
+  readonly clock: Clock;
   readonly logger: Logger;
 }
 
-export interface PsmService {
-  readonly commands: ControlCommand[];
-  status(): PsmStatus;
-  stop(): void;
+/** Resolves once the rows are restored. Stopping the host stops PSM. */
+export async function startPsm(options: PsmOptions): Promise<Persister> {
+  const { database, host } = options;
+  const persister = new InProcessPersister({
+    ...options,
+    holdManagers: (action) => host.hold(action),
+  });
+  await restore(persister, options);
+  const guard = new OpenSyncRestoreGuard(persister.view);
+  const { commands, stop: stopCommands } = psmCommands(persister, options);
+  const stops = [
+    stopCommands,
+    database.addCheck((changeSet) => guard.check(changeSet)),
+    database.addCheck((changeSet) => persister.checkRowLimit(changeSet)),
+    database.attachStore(persister),
+  ];
+  await host.add("persistence", () => ({
+    tables: [],
+    commands,
+    status: () => statusOf(persister),
+    problems: () => [...problemsOf(persister), ...guard.problems()],
+    stop: () => stops.forEach((stop) => stop()),
+  }));
+  await host.add("erase requests", () => eraseRequestManager(persister, options));
+  return persister;
 }
 
-export async function startPsm(options: PsmOptions): Promise<PsmService> {
-  const { database, stateDir, logger } = options;
-  const persister = new InProcessPersister(database, rowStoreAt(stateDir), options.persist, logger);
-  // Tells a later resume that these rows, such as seeded ones, were not deleted from flash.
-  const unsavedList = `${options.runDir}/psm-unsaved`;
-  await whenUnlocked(() => {
-    if (!options.resumed) persister.restore();
-    else {persister.resume(
-        options.lastChanges?.changes ?? [],
-        new Set(readIfPresent(unsavedList)?.split("\n")),
-      );}
-  });
+async function restore(persister: InProcessPersister, options: PsmOptions): Promise<void> {
+  const { unsavedList } = options;
+  if (options.resumed) {
+    const listed = unsavedList && readIfPresent(unsavedList);
+    const neverStored = new Set(listed?.split("\n"));
+    await whenUnlocked(() => persister.resume(options.lastChanges?.changes ?? [], neverStored));
+  } else {
+    await whenUnlocked(() => persister.restore());
+  }
   const { unsaved } = persister.index;
-  if (unsaved.size > 0) replaceFile(unsavedList, [...unsaved.keys()].join("\n"));
+  if (unsavedList === undefined || unsaved.size === 0) return;
+  replaceFile(unsavedList, [...unsaved.keys()].join("\n"));
+}
 
-  const watchRequests = ({ changes }: ChangeSet) => {
-    if (persister.isRestoring) return;
-    for (const { table, before, after } of changes) {
-      if (table.name !== REQUEST_TABLE) continue;
-      const read = (row: typeof before) =>
-        row && Object.fromEntries(["module", "key", "value"].map((n) => [n, table.get(row, n)]));
-      const request = newRequest(read(before), read(after));
-      if (request) database.defer(() => answerRequest(request, persister, stateDir, logger));
-    }
-  };
-  const removers = [
-    database.attachStore(persister),
-    database.observe({ committed: watchRequests }),
-  ];
+function eraseRequestManager(
+  persister: InProcessPersister,
+  { stateDir, logger }: PsmOptions,
+): Manager {
+  const requests = new Set<string>();
   return {
-    commands: psmCommands(persister),
-    status: () => statusOf(persister),
-    stop: () => removers.forEach((remove) => remove()),
+    tables: [REQUEST_TABLE],
+    changed({ cause, rows }) {
+      if (cause !== "commit") return;
+      for (const { before, after } of rows) {
+        const request = newRequest(before, after);
+        if (request !== undefined) requests.add(request);
+      }
+    },
+    async reconcile() {
+      for (const request of requests) {
+        requests.delete(request);
+        await answerRequest(request, persister, stateDir, logger);
+      }
+    },
   };
+}
+
+function problemsOf({ index, lastError }: InProcessPersister): Problem[] {
+  const unrestored = describeProblems(summarize(index.problems()));
+  const problems = unrestored.map((line) => ({
+    kind: "restore",
+    text: `${line}; see "ovsagent psm list"`,
+  }));
+  const failure = writeFailure(index.store, lastError) ?? index.store.whyUnwritable();
+  return failure === undefined ? problems : [{ kind: "persist", text: failure }, ...problems];
+}
+
+function writeFailure({ usage }: Store, lastError: string | undefined): string | undefined {
+  return lastError ?? (usage.pruneFailure && `cannot prune: ${usage.pruneFailure}`);
 }
 
 function statusOf({ index, failedWrites, lastError }: InProcessPersister): PsmStatus {
@@ -79,6 +134,6 @@ function statusOf({ index, failedWrites, lastError }: InProcessPersister): PsmSt
     syncs: usage.syncs,
     prunes: usage.prunes,
     failedWrites,
-    lastError: lastError ?? (usage.pruneFailure ? `cannot prune: ${usage.pruneFailure}` : null),
+    lastError: writeFailure(index.store, lastError) ?? null,
   };
 }

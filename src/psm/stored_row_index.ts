@@ -32,7 +32,9 @@ import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
 /** A change to the stored rows, which the database is then to follow. */
 export interface Revision {
   readonly erasesStore?: boolean;
-  edit(rows: StoredRows): { remove: readonly RowAddress[]; add: readonly EncodedRow[] };
+  /** The new rows may be those that stored references lacked, so flash decides all references. */
+  readonly relinks?: boolean;
+  edit(rows: StoredRows): { remove: readonly RowAddress[]; add: Iterable<EncodedRow> };
   /** Whether the persistent rows of a table that are no longer stored leave the database. */
   clears?(table: string): boolean;
 }
@@ -83,7 +85,7 @@ export class StoredRowIndex {
   /** Like `load`, after changing the stored rows in one batch. Also gives the remaining bindings. */
   revise(revision: Revision): { rows: StoredRows; bindings: Map<string, Binding> } {
     return this.store.batch(() => {
-      const bindings = this.bindings();
+      const bindings = this.bindings(revision.relinks);
       this.#generation = undefined;
       this.#rowStore = undefined;
       if (revision.erasesStore) this.store.erase();
@@ -124,13 +126,15 @@ export class StoredRowIndex {
   }
 
   /** by `addressText`. */
-  bindings(): Map<string, Binding> {
+  bindings(relinks = false): Map<string, Binding> {
     const bindings = new Map<string, Binding>();
     for (const [uuid, entry] of this.#entries) {
-      bindings.set(addressText(entry), {
-        uuid,
-        lacking: [...entry.kept?.unrestoredColumns.keys() ?? []],
-      });
+      const lacking = [...entry.kept?.unrestoredColumns.keys() ?? []];
+      if (relinks && !this.unsaved.has(uuid)) {
+        const { references } = this.#view.catalog.get(entry.table)!;
+        lacking.push(...references.map(({ name }) => name));
+      }
+      bindings.set(addressText(entry), { uuid, lacking });
     }
     for (const { stored, binding } of [...this.#held.values()].flat()) {
       if (binding !== undefined) bindings.set(addressText(stored), binding);

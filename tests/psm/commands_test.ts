@@ -30,7 +30,7 @@ Deno.test("list and status say why a row is not restored, and hide its password"
   ]);
   assert.doesNotMatch(await router.command("list"), /hunter2|testpass/);
   assert.match(await router.command("list", "--show-secrets"), /hunter2/);
-  assert.deepEqual(renderPsmStatus(router.psm.status()).slice(1), [
+  assert.deepEqual(renderPsmStatus(router.status()).slice(1), [
     "flash since start: 0 bytes written, 0 syncs, 0 prunes, 0 failed writes",
     "1 row of WAN_Config held on flash: the schema refuses its column type",
     "1 row of WAN_Config restored in part: the schema does not keep its column priority",

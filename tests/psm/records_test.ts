@@ -93,7 +93,7 @@ Deno.test("volatile, ephemeral and empty changes, and a boot, write nothing", as
   assert.deepEqual([...Deno.readDirSync(router.path)], []);
   router.transact(insert("WAN_Config", pppoe()), insert("WAN_Config", pppoe("other")));
   await router.reboot();
-  assert.deepEqual([router.psm.status().bytesWritten, router.psm.status().syncs], [0, 0]);
+  assert.deepEqual([router.status().bytesWritten, router.status().syncs], [0, 0]);
 
   const [first, second] = router.rows("WAN_Config");
   const take = (row, from) =>
@@ -171,12 +171,12 @@ Deno.test("if flash refuses, the transaction fails and nothing changes", async (
   ];
   assert.equal(router.database.transact(operations).at(-1).error, "I/O error");
   assert.deepEqual(router.column("WAN_Config", "priority"), [10]);
-  assert.match(router.psm.status().lastError, /not a regular file/);
+  assert.match(router.status().lastError, /not a regular file/);
 
   Deno.removeSync(router.storePath);
   Deno.renameSync(`${router.path}/aside`, router.storePath);
   router.transact(...operations);
-  assert.deepEqual([router.psm.status().lastError, router.psm.status().failedWrites], [null, 1]);
+  assert.deepEqual([router.status().lastError, router.status().failedWrites], [null, 1]);
   assert.deepEqual((await router.reboot()).column("WAN_Config", "priority"), [11]);
 });
 

@@ -23,7 +23,7 @@ const kept = (table, name, row = {}) => insert(table, { name, os_persist: true, 
 const graph = (edit = () => {}) => ({ schema: amended(GRAPH_SCHEMA, edit), seed: SEEDED_PORTS });
 const uuidOf = (router, table, name) => router.rows(table, is(name))[0]._uuid;
 const valueOf = (router, name, column) => router.rows("Item", is(name))[0][column];
-const reasons = (router) => router.psm.status().problems.map(({ reason }) => reason);
+const reasons = (router) => router.status().problems.map(({ reason }) => reason);
 const NONE = ["set", []];
 
 Deno.test("references between persistent rows come back, in cycles too", async () => {
@@ -150,11 +150,11 @@ Deno.test("there is one Wifi_Inet_Config for eth0, though the table has no index
 
 Deno.test("a seeded persistent row costs no write at boot, and is never lost or doubled", async () => {
   using router = await Router.boot({ seed: [insert("WAN_Config", pppoe())] });
-  assert.deepEqual([router.psm.status().bytesWritten, router.psm.status().unsavedRows], [0, 1]);
+  assert.deepEqual([router.status().bytesWritten, router.status().unsavedRows], [0, 1]);
   assert.equal((await router.resume()).rows("WAN_Config").length, 1);
   router.transact(insert("WAN_Config", pppoe()));
   assert.equal((await router.reboot()).rows("WAN_Config").length, 2);
-  assert.equal((await router.reboot()).psm.status().unsavedRows, 0);
+  assert.equal((await router.reboot()).status().unsavedRows, 0);
 });
 
 Deno.test("a dropped column outlives changes to its row, and returns after a rollback", async () => {
@@ -298,7 +298,7 @@ for (const [name, [operations, expected]] of Object.entries(LAST_TRANSACTIONS)) 
       await router.resume(...lagging === "log" ? log : [router.database, last]);
       assert.deepEqual(router.column("Item", "name"), expected, lagging);
       assert.equal(router.rows("Port").length, 3);
-      assert.equal(router.psm.status().bytesWritten > 0, lagging === "flash");
+      assert.equal(router.status().bytesWritten > 0, lagging === "flash");
       assert.deepEqual((await router.reboot()).column("Item", "name"), expected, lagging);
     }
   });
@@ -312,7 +312,7 @@ Deno.test("restoring again changes nothing, not even which twin holds what", asy
   const rows = () => router.rows("Item").map(({ _version, ...row }) => row);
   const before = (await router.reboot(), rows());
   await router.resume();
-  assert.deepEqual([rows(), router.psm.status().bytesWritten], [before, 0]);
+  assert.deepEqual([rows(), router.status().bytesWritten], [before, 0]);
 });
 
 Deno.test("a resume does not take decay on flash for a delete", async () => {
@@ -320,7 +320,7 @@ Deno.test("a resume does not take decay on flash for a delete", async () => {
   router.transact(insert("WAN_Config", pppoe()));
   Deno.writeFileSync(router.storePath, Deno.readFileSync(router.storePath).with(100, 0));
   assert.equal((await router.resume()).rows("WAN_Config").length, 1);
-  assert.deepEqual([router.psm.status().damagedBytes, router.psm.status().unsavedRows], [244, 1]);
+  assert.deepEqual([router.status().damagedBytes, router.status().unsavedRows], [244, 1]);
 });
 
 Deno.test("a persist setting that does not suit the schema is refused by name", () => {

@@ -2,13 +2,15 @@
 import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { parseJson } from "../../src/json/json.ts";
+import { ManagerHost } from "../../src/manager/host.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
-import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
-import { exportText } from "../../src/psm/transfer.ts";
+import { readRows, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { exportText } from "../../src/psm/format/export_file.ts";
 import { contents } from "../osps/support.ts";
+import { FakeClock } from "../support/fake_clock.ts";
 import { tempFolder } from "../support/processes.ts";
 
 export const optional = (key) => ({ type: { key, min: 0, max: 1 } });
@@ -70,8 +72,9 @@ export class Router {
   stateDir = `${this.path}/state`;
   storePath = `${this.stateDir}/pdata/ovsdb_persist`;
   log = [];
+  clock = new FakeClock();
 
-  /** `using router = await Router.boot({ schema, seed, persist })` */
+  /** `using router = await Router.boot({ schema, seed, persist, managers })` */
   static async boot(firmware = {}) {
     return await new Router().reboot(firmware);
   }
@@ -98,18 +101,34 @@ export class Router {
   }
 
   async #start(options) {
-    const { database, stateDir, path: runDir } = this;
+    const { database, stateDir, clock } = this;
     const log = this.log = [], note = (line) => log.push(line);
-    const logger = {
-      bug: (_, error) => note(error.stack),
-      error: note,
-      warn: note,
-      info() {},
-      debug() {},
-    };
-    const persist = new Map(Object.entries(this.firmware.persist));
-    this.psm = await startPsm({ database, stateDir, runDir, persist, logger, ...options });
+    const bug = (_, error) => queueMicrotask(() => assert.ifError(error));
+    const logger = { bug, error: note, warn: note, info() {}, debug() {} };
+    const host = this.host = new ManagerHost(database, clock, logger);
+    for (const [name, create] of Object.entries(this.firmware.managers ?? {})) {
+      await host.add(name, create);
+    }
+    await startPsm({
+      database,
+      host,
+      store: rowStoreAt(stateDir),
+      stateDir,
+      unsavedList: `${this.path}/psm-unsaved`,
+      persist: new Map(Object.entries(this.firmware.persist)),
+      restoreBytes: this.firmware.restoreBytes ?? Infinity,
+      order: this.firmware.order,
+      afterErase() {},
+      clock,
+      logger,
+      ...options,
+    });
+    await host.start();
     return this;
+  }
+
+  status() {
+    return this.host.status().persistence;
   }
 
   transact(...operations) {
@@ -129,7 +148,7 @@ export class Router {
   }
 
   command(name, ...args) {
-    return this.psm.commands.find((command) => command.name === `psm/${name}`).run(args);
+    return this.host.commands.find((command) => command.name === `psm/${name}`).run(args);
   }
 
   async list(...args) {
@@ -137,8 +156,7 @@ export class Router {
   }
 
   export() {
-    const store = rowStoreAt(this.stateDir);
-    return exportText(store.read(() => new RowStore(store).rows()), assert.fail);
+    return [...exportText(readRows(rowStoreAt(this.stateDir)), assert.fail)].join("");
   }
 
   /** The file's bytes as text, old values included. */
@@ -153,9 +171,9 @@ export class Router {
 
   /** What `action` adds to the counts of bytes, syncs and prunes. */
   wearOf(action) {
-    const before = this.psm.status();
+    const before = this.status();
     action();
-    const after = this.psm.status();
+    const after = this.status();
     const [bytes, syncs, prunes] = ["bytesWritten", "syncs", "prunes"]
       .map((name) => after[name] - before[name]);
     return { bytes, syncs, prunes };

@@ -5,43 +5,92 @@
  */
 import { compareUtf8 } from "../../base/text.ts";
 import { isObject, type Json } from "../../json/json.ts";
+import type { JsonWriter } from "../../json/writer.ts";
 import type { Atom, BaseType, ColumnType, Datum } from "../../ovsdb/types.ts";
+
+/** An object's member: its name, and what writes its value. */
+export type Member = readonly [string, (out: JsonWriter) => void];
 
 /** Open vSwitch sends a real with this many digits, and jansson prints it again with 17. */
 const WIRE_DIGITS = 15;
+const PRINTABLE_ASCII = /^[ -~]*$/;
+const HEX_DIGITS = "0123456789ABCDEF";
+/** How each ASCII character is written. */
+const ASCII_TEXTS = Array.from({ length: 0x80 }, (_, code) => {
+  const text = JSON.stringify(String.fromCharCode(code)).slice(1, -1);
+  return text.replace(/(?<=^\\u).*/, (digits) => digits.toUpperCase());
+});
 
-export function stringText(text: string): string {
-  return JSON.stringify(text).replace(
-    /\\u[\da-f]{4}|\\.|[\x80-\uffff]/g,
-    (match) =>
-      match.length === 2 ? match : "\\u" +
-        (match.slice(2) || match.charCodeAt(0).toString(16).padStart(4, "0")).toUpperCase(),
-  );
-}
-
-/** `members` holds the text of each value, by name. */
-export function objectText(members: Iterable<readonly [string, string]>): string {
-  const sorted = [...members].sort(([a], [b]) => compareUtf8(a, b));
-  return `{${sorted.map(([name, text]) => `${stringText(name)}:${text}`).join(",")}}`;
-}
-
-export function datumText({ key, value }: ColumnType, datum: Datum): string {
-  if (typeof datum !== "object") return atomText(key, datum);
-  if (value === undefined) return `["set",[${datum.map((atom) => atomText(key, atom))}]]`;
-  const pairs: string[] = [];
-  for (let i = 0; i < datum.length; i += 2) {
-    pairs.push(`[${atomText(key, datum[i])},${atomText(value, datum[i + 1])}]`);
+export function writeString(out: JsonWriter, text: string): void {
+  if (PRINTABLE_ASCII.test(text)) return out.string(text);
+  out.ascii('"');
+  for (let i = 0; i < text.length; i++) {
+    const unit = text.charCodeAt(i);
+    if (unit < ASCII_TEXTS.length) {
+      out.ascii(ASCII_TEXTS[unit]);
+      continue;
+    }
+    out.ascii("\\u");
+    for (let shift = 12; shift >= 0; shift -= 4) out.ascii(HEX_DIGITS[unit >> shift & 15]);
   }
-  return `["map",[${pairs}]]`;
+  out.ascii('"');
+}
+
+export function writeObject(out: JsonWriter, members: readonly Member[]): void {
+  out.ascii("{");
+  for (const [name, writeValue] of members.toSorted(([a], [b]) => compareUtf8(a, b))) {
+    out.separator();
+    writeString(out, name);
+    out.ascii(":");
+    writeValue(out);
+  }
+  out.ascii("}");
+}
+
+export function datumMember(name: string, type: ColumnType, datum: Datum): Member {
+  return [name, (out) => writeDatum(out, type, datum)];
 }
 
 /** For a value whose column is not in the schema. */
-export function jsonText(json: Json): string {
-  if (typeof json === "string") return stringText(json);
-  if (typeof json === "number" && !Number.isSafeInteger(json)) return seventeenDigits(json);
-  if (Array.isArray(json)) return `[${json.map(jsonText)}]`;
-  if (!isObject(json)) return String(json);
-  return objectText(Object.entries(json).map(([name, value]) => [name, jsonText(value!)]));
+export function jsonMember(name: string, json: Json): Member {
+  return [name, (out) => writeJson(out, json)];
+}
+
+function writeDatum(out: JsonWriter, { key, value }: ColumnType, datum: Datum): void {
+  if (typeof datum !== "object") return writeAtom(out, key, datum);
+  out.ascii(value === undefined ? '["set",[' : '["map",[');
+  for (let i = 0; i < datum.length; i += value === undefined ? 1 : 2) {
+    out.separator();
+    if (value === undefined) {
+      writeAtom(out, key, datum[i]);
+      continue;
+    }
+    out.ascii("[");
+    writeAtom(out, key, datum[i]);
+    out.ascii(",");
+    writeAtom(out, value, datum[i + 1]);
+    out.ascii("]");
+  }
+  out.ascii("]]");
+}
+
+function writeJson(out: JsonWriter, json: Json): void {
+  if (typeof json === "string") {
+    writeString(out, json);
+  } else if (typeof json === "number" && !Number.isSafeInteger(json)) {
+    out.ascii(seventeenDigits(json));
+  } else if (Array.isArray(json)) {
+    out.ascii("[");
+    for (const item of json) {
+      out.separator();
+      writeJson(out, item);
+    }
+    out.ascii("]");
+  } else if (isObject(json)) {
+    writeObject(out, Object.entries(json).map(([name, value]) => jsonMember(name, value!)));
+  } else {
+    out.ascii(String(json));
+  }
 }
 
 /** What is left of a real in OpenSync's text. */
@@ -50,11 +99,14 @@ export function roundedReal(real: number): number {
   return Number.isFinite(rounded) ? rounded : real;
 }
 
-function atomText({ kind }: BaseType, atom: Atom): string {
-  if (kind === "string") return stringText(atom as string);
-  if (kind === "uuid") return `["uuid","${atom}"]`;
-  if (kind !== "real") return String(atom);
-  const real = roundedReal(atom as number);
+function writeAtom(out: JsonWriter, { kind }: BaseType, atom: Atom): void {
+  if (kind === "string") writeString(out, atom as string);
+  else if (kind === "uuid") out.ascii(`["uuid","${atom}"]`);
+  else if (kind === "real") out.ascii(realText(roundedReal(atom as number)));
+  else out.json(atom);
+}
+
+function realText(real: number): string {
   const looksWhole = Number.isInteger(real) && Math.abs(real) < 10 ** WIRE_DIGITS;
   return looksWhole ? String(real) : seventeenDigits(real);
 }

@@ -5,7 +5,7 @@ import { datumToJson } from "../../ovsdb/datum_json.ts";
 import { type Row, rowToJson } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import { type BaseType, type Datum, ZERO_UUID } from "../../ovsdb/types.ts";
-import { datumText, jsonText, roundedReal } from "./canonical.ts";
+import { datumMember, jsonMember, type Member, roundedReal } from "./canonical.ts";
 import type { KeptColumns } from "../entry.ts";
 import { isPersistent, isReference, type TableInfo } from "../schema.ts";
 import { type EncodedRow, encodeRow } from "./row_store.ts";
@@ -21,7 +21,7 @@ export interface Encoding {
 
 export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedRow {
   const { id, kept } = encoding;
-  const main = new Map<string, string>();
+  const main: Member[] = [];
   const columns: JsonObject = {};
   const names: JsonObject = {};
   for (const column of table.durable) {
@@ -33,15 +33,16 @@ export function encode(table: TableInfo, row: Row, encoding: Encoding): EncodedR
       const isDefault = type.min > 0 && (datum === "" || datum === ZERO_UUID);
       if (!isDefault) columns[name] = datumToJson(type, datum);
     } else {
-      main.set(name, datumText(type, datum));
+      main.push(datumMember(name, type, datum));
       if (losesDigits(column, datum)) columns[name] = datumToJson(type, datum);
     }
   }
   for (const name of kept?.unrestoredColumns.keys() ?? []) {
     const { from } = kept!;
-    if (Object.hasOwn(from.row, name)) main.set(name, jsonText(from.row[name]!));
+    if (Object.hasOwn(from.row, name)) main.push(jsonMember(name, from.row[name]!));
     if (!Object.hasOwn(from.columns ?? {}, name)) continue;
-    const text = stringifyJson(columns[name] = from.columns![name]!);
+    columns[name] = from.columns![name]!;
+    const text = stringifyJson(columns[name]);
     for (const uuid in from.names) if (text.includes(uuid)) names[uuid] ??= from.names[uuid];
   }
   return encodeRow(table.name, main, { id, columns, names });

@@ -9,9 +9,10 @@
 import { sha256Hex } from "../../base/digest.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from "../../json/json.ts";
-import type { Store } from "../../osps/store.ts";
+import { JsonWriter, OutputLimitError } from "../../json/writer.ts";
+import { type Store, StoreFull } from "../../osps/store.ts";
 import { storeAt } from "../../osps/stores.ts";
-import { jsonText, objectText, stringText } from "./canonical.ts";
+import { jsonMember, type Member, writeObject, writeString } from "./canonical.ts";
 
 export interface Supplement {
   /** What other stored rows call this one in their references: its uuid when it was first stored. */
@@ -42,6 +43,7 @@ export interface StoredRow extends RowAddress, RowContent {
 /** Parsed one at a time, on each pass: all of them at once could take more than the heap. */
 export interface StoredRows extends Iterable<StoredRow> {
   readonly length: number;
+  smallestFirst(): Iterable<StoredRow>;
 }
 
 /** What is worth remembering of a stored row. */
@@ -50,7 +52,7 @@ export type StoredHead = Omit<StoredRow, "row">;
 /** A row that is ready to be stored. */
 export interface EncodedRow {
   readonly key: string;
-  readonly main: string;
+  readonly main: Uint8Array;
   readonly supplement: string;
 }
 
@@ -59,10 +61,20 @@ const KEY_PREFIX_LENGTH = 32;
 const SUPPLEMENT_KEY = /^\+([\da-f]{32})\.(0|[1-9]\d{0,8})$/;
 const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 const NO_SUPPLEMENT = "{}";
+const RECORD_OPENING = encodeUtf8('{"row":');
+/** A restore holds a record's text and its values in the heap at once. */
+const MAX_ROW_BYTES = 12 * 1024 * 1024;
 const utf8 = new TextDecoder();
+/** Rows are written as bytes: as strings, a large one would take several times its size. */
+const out = new JsonWriter();
 
 export function rowStoreAt(stateDir: string): Store {
   return storeAt(stateDir, "ovsdb_persist", { preserved: true });
+}
+
+/** Reads the rows of a store that is not open. */
+export function readRows(store: Store): StoredRows {
+  return store.read(() => new RowStore(store).rows());
 }
 
 export function addressText({ key, copy }: RowAddress): string {
@@ -82,22 +94,41 @@ export function supplementText({ id, columns = {}, names = {} }: Supplement): st
   return stringifyJson({ id, columns: unlessEmpty(columns), names: unlessEmpty(names) });
 }
 
-/** `row` holds each column's canonical text. */
+/** Throws StoreFull if the row is too large. */
 export function encodeRow(
   table: string,
-  row: Iterable<readonly [string, string]>,
+  row: readonly Member[],
   supplement: Supplement,
 ): EncodedRow {
-  const text = objectText(row);
-  return {
-    key: sha256Hex(`${table}\0${text}\0`),
-    main: `{"row":${text},"table":${stringText(table)}}\0`,
-    supplement: supplementText(supplement),
-  };
+  try {
+    out.append(encodeUtf8(`${table}\0`));
+    const rowStart = out.length;
+    out.limitTo(rowStart + MAX_ROW_BYTES);
+    writeObject(out, row);
+    const rowEnd = out.length;
+    out.limitTo(Infinity);
+    out.ascii("\0");
+    const key = sha256Hex(out.view());
+
+    // The record has the same text of the row, between an opening and the table's name.
+    out.length = rowEnd;
+    out.ascii(',"table":');
+    writeString(out, table);
+    out.ascii("}\0");
+    const main = new Uint8Array(RECORD_OPENING.length + out.length - rowStart);
+    main.set(RECORD_OPENING);
+    main.set(out.view(rowStart), RECORD_OPENING.length);
+    return { key, main, supplement: supplementText(supplement) };
+  } catch (error) {
+    if (!(error instanceof OutputLimitError)) throw error;
+    throw new StoreFull(`a persistent row takes at most ${MAX_ROW_BYTES} bytes on flash`);
+  } finally {
+    out.reset();
+  }
 }
 
 export function encodeContent(content: RowContent): EncodedRow {
-  const row = Object.entries(content.row).map(([name, json]) => [name, jsonText(json!)] as const);
+  const row = Object.entries(content.row).map(([name, json]) => jsonMember(name, json!));
   return encodeRow(content.table, row, content);
 }
 
@@ -131,7 +162,7 @@ export class RowStore {
 
   /** In key order, as they are now. They stay readable after the store is closed. */
   rows(): StoredRows {
-    const records: { key: string; copy: number; main: Uint8Array; supplement?: Uint8Array }[] = [];
+    const records: RowRecords[] = [];
     this.store.forEach((key, main) => {
       if (key.length !== KEY_LENGTH) return;
       const copies = this.#copies.size > 0 ? this.#copies.get(prefixOf(key)) : undefined;
@@ -146,11 +177,8 @@ export class RowStore {
     records.sort((a, b) => a.key === b.key ? a.copy - b.copy : a.key < b.key ? -1 : 1);
     return {
       length: records.length,
-      *[Symbol.iterator]() {
-        for (const { key, copy, main, supplement } of records) {
-          yield joinRow(key, copy, parseRecord(main), supplement ? parseRecord(supplement) : {});
-        }
-      },
+      [Symbol.iterator]: () => parseRows(records),
+      smallestFirst: () => parseRows(records.toSorted((a, b) => sizeOf(a) - sizeOf(b))),
     };
   }
 
@@ -164,7 +192,7 @@ export class RowStore {
   add({ key, main, supplement }: EncodedRow, previous?: RowAddress): RowAddress {
     this.#dropOrphans();
     const isFirst = this.store.get(key) === undefined;
-    this.store.set(key, encodeUtf8(main));
+    this.store.set(key, main);
     if (isFirst && supplement === NO_SUPPLEMENT) return { key, copy: 0 };
 
     const copies = this.#copies.get(prefixOf(key)) ?? new Set();
@@ -191,6 +219,21 @@ export class RowStore {
 
   #dropOrphans(): void {
     for (const key of this.#orphans.splice(0)) this.store.delete(key);
+  }
+}
+
+interface RowRecords extends RowAddress {
+  readonly main: Uint8Array;
+  readonly supplement?: Uint8Array;
+}
+
+function sizeOf({ main, supplement }: RowRecords): number {
+  return main.length + (supplement?.length ?? 0);
+}
+
+function* parseRows(records: readonly RowRecords[]): Generator<StoredRow> {
+  for (const { key, copy, main, supplement } of records) {
+    yield joinRow(key, copy, parseRecord(main), supplement ? parseRecord(supplement) : {});
   }
 }
 

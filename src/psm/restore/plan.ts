@@ -5,6 +5,7 @@
  */
 import { equalDatums } from "../../ovsdb/datum.ts";
 import type { Row } from "../../ovsdb/row.ts";
+import { growthBytes } from "../../ovsdb/row_weight.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import { decode } from "../format/decode.ts";
@@ -12,13 +13,21 @@ import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo } from "../schema.ts";
-import { addressText, headOf, type StoredHead, type StoredRow } from "../format/row_store.ts";
+import {
+  addressText,
+  headOf,
+  type StoredHead,
+  type StoredRow,
+  type StoredRows,
+} from "../format/row_store.ts";
 import type { View } from "../view.ts";
 
 export interface PlanOptions {
+  /** About the most memory to give to rows. Past it, the largest are held. */
+  readonly maxBytes?: number;
   /** by `addressText`. */
   readonly bindings?: ReadonlyMap<string, Binding>;
-  /** A bound row that is gone or unflagged was a client's doing, so it is not restored. */
+  /** If a bound row is gone or unflagged, take it that a client did that, and do not restore it. */
   readonly followDeletes?: boolean;
   /** Only recognise rows that are in the database, and take no steps. */
   readonly matchOnly?: boolean;
@@ -45,26 +54,22 @@ export interface RestorePlan {
   readonly unsaved: Map<string, string>;
 }
 
-/** Why `matchOnly` holds a row back that may well fit. */
+/** The reason for a row that `matchOnly` holds without trying it. */
 export const NOT_YET = "it waits for the next restore";
 
-export function planRestore(
-  stored: Iterable<StoredRow>,
-  view: View,
-  options: PlanOptions,
-): RestorePlan {
-  const plan: RestorePlan = {
-    placements: new Set(),
-    held: [],
-    steps: [],
-    gone: [],
-    unsaved: new Map(),
-  };
+const TOO_LARGE = "the stored rows take more memory than limits.databaseBytes allows";
+/** A plan spends about this much on each row, however small the row is. */
+const MIN_ROW_BYTES = 512;
+/** The plan's limit only keeps it inside the heap. Near the limit, the database decides what fits. */
+const PLAN_ALLOWANCE = 1.1;
+
+export function planRestore(stored: StoredRows, view: View, options: PlanOptions): RestorePlan {
+  const plan = admitAll(stored, view, options, "give up") ??
+    admitAll(stored.smallestFirst(), view, options, "hold")!;
   const hold = (placement: Placement, reason: string) => {
     plan.placements.delete(placement);
     plan.held.push({ stored: placement.stored, reason });
   };
-  for (const row of stored) admit(row, view, options, plan);
 
   const byTable = Map.groupBy(plan.placements, ({ table }) => table);
   for (const table of view.catalog.values()) {
@@ -77,7 +82,10 @@ export function planRestore(
     for (const [uuid, before] of matcher.free) {
       if (!isPersistent(table, before)) continue;
       if (!options.deletesUnstored?.(table.name, uuid)) plan.unsaved.set(uuid, table.name);
-      else if (matcher.free.delete(uuid)) plan.steps.push({ table, uuid, before });
+      else {
+        matcher.free.delete(uuid);
+        plan.steps.push({ table, uuid, before });
+      }
     }
     const surplus = matcher.findSurplus();
     for (const placement of placements) {
@@ -95,14 +103,50 @@ export function planRestore(
   return plan;
 }
 
-function admit(content: StoredRow, view: View, options: PlanOptions, plan: RestorePlan): void {
+/** Starts a plan with each row as a placement, as held, or as gone. */
+function admitAll(
+  rows: Iterable<StoredRow>,
+  view: View,
+  options: PlanOptions,
+  whenFull: "give up" | "hold",
+): RestorePlan | undefined {
+  const plan: RestorePlan = {
+    placements: new Set(),
+    held: [],
+    steps: [],
+    gone: [],
+    unsaved: new Map(),
+  };
+  let room = PLAN_ALLOWANCE * (options.maxBytes ?? Infinity);
+  for (const row of rows) {
+    const placement = admit(row, view, options, plan);
+    if (placement === undefined) continue;
+    const { table, values, binding } = placement;
+    if (binding === undefined) {
+      const bytes = growthBytes(table.schema, undefined, { uuid: "", values, serial: 0 });
+      room -= Math.max(bytes, MIN_ROW_BYTES);
+    }
+    if (room >= 0 || binding !== undefined) plan.placements.add(placement);
+    else if (whenFull === "give up") return undefined;
+    else plan.held.push({ stored: placement.stored, reason: TOO_LARGE });
+  }
+  return plan;
+}
+
+/** Gives the row's placement, or else adds it to the plan's held or gone rows. */
+function admit(
+  content: StoredRow,
+  view: View,
+  options: PlanOptions,
+  plan: RestorePlan,
+): Placement | undefined {
   const stored = headOf(content);
   let binding = options.bindings?.get(addressText(stored));
   const decoded = stored.fault ?? decode(content, view.catalog);
   if (typeof decoded === "string") {
     binding &&= { uuid: binding.uuid, lacking: [...new Set([...binding.lacking, FLAG])] };
     plan.held.push({ stored, reason: decoded, binding });
-    return;
+    return undefined;
   }
   const { table, values, absent, refused } = decoded;
   const current = binding && view.rows(table.name).get(binding.uuid);
@@ -110,16 +154,19 @@ function admit(content: StoredRow, view: View, options: PlanOptions, plan: Resto
   if (binding !== undefined && !(lostFlag ? current : isPersistent(table, current))) {
     if (options.followDeletes && !lostFlag) {
       plan.gone.push({ stored, uuid: binding.uuid });
-      return;
+      return undefined;
     }
     binding = undefined;
   }
   if (binding === undefined && refused.length > 0) {
-    const reason = `the schema refuses its ${listColumns(refused)}`;
-    plan.held.push({ stored, reason });
-    return;
+    plan.held.push({ stored, reason: `the schema refuses its ${listColumns(refused)}` });
+    return undefined;
   }
-  plan.placements.add({
+  // Sharing equal values keeps the plan from being a second copy of the database.
+  current?.values.forEach((datum, index) => {
+    if (equalDatums(datum, values[index])) values[index] = datum;
+  });
+  return {
     stored,
     row: absent.length + refused.length + table.references.length > 0 ? content.row : undefined,
     table,
@@ -133,7 +180,7 @@ function admit(content: StoredRow, view: View, options: PlanOptions, plan: Resto
     resolved: values,
     dropped: [],
     waiting: [],
-  });
+  };
 }
 
 function addStep(placement: Placement, { matchOnly }: PlanOptions, plan: RestorePlan): void {

@@ -1,0 +1,61 @@
+/** Joins PSM to the agent's database, its managers and its files. @module */
+import { systemClock } from "../base/clock.ts";
+import { exists, removeIfPresent } from "../base/files.ts";
+import type { Logger } from "../base/logger.ts";
+import { restoreOrder } from "../flow/database/restore_order.ts";
+import type { ManagerHost } from "../manager/host.ts";
+import { MANAGERS_ALLOWANCE } from "../ovsdb/database.ts";
+import { rowStoreAt } from "../psm/format/row_store.ts";
+import type { Persister } from "../psm/persister.ts";
+import type { Step } from "../psm/restore/plan.ts";
+import { type PsmOptions, startPsm } from "../psm/service.ts";
+import { DEFAULT_LIMITS } from "../server/limits.ts";
+import type { Config } from "./config.ts";
+import type { Startup } from "./startup.ts";
+
+type Files = Pick<PsmOptions, "unsavedList" | "afterErase">;
+
+/** Restores the rows. The host has its managers by now, so that their checks take part. */
+export function startPersistence(
+  config: Config,
+  startup: Startup,
+  host: ManagerHost,
+  options: Files & { readonly logger: Logger },
+): Promise<Persister> {
+  // Neither a lowered limit nor a larger seed may cost rows that the default heap has room for.
+  const databaseBytes = Math.max(config.limits.databaseBytes, DEFAULT_LIMITS.databaseBytes);
+  return startPsm({
+    ...startup,
+    ...options,
+    host,
+    store: rowStoreAt(config.stateDir),
+    stateDir: config.stateDir,
+    persist: config.persist,
+    restoreBytes: MANAGERS_ALLOWANCE * databaseBytes,
+    order: mostWantedFirst,
+    clock: systemClock,
+  });
+}
+
+/** The router's own settings, and then the flow rules by priority. */
+function mostWantedFirst(steps: readonly Step[]): Step[] {
+  const isFlowRow = ({ table }: Step) => table.name.startsWith("Openflow_");
+  const flowRows = steps.filter(isFlowRow).map((step) => ({
+    step,
+    table: step.table.name,
+    get: (column: string) => step.values![step.table.schema.columnsByName.get(column)?.index ?? -1],
+  }));
+  const others = steps.filter((step) => !isFlowRow(step));
+  return [...others, ...restoreOrder(flowRows).map(({ step }) => step)];
+}
+
+/** Removes the copies of the database's log that a crash or damage has left beside it. */
+export function removeLogCopies({ databaseFile }: Config): void {
+  const folder = databaseFile.replace(/[^/]*$/, "");
+  if (!exists(folder)) return;
+  for (const { name } of [...Deno.readDirSync(folder)]) {
+    const path = folder + name;
+    if (path.replace(/\.(tmp|unused|damaged(\.\d+)?)$/, "") !== databaseFile) continue;
+    if (path !== databaseFile) removeIfPresent(path);
+  }
+}

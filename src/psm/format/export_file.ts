@@ -1,0 +1,166 @@
+/**
+ * Stored rows as a JSON file, to carry them to another router. It is written and read a row at a
+ * time: a full store's, taken whole, would not fit in the heap.
+ * @module
+ */
+import { UserError } from "../../base/errors.ts";
+import { isObject, type Json, nestsTooDeeply, stringifyJson } from "../../json/json.ts";
+import { JsoncFile } from "../../json/jsonc.ts";
+import { isRowContent, type RowAddress, type RowContent, type StoredRow } from "./row_store.ts";
+
+const FORMAT = "ovsagent-psm-1";
+const NOT_A_ROW = 'a row needs a "table" and an object "row"; "id" must be a uuid, ' +
+  'and "columns" and "names" objects';
+/** Rows are objects inside the array that is inside the file's object. */
+const ROW_DEPTH = 3;
+const strictUtf8 = new TextDecoder("utf-8", { fatal: true });
+const [NEWLINE, QUOTE, BACKSLASH, SLASH, STAR] = new TextEncoder().encode('\n"\\/*');
+const [OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET] = new TextEncoder().encode("{}[]");
+
+/** The file in pieces, with a row on each line. Records that are not rows are left out. */
+export function* exportText(
+  rows: Iterable<StoredRow>,
+  onLeftOut: (address: RowAddress) => void,
+): Generator<string> {
+  yield `{"format":"${FORMAT}","rows":[`;
+  let separator = "\n";
+  for (const { table, row, id, columns, names, fault, key, copy } of rows) {
+    if (fault !== undefined) {
+      onLeftOut({ key, copy });
+      continue;
+    }
+    yield separator;
+    yield stringifyJson({ table, row, id, columns, names });
+    separator = ",\n";
+  }
+  yield "\n]}\n";
+}
+
+interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Its rows are parsed anew on each pass. A fault is a UserError that names the file and line. */
+export class ExportFile implements Iterable<RowContent> {
+  readonly #rows: Span[];
+
+  constructor(private readonly name: string, private readonly bytes: Uint8Array) {
+    const spans = findObjects(bytes, ROW_DEPTH);
+    const outline = new JsoncFile(name, this.#outline(spans));
+    const json = outline.parse();
+    if (!isObject(json) || json.format !== FORMAT || !Array.isArray(json.rows)) {
+      const message = `this is not from "psm export": it needs "format": "${FORMAT}" and "rows"`;
+      throw outline.errorAt([], message);
+    }
+    this.#rows = json.rows.map((item, index) => {
+      if (!isObject(item)) throw outline.errorAt(["rows", index], NOT_A_ROW);
+      return spans[item.span as number];
+    });
+  }
+
+  get length(): number {
+    return this.#rows.length;
+  }
+
+  *[Symbol.iterator](): Generator<RowContent> {
+    for (const span of this.#rows) yield this.#parseRow(span);
+  }
+
+  /** Throws if any row has a fault. */
+  check(): void {
+    for (const span of this.#rows) this.#parseRow(span);
+  }
+
+  /** The file's text with `{"span":N}` in place of each span, and with its lines where they were. */
+  #outline(spans: readonly Span[]): string {
+    let text = "";
+    let copied = 0;
+    spans.forEach(({ start, end }, index) => {
+      const lineEnds = "\n".repeat(this.#countLineEnds({ start, end }));
+      text += `${this.#text({ start: copied, end: start })}{"span":${index}${lineEnds}}`;
+      copied = end;
+    });
+    return text + this.#text({ start: copied, end: this.bytes.length });
+  }
+
+  #parseRow(span: Span): RowContent {
+    const json = this.#parse(span);
+    if (nestsTooDeeply(json)) throw this.#errorAt(span.start, "this row's values nest too deeply");
+    if (!isRowContent(json)) throw this.#errorAt(span.start, NOT_A_ROW);
+    return json;
+  }
+
+  #parse(span: Span): Json {
+    const text = this.#text(span);
+    try {
+      return new JsoncFile(this.name, text).parse();
+    } catch {
+      // Again from its place in the file, for the error to name that.
+      const { line, column } = this.#placeOf(span.start);
+      const placed = "\n".repeat(line - 1) + " ".repeat(column - 1) + text;
+      return new JsoncFile(this.name, placed).parse();
+    }
+  }
+
+  #text({ start, end }: Span): string {
+    const bytes = this.bytes.subarray(start, end);
+    try {
+      return strictUtf8.decode(bytes);
+    } catch {
+      throw this.#errorAt(start, "not UTF-8 text; save it as UTF-8");
+    }
+  }
+
+  #countLineEnds({ start, end }: Span): number {
+    const bytes = this.bytes.subarray(start, end);
+    let count = 0;
+    for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) count++;
+    return count;
+  }
+
+  #placeOf(offset: number): { line: number; column: number } {
+    const lineStart = this.bytes.subarray(0, offset).lastIndexOf(NEWLINE) + 1;
+    const line = 1 + this.#countLineEnds({ start: 0, end: offset });
+    return { line, column: 1 + offset - lineStart };
+  }
+
+  #errorAt(offset: number, message: string): UserError {
+    const { line, column } = this.#placeOf(offset);
+    return new UserError(`${this.name}:${line}:${column}: ${message}`);
+  }
+}
+
+/** The objects at that depth in JSON with comments. It checks nothing: the parser does. */
+function findObjects(bytes: Uint8Array, wantedDepth: number): Span[] {
+  const spans: Span[] = [];
+  let depth = 0;
+  let start = 0;
+  for (let at = 0; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === QUOTE || byte === SLASH) {
+      at = endOfStringOrComment(bytes, at);
+    } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+      depth++;
+      if (depth === wantedDepth) start = at;
+    } else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) {
+      if (depth === wantedDepth && bytes[start] === OPEN_BRACE) spans.push({ start, end: at + 1 });
+      depth--;
+    }
+  }
+  return spans;
+}
+
+/** The offset of its last byte. */
+function endOfStringOrComment(bytes: Uint8Array, start: number): number {
+  let at = start + 1;
+  if (bytes[start] === QUOTE) {
+    while (at < bytes.length && bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  } else if (bytes[at] === STAR) {
+    at += 2;
+    while (at < bytes.length && !(bytes[at - 1] === STAR && bytes[at] === SLASH)) at++;
+  } else {
+    while (at < bytes.length && bytes[at] !== NEWLINE) at++;
+  }
+  return at;
+}

@@ -1,0 +1,36 @@
+/** What `psm list` shows of the stored rows. @module */
+import { compareUtf8, encodeUtf8 } from "../base/text.ts";
+import type { JsonObject } from "../json/json.ts";
+import { addressText, columnsOf, type StoredRow } from "./format/row_store.ts";
+import { maskSecrets } from "./secrets.ts";
+
+/** Why a stored row is not in the database, or not in full. */
+export type RowState = {
+  /** The record's key, with `.N` after it for a further identical row. */
+  key: string;
+  state: "stored" | "partial" | "held";
+  reason?: string;
+};
+
+/** An element of `psm list --json`. */
+export type ListedRow = RowState & { table: string; row: JsonObject };
+
+export interface ListOptions {
+  /** Rows that are not among these are `stored`. */
+  readonly states: readonly RowState[];
+  readonly showsSecrets: boolean;
+  render(row: ListedRow): string;
+}
+
+/** The text of each row, by table. It is in bytes, as a full store's would not fit in the heap. */
+export function listRows(rows: Iterable<StoredRow>, options: ListOptions): Uint8Array[] {
+  const states = new Map(options.states.map((state) => [state.key, state]));
+  const rendered = Array.from(rows, (stored) => {
+    const { table } = stored;
+    const key = addressText(stored);
+    const { state = "stored", reason } = states.get(key) ?? {};
+    const row = options.showsSecrets ? columnsOf(stored) : maskSecrets(columnsOf(stored));
+    return { table, bytes: encodeUtf8(options.render({ table, key, state, reason, row })) };
+  });
+  return rendered.sort((a, b) => compareUtf8(a.table, b.table)).map(({ bytes }) => bytes);
+}
