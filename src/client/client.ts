@@ -1,4 +1,4 @@
-/** A client for any OVSDB server (RFC 7047). Rows stay in their wire form. @module */
+/** The methods of RFC 7047 on one connection, with rows in their wire form. @module */
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
 import { Connection, openSocket, RpcError } from "./connection.ts";
 
@@ -65,21 +65,18 @@ export class OvsdbClient extends Connection {
     onUpdate: (updates: TableUpdates, isInitial: boolean) => void,
   ): Promise<Monitor> {
     const id = `monitor-${this.#monitorCount++}`;
-    return new Promise((resolve, reject) => {
-      const start = (initial: Json) => {
-        onUpdate(initial as unknown as TableUpdates, true);
-        const stopListening = this.onNotification((method, [target, updates]) => {
-          if (method === "update" && target === id) {
-            onUpdate(updates as unknown as TableUpdates, false);
-          }
-        });
-        const cancel = async () => {
-          stopListening();
-          await this.call("monitor_cancel", [id]);
-        };
-        resolve({ cancel });
+    return this.callInOrder("monitor", [database, id, requests], (initial) => {
+      onUpdate(initial as unknown as TableUpdates, true);
+      const stopListening = this.onNotification((method, [target, updates]) => {
+        if (method === "update" && target === id) {
+          onUpdate(updates as unknown as TableUpdates, false);
+        }
+      });
+      const cancel = async () => {
+        stopListening();
+        await this.call("monitor_cancel", [id]);
       };
-      this.request("monitor", [database, id, requests], { resolve: start, reject });
+      return { cancel };
     });
   }
 }

@@ -1,11 +1,10 @@
-/** The calling side of JSON-RPC 1.0 on a Unix socket. @module */
-import { messageOf, reasonOf, UserError } from "../base/errors.ts";
-import { encodeUtf8 } from "../base/text.ts";
+/** The calling side of JSON-RPC 1.0, on one connection. @module */
+import { reasonOf, UserError } from "../base/errors.ts";
 import { Framer } from "../json/framer.ts";
 import { isObject, type Json, type JsonObject, stringifyJson } from "../json/json.ts";
+import { ConnectionError, type Transport } from "./transport.ts";
 
-/** The server cannot be reached, or went away before it answered. */
-export class ConnectionError extends UserError {}
+export { ConnectionError, openSocket } from "./transport.ts";
 
 /** The server refused a request. */
 export class RpcError extends UserError {
@@ -27,47 +26,60 @@ interface PendingCall {
   reject(error: Error): void;
 }
 
-const READ_BYTES = 64 * 1024;
-const REPLY_LIMITS = { messageBytes: 256 * 1024 * 1024, nesting: 1000 };
-const CONNECT_RETRY_MS = 20;
-const CONNECT_RETRIES = 1500;
+type NotificationListener = (method: string, params: Json[]) => void;
 
-export async function openSocket(path: string, retries = CONNECT_RETRIES): Promise<Deno.Conn> {
-  try {
-    return await Deno.connect({ transport: "unix", path });
-  } catch (cause) {
-    // A busy server's backlog is full. A blocking connect, as C clients make, would wait too.
-    if (retries > 0 && messageOf(cause).includes("(os error 11)")) {
-      await new Promise((resolve) => setTimeout(resolve, CONNECT_RETRY_MS));
-      return openSocket(path, retries - 1);
-    }
-    const absent = cause instanceof Deno.errors.NotFound ||
-      cause instanceof Deno.errors.ConnectionRefused;
-    const reason = `${reasonOf(cause)}${absent ? "; is the server running?" : ""}`;
-    throw new ConnectionError(`cannot connect to ${path}: ${reason}`, 1, { cause });
-  }
-}
+const DEFAULT_MESSAGE_BYTES = 256 * 1024 * 1024;
+const MAX_NESTING = 1000;
 
 export class Connection {
-  /** Resolves, and never rejects, when the connection ends: to the cause, unless `close` ended it. */
+  /** Resolves when the connection ends: to the cause, unless `close` ended it. Never rejects. */
   readonly closed: Promise<Error | undefined>;
+  readonly #framer: Framer;
   readonly #pending = new Map<Json | undefined, PendingCall>();
-  readonly #listeners = new Set<(method: string, params: Json[]) => void>();
+  readonly #listeners = new Set<NotificationListener>();
+  #resolveClosed!: (cause: Error | undefined) => void;
   #nextId = 0;
-  #writes: Promise<void> = Promise.resolve();
-  #ended?: Error;
+  #endedBy?: Error;
 
-  constructor(private readonly socket: Deno.Conn, readonly path: string) {
-    this.closed = this.#read().catch((error: Error) => {
-      if (this.#ended !== undefined) return undefined;
-      this.#end(error);
-      return error;
+  /** `path` is what messages call the peer. A longer message than `messageBytes` ends the connection. */
+  constructor(
+    private readonly transport: Transport,
+    readonly path: string,
+    messageBytes: number = DEFAULT_MESSAGE_BYTES,
+  ) {
+    this.#framer = new Framer({ messageBytes, nesting: MAX_NESTING });
+    this.closed = new Promise((resolve) => {
+      this.#resolveClosed = resolve;
     });
+    transport.start(() => ({
+      onData: (chunk) => this.#read(chunk),
+      onDrain() {},
+      onEnd: () => this.#fail(this.#lost("the server closed it")),
+      onClose: () => this.#fail(this.#lost(transport.failure)),
+    }));
+  }
+
+  /** Set once the connection has ended. Every call that was unanswered then rejects with it. */
+  get endedBy(): Error | undefined {
+    return this.#endedBy;
   }
 
   /** Resolves to the reply's result. Rejects with an RpcError or a ConnectionError. */
   call(method: string, params: Json[]): Promise<Json> {
-    return new Promise((resolve, reject) => this.request(method, params, { resolve, reject }));
+    return this.callInOrder(method, params, (result) => result);
+  }
+
+  /**
+   * Like `call`, but `take` gets the result before any later message is handled, where code after
+   * an `await` would come too late. If `take` throws, the connection ends.
+   */
+  callInOrder<T>(method: string, params: Json[], take: (result: Json) => T): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#endedBy !== undefined) throw this.#endedBy;
+      const id = this.#nextId++;
+      this.#send({ method, params, id });
+      this.#pending.set(id, { resolve: (result) => resolve(take(result)), reject });
+    });
   }
 
   /** Sends a message that gets no reply, such as `cancel`. */
@@ -76,60 +88,55 @@ export class Connection {
   }
 
   /** Returns a function that stops listening. A listener that throws ends the connection. */
-  onNotification(listener: (method: string, params: Json[]) => void): () => void {
+  onNotification(listener: NotificationListener): () => void {
     this.#listeners.add(listener);
-    return () => void this.#listeners.delete(listener);
+    return () => {
+      this.#listeners.delete(listener);
+    };
   }
 
   /** Calls that are still unanswered reject. */
   close(): void {
-    this.#end(new ConnectionError(`the connection to ${this.path} was closed`));
+    this.#resolveClosed(undefined);
+    this.#fail(new ConnectionError(`the connection to ${this.path} was closed`));
   }
 
   [Symbol.dispose](): void {
     this.close();
   }
 
-  /** Like `call`, but tells `call` before any later message is handled. */
-  protected request(method: string, params: Json[], call: PendingCall): void {
-    if (this.#ended !== undefined) return call.reject(this.#ended);
-    const id = this.#nextId++;
-    this.#pending.set(id, call);
-    this.#send({ method, params, id });
-  }
-
   #send(message: JsonObject): void {
-    const bytes = encodeUtf8(stringifyJson(message));
-    this.#writes = this.#writes.then(async () => {
-      for (let done = 0; done < bytes.length;) {
-        done += await this.socket.write(bytes.subarray(done));
-      }
-    }).catch(() => {}); // The reader reports the loss, after any last words of the server.
+    if (this.#endedBy === undefined) this.transport.write(stringifyJson(message));
   }
 
-  async #read(): Promise<never> {
-    const framer = new Framer(REPLY_LIMITS), chunk = new Uint8Array(READ_BYTES);
-    const lost = (cause: unknown) =>
-      new ConnectionError(`lost the connection to ${this.path}: ${reasonOf(cause)}`, 1, { cause });
-    const nextMessage = async () => {
-      for (;;) {
-        const message = framer.next();
-        if (message !== undefined) return message;
-        const count = await this.socket.read(chunk);
-        if (count === null) throw new Error("the server closed it");
-        framer.push(chunk.subarray(0, count));
+  #read(chunk: Uint8Array): void {
+    this.#framer.push(chunk);
+    try {
+      while (this.#endedBy === undefined) {
+        const message = this.#nextMessage();
+        if (message === undefined) return;
+        this.#receive(message);
       }
-    };
-    for (;;) {
-      const message = await nextMessage().catch((cause) => Promise.reject(lost(cause)));
-      if (this.#ended !== undefined) throw this.#ended;
-      if (!isObject(message)) throw lost("the server does not speak JSON-RPC");
-      this.#receive(message);
+    } catch (error) {
+      this.#fail(error as Error);
+    }
+  }
+
+  #nextMessage(): JsonObject | undefined {
+    try {
+      const message = this.#framer.next();
+      if (message === undefined || isObject(message)) return message;
+      throw new Error("the server does not speak JSON-RPC");
+    } catch (cause) {
+      throw this.#lost(cause);
     }
   }
 
   #receive({ method, params, id, result, error }: JsonObject): void {
-    if (method === "echo" && id !== null) return this.#send({ result: params, error: null, id });
+    if (method === "echo" && id !== null) {
+      this.#send({ result: params, error: null, id });
+      return;
+    }
     if (typeof method === "string") {
       for (const listener of this.#listeners) listener(method, Array.isArray(params) ? params : []);
       return;
@@ -146,10 +153,16 @@ export class Connection {
     this.#pending.delete(id);
   }
 
-  #end(reason: Error): void {
-    if (this.#ended !== undefined) return;
-    this.#ended = reason;
-    this.socket.close();
+  #lost(cause: unknown): ConnectionError {
+    const message = `lost the connection to ${this.path}: ${reasonOf(cause)}`;
+    return new ConnectionError(message, 1, { cause });
+  }
+
+  #fail(reason: Error): void {
+    if (this.#endedBy !== undefined) return;
+    this.#endedBy = reason;
+    this.transport.close();
+    this.#resolveClosed(reason);
     for (const call of this.#pending.values()) call.reject(reason);
     this.#pending.clear();
   }

@@ -28,6 +28,8 @@ export interface SocketContext {
   credentials(): Credentials | Promise<Credentials>;
   /** Sets the DSCP of a dialled socket or of a listener. A failure is only logged. */
   mark?(socket: Server | Socket): void;
+  /** How many peers may be connecting at once, for a listener that expects more than a few. */
+  readonly burst?: number;
   /** An incoming connection is refused unless this is "enough". */
   descriptorRoom?(): "enough" | "low" | "none";
 }
@@ -95,6 +97,7 @@ export async function listen(
   { onStream, onRefusal, onBroken }: ListenerEvents,
 ): Promise<InternetListener> {
   const { clock } = context;
+  const maxHandshakes = context.burst ?? MAX_HANDSHAKES;
   const handshakes = new Set<AbortController>();
   const refuse = (name: string, reason: string) => {
     context.logger.warn(`${context.name}: refused ${name}: ${reason}`);
@@ -115,10 +118,10 @@ export async function listen(
 
     const handshake = new AbortController();
     handshakes.add(handshake);
-    if (handshakes.size > MAX_HANDSHAKES) {
+    if (handshakes.size > maxHandshakes) {
       const [oldest] = handshakes;
       handshakes.delete(oldest);
-      oldest.abort(new Error(`more than ${MAX_HANDSHAKES} TLS handshakes are unfinished`));
+      oldest.abort(new Error(`more than ${maxHandshakes} TLS handshakes are unfinished`));
     }
     try {
       const securing = secured(socket, context);
@@ -134,7 +137,7 @@ export async function listen(
   const address = await addressToBind(target.host);
   const server = net.createServer({ allowHalfOpen: true }, admit);
   await new Promise<void>((resolve, reject) => {
-    server.on("error", reject).listen(target.port, address, BACKLOG, resolve);
+    server.on("error", reject).listen(target.port, address, context.burst ?? BACKLOG, resolve);
   });
   server.on("error", onBroken);
   mark(server, context);

@@ -45,17 +45,39 @@ export function plainRow(table: TableSchema, row: Row): PlainRow {
   return plain as PlainRow;
 }
 
-/** The JSON form of RFC 7047. Whoever parses that checks the atoms. */
+/** Stands for the uuid of a row that an earlier operation of the same transaction inserts. */
+export abstract class NamedUuid {
+  /** A `uuid` or a `named-uuid` of RFC 7047. */
+  abstract toJSON(): Json;
+}
+
+/** Throws for text that JSON can hold and OVSDB cannot, over which a server drops its client. */
+export function checkText(text: string): string {
+  if (text.includes("\0")) throw syntaxError("a string holds a null byte");
+  if (!text.isWellFormed()) throw syntaxError("a string holds half a surrogate pair");
+  return text;
+}
+
+function atomToJson(base: BaseType, atom: Atom | NamedUuid): Json {
+  if (atom instanceof NamedUuid) return atom.toJSON();
+  if (typeof atom === "string") checkText(atom);
+  if (base.kind === "integer" && typeof atom === "number" && !Number.isSafeInteger(atom)) {
+    throw syntaxError("expected an integer, which must be a bigint past 53 bits");
+  }
+  return base.kind === "uuid" ? ["uuid", atom] : atom;
+}
+
+/** The JSON form of RFC 7047. Whoever parses that checks the atoms against their types. */
 export function plainToJson(type: ColumnType, value: PlainValue): Json {
-  const wrap = (base: BaseType, atom: Atom): Json => base.kind === "uuid" ? ["uuid", atom] : atom;
   const { key, value: valueType } = type;
   if (valueType !== undefined) {
     if (!(value instanceof Map)) throw syntaxError("expected a Map");
-    return ["map", Array.from(value, (pair) => [wrap(key, pair[0]), wrap(valueType, pair[1])])];
+    const pairs = Array.from(value, ([k, v]) => [atomToJson(key, k), atomToJson(valueType, v)]);
+    return ["map", pairs];
   }
   if (value === undefined) return ["set", []];
-  if (Array.isArray(value)) return ["set", value.map((atom) => wrap(key, atom))];
-  return wrap(key, value as Atom);
+  if (Array.isArray(value)) return ["set", value.map((atom) => atomToJson(key, atom))];
+  return atomToJson(key, value as Atom);
 }
 
 /** Throws an OvsdbError for a column that the table lacks. */

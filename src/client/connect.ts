@@ -1,0 +1,105 @@
+/** Dials a server, and dials again whenever the connection is lost. @module */
+import { systemClock } from "../base/clock.ts";
+import { describeFailure } from "../net/failure.ts";
+import { formatTarget, type Target } from "../net/target.ts";
+import { parseSchema } from "../ovsdb/schema.ts";
+import type { AnySchema, ConnectOptions, Database } from "./api.ts";
+import { OvsdbClient } from "./client.ts";
+import { ClientDatabase } from "./database.ts";
+import { badTarget, DEFAULT_PROBE_MS, readTarget, socketContext } from "./endpoint.ts";
+import { asDatabaseError, type Report, reporter, unlessAborted } from "./failures.ts";
+import { fetchSchemaJson } from "./link.ts";
+import { redial, UNIX_BACKOFF } from "./redial.ts";
+import { ConnectionError, openSocket, type Transport } from "./transport.ts";
+
+type Dial = (signal: AbortSignal) => Promise<Transport>;
+
+const IS_DENO = "Deno" in globalThis;
+const INTERNET_BACKOFF = { firstMs: 250, maxMs: 8000, jitter: 0.25 };
+
+/**
+ * Resolves once the server answers, however long that takes. `target` is `unix:PATH`,
+ * `tcp:HOST:PORT` or `ssl:HOST:PORT`. Default: the agent's socket.
+ */
+export async function connect<S = AnySchema>(
+  target?: string,
+  options: ConnectOptions = {},
+): Promise<Database<S>> {
+  const address = readTarget(target ?? `unix:${await agentSocket()}`);
+  if (address.passive) throw badTarget(formatTarget(address), "that is a target for listen()");
+  const report = reporter(options.onError);
+  const dial = await dialerFor(address, options, report);
+  const database = new ClientDatabase(report, options.clock);
+  const firstConnection = new Promise<void>((resolve, reject) => {
+    database.onConnection(() => resolve());
+    keepConnected(database, address, dial, options, report).catch(reject);
+  });
+  try {
+    await unlessAborted(firstConnection, options.signal);
+    return database.typed<S>();
+  } catch (error) {
+    database.close();
+    throw asDatabaseError(error);
+  }
+}
+
+/** Ends when the database is closed. Rejects if the first server to answer will not do. */
+function keepConnected(
+  database: ClientDatabase,
+  target: Target,
+  dial: Dial,
+  options: ConnectOptions,
+  report: Report,
+): Promise<void> {
+  const address = formatTarget(target);
+  const signal = database.closing;
+  const pace = target.transport === "unix" ? UNIX_BACKOFF : INTERNET_BACKOFF;
+  const backoff = { ...pace, maxMs: options.maxBackoffMs ?? pace.maxMs };
+  let hasConnected = false;
+  const onFailure = (error: unknown, isRepeat: boolean) => {
+    if (!hasConnected && !(error instanceof ConnectionError)) throw error;
+    if (!isRepeat && !signal.aborted) report(error);
+  };
+  return redial({ clock: options.clock ?? systemClock, backoff, signal, onFailure }, async () => {
+    const transport = await dial(signal);
+    const client = database.own(new OvsdbClient(transport, address, options.maxMessageBytes));
+    try {
+      const schema = parseSchema(await fetchSchemaJson(client, options.database));
+      const peer = { address, commonName: transport.commonName };
+      await database.attach({ client, schema, peer });
+      hasConnected = true;
+      const cause = await client.closed;
+      if (cause !== undefined) report(cause);
+    } finally {
+      client.close();
+    }
+  });
+}
+
+async function dialerFor(target: Target, options: ConnectOptions, report: Report): Promise<Dial> {
+  // Loading node:net would add a third to an idle manager's memory.
+  if (IS_DENO && target.transport === "unix") return () => openSocket(target.path);
+  const context = await socketContext(target, options, report);
+  const { dial } = await import("../net/sockets.ts");
+  return async (signal) => {
+    try {
+      const stream = await dial(target, context, signal);
+      if (target.transport !== "unix") {
+        stream.probe.setInterval(options.probeMs ?? DEFAULT_PROBE_MS);
+      }
+      return stream;
+    } catch (cause) {
+      const message = `cannot connect to ${context.name}: ${describeFailure(cause)}`;
+      throw new ConnectionError(message, 1, { cause });
+    }
+  };
+}
+
+/** Where `ovsh` would connect. */
+async function agentSocket(): Promise<string> {
+  const variable = (name: string) => IS_DENO ? Deno.env.get(name) : process.env[name];
+  const path = variable("PLUME_OVSDB_SOCK_PATH");
+  if (path) return path;
+  const { configuredSocket } = await import("./agent_socket.ts");
+  return configuredSocket(variable("OVSAGENT_CONFIG"));
+}

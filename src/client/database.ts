@@ -1,0 +1,192 @@
+/**
+ * What `connect` and `listen` hand out: one database, over one connection after another. This side
+ * is untyped. Its methods are documented, and typed by the schema, as `Database` in api.ts.
+ * @module
+ */
+import { type Clock, sleep, systemClock } from "../base/clock.ts";
+import type { PlainRow, PlainValues } from "../ovsdb/plain_row.ts";
+import type { Abortable, Database, Lock, LockOptions, Peer, Unsubscribe, Watch } from "./api.ts";
+import type { OvsdbClient } from "./client.ts";
+import { DatabaseError } from "./error.ts";
+import { asDatabaseError, Callbacks, type Report, unlessAborted } from "./failures.ts";
+import type { Link } from "./link.ts";
+import { Locks } from "./locks.ts";
+import { TransactionAttempt } from "./transaction.ts";
+import type { WatchRequest } from "./watch.ts";
+import { Watches } from "./watches.ts";
+
+const MAX_ATTEMPTS = 100;
+/** After a conflict, the pause is random and up to this long for each attempt so far. */
+const CONFLICT_PAUSE_MS = 2;
+
+export class ClientDatabase {
+  peer!: Peer;
+  readonly closed: Promise<void>;
+  readonly #watches: Watches;
+  readonly #locks: Locks;
+  readonly #connectionCallbacks: Callbacks<[boolean]>;
+  /** Calls that wait for a connection or a lock. Each looks again when either changes. */
+  readonly #waiters = new Set<() => void>();
+  readonly #closer = new AbortController();
+  #link?: Link;
+  #client?: OvsdbClient;
+
+  constructor(report: Report, private readonly clock: Clock = systemClock) {
+    this.#watches = new Watches(report);
+    this.#locks = new Locks(report);
+    this.#connectionCallbacks = new Callbacks(report);
+    this.closed = new Promise((resolve) => {
+      this.closing.addEventListener("abort", () => resolve());
+    });
+  }
+
+  /** Aborted by `close`. */
+  get closing(): AbortSignal {
+    return this.#closer.signal;
+  }
+
+  get connected(): boolean {
+    return this.#link !== undefined && this.#link.client.endedBy === undefined;
+  }
+
+  typed<S>(): Database<S> {
+    return this satisfies Record<keyof Database, unknown> as unknown as Database<S>;
+  }
+
+  /** Has `close` end this connection, which may not be ready yet. */
+  own(client: OvsdbClient): OvsdbClient {
+    this.#client = client;
+    if (this.closing.aborted) client.close();
+    return client;
+  }
+
+  /** Starts to use a connection that it owns, and resolves once every watch is up to date. */
+  async attach(link: Link): Promise<void> {
+    const { client, schema, peer } = link;
+    await this.#watches.attach(client, schema);
+    if (client.endedBy !== undefined) throw client.endedBy;
+    this.#link = link;
+    this.peer = peer;
+    this.#locks.attach(client);
+    client.closed.then(() => {
+      this.#link = undefined;
+      this.#locks.detach();
+      this.#connectionCallbacks.run(false);
+    });
+    this.#wake();
+    this.#connectionCallbacks.run(true);
+  }
+
+  async watch(
+    table: string,
+    { columns, where, signal }: Omit<WatchRequest, "table"> & Abortable = {},
+  ): Promise<Watch<PlainValues>> {
+    while (true) {
+      const { client } = await this.#nextLink(signal);
+      try {
+        const watch = await this.#watches.add({ table, columns, where });
+        return {
+          rows: watch.rows,
+          onChange: (callback) => watch.callbacks.add(callback),
+          close: () => this.#watches.remove(watch),
+        };
+      } catch (error) {
+        if (error !== client.endedBy) throw asDatabaseError(error);
+      }
+    }
+  }
+
+  async transact<V>(
+    build: (tx: TransactionAttempt) => V | Promise<V>,
+    { signal }: Abortable = {},
+  ): Promise<V> {
+    for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+      const { client, schema } = await this.#nextLink(signal);
+      const tx = new TransactionAttempt(client, schema);
+      let value: V;
+      try {
+        value = await build(tx);
+      } catch (error) {
+        if (client.endedBy === undefined || error !== client.endedBy) throw error;
+      }
+      // Nothing has been written yet, so it is safe to start again on the next connection.
+      if (client.endedBy !== undefined) continue;
+      if (await tx.send()) return value!;
+      if (attempt > 1) await sleep(this.clock, Math.random() * attempt * CONFLICT_PAUSE_MS);
+    }
+    const details = `what it read had changed at each of ${MAX_ATTEMPTS} attempts`;
+    throw new DatabaseError("conflict", details);
+  }
+
+  select(table: string, where?: unknown, columns?: string[]): Promise<PlainRow[]> {
+    return this.transact((tx) => tx.read(table, where, columns));
+  }
+
+  upsert(table: string, key: PlainValues, values: PlainValues): Promise<void> {
+    return this.transact(async (tx) => {
+      const matching = await tx.read(table, key, []);
+      if (matching.length > 0) tx.update(table, key, values);
+      else tx.insert(table, { ...key, ...values });
+    });
+  }
+
+  async lock(name: string, { steal = false, signal }: LockOptions = {}): Promise<Lock> {
+    await this.#nextLink(signal);
+    const { lock, answered } = this.#locks.claim(name, steal);
+    const unsubscribe = lock.onChange(() => this.#wake());
+    try {
+      await unlessAborted(answered, signal);
+      while (!lock.held) await this.#nextChange(signal);
+      return lock;
+    } catch (error) {
+      lock.release();
+      throw asDatabaseError(error);
+    } finally {
+      unsubscribe();
+    }
+  }
+
+  onChange(callback: () => unknown): Unsubscribe {
+    return this.#watches.callbacks.add(callback);
+  }
+
+  onConnection(callback: (connected: boolean) => unknown): Unsubscribe {
+    return this.#connectionCallbacks.add(callback);
+  }
+
+  close(): void {
+    this.#closer.abort();
+    this.#watches.close();
+    this.#connectionCallbacks.clear();
+    this.#client?.close();
+    this.#wake();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+
+  async #nextLink(signal: AbortSignal | undefined): Promise<Link> {
+    signal?.throwIfAborted();
+    while (!this.connected) await this.#nextChange(signal);
+    return this.#link!;
+  }
+
+  async #nextChange(signal: AbortSignal | undefined): Promise<void> {
+    if (this.closing.aborted) throw new DatabaseError("closed", `${this.peer.address} is closed`);
+    let waiter!: () => void;
+    const woken = new Promise<void>((resolve) => {
+      waiter = resolve;
+    });
+    this.#waiters.add(waiter);
+    try {
+      await unlessAborted(woken, signal);
+    } finally {
+      this.#waiters.delete(waiter);
+    }
+  }
+
+  #wake(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
+}

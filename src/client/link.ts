@@ -1,0 +1,44 @@
+/** Makes a transport into a link: finds the database, and reads its schema. @module */
+import { type Json, stringifyJson } from "../json/json.ts";
+import { parseSchema, type Schema } from "../ovsdb/schema.ts";
+import type { Peer } from "./api.ts";
+import { type OvsdbClient, RpcError } from "./client.ts";
+
+/** A connection that is ready for use. */
+export interface Link {
+  readonly client: OvsdbClient;
+  readonly schema: Schema;
+  readonly peer: Peer;
+}
+
+const USUAL_DATABASE = "Open_vSwitch";
+/** A fleet runs few releases at a time. Past this many, schemas are merely no longer shared. */
+const SHARED_SCHEMAS = 8;
+
+/** Without a name: Open_vSwitch, or else the first by name that is not the server's own. */
+export async function fetchSchemaJson(client: OvsdbClient, database?: string): Promise<Json> {
+  try {
+    return await client.getSchema(database ?? USUAL_DATABASE);
+  } catch (error) {
+    const isAbsent = error instanceof RpcError && error.tag === "unknown database";
+    if (database !== undefined || !isAbsent) throw error;
+    const other = (await client.listDbs()).sort().find((name) => name !== "_Server");
+    if (other === undefined) throw error;
+    return await client.getSchema(other);
+  }
+}
+
+/** Lets many connections share one parsed schema, which outweighs the rest of a connection. */
+export class SchemaCache {
+  readonly #byText = new Map<string, Schema>();
+
+  parse(json: Json): Schema {
+    const text = stringifyJson(json);
+    const schema = this.#byText.get(text) ?? parseSchema(json);
+    this.#byText.delete(text);
+    this.#byText.set(text, schema);
+    const [leastRecent] = this.#byText.keys();
+    if (this.#byText.size > SHARED_SCHEMAS) this.#byText.delete(leastRecent);
+    return schema;
+  }
+}

@@ -1,0 +1,94 @@
+/** The watches of one database, which outlive its connections. @module */
+import type { RowDelta } from "../ovsdb/plain_row.ts";
+import type { Schema } from "../ovsdb/schema.ts";
+import type { Connection } from "./connection.ts";
+import { Callbacks, type Report } from "./failures.ts";
+import { Replica, type RowChange } from "./replica.ts";
+import { WatchedRows, type WatchRequest } from "./watch.ts";
+
+type Event = readonly [WatchedRows, RowDelta];
+
+export class Watches {
+  /** Run after each transaction that any watch saw. */
+  readonly callbacks: Callbacks<[]>;
+  readonly #watches = new Set<WatchedRows>();
+  #replica!: Replica;
+  #schema!: Schema;
+  #lastStep: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly report: Report) {
+    this.callbacks = new Callbacks(report);
+  }
+
+  /** Loads every watch from a new connection, and reports what differs. */
+  attach(connection: Connection, schema: Schema): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#replica = new Replica(connection, schema, (changes) => this.#apply(changes));
+      this.#schema = schema;
+      // A watch that no longer suits the schema would go stale in silence, so this throws.
+      for (const watch of this.#watches) watch.resolve(schema);
+      if (this.#watches.size > 0) await this.#follow();
+    });
+  }
+
+  /** Resolves once the new watch has its rows. */
+  async add(request: WatchRequest): Promise<WatchedRows> {
+    const watch = new WatchedRows(request, this.report);
+    await this.#inTurn(() => {
+      watch.resolve(this.#schema);
+      return this.#follow(watch);
+    });
+    return watch;
+  }
+
+  remove(watch: WatchedRows): void {
+    watch.callbacks.clear();
+    if (!this.#watches.delete(watch)) return;
+    // If this fails, the replica holds more than it needs until the next connection.
+    this.#inTurn(() => this.#follow()).catch(() => {});
+  }
+
+  /** No callback runs after this, even for a transaction that is being reported. */
+  close(): void {
+    for (const watch of this.#watches) watch.callbacks.clear();
+    this.callbacks.clear();
+  }
+
+  #inTurn(step: () => Promise<void>): Promise<void> {
+    const done = this.#lastStep.then(step);
+    this.#lastStep = done.catch(() => {});
+    return done;
+  }
+
+  #follow(added?: WatchedRows): Promise<void> {
+    const replica = this.#replica;
+    const load = (watch: WatchedRows) => watch.load(replica.rows(watch.request.table));
+    const wanted = added === undefined ? [...this.#watches] : [...this.#watches, added];
+    return replica.follow(wanted.map(({ interest }) => interest), () => {
+      const events = [...this.#watches]
+        .flatMap((watch) => load(watch).map((delta): Event => [watch, delta]));
+      if (added !== undefined) {
+        load(added);
+        this.#watches.add(added);
+      }
+      this.#announce(events);
+    });
+  }
+
+  #apply(changes: readonly RowChange[]): void {
+    const events: Event[] = [];
+    for (const watch of this.#watches) {
+      for (const { table, uuid, before, after } of changes) {
+        if (table !== watch.interest.table) continue;
+        const delta = watch.apply(uuid, before, after);
+        if (delta !== undefined) events.push([watch, delta]);
+      }
+    }
+    this.#announce(events);
+  }
+
+  #announce(events: readonly Event[]): void {
+    for (const [watch, delta] of events) watch.callbacks.run(delta);
+    if (events.length > 0) this.callbacks.run();
+  }
+}
