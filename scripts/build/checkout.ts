@@ -1,7 +1,7 @@
 /** Runs the program from its source, against the agent that lives in .local/. @module */
 import { existsSync } from "node:fs";
+import { exec } from "../../src/base/exec.ts";
 import { v8Flags } from "../v8_flags.ts";
-import { exec } from "./exec.ts";
 import { placeText, READABLE } from "./files.ts";
 import { wantedHeapMb } from "./heap_cap.ts";
 import { CHECKOUT } from "./task.ts";

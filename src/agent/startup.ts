@@ -48,7 +48,8 @@ export function discardDatabase({ runDir, databaseFile }: Config): void {
   }
 }
 
-async function readSchema(config: Config): Promise<Schema> {
+/** The schema that the configuration gives, with `os_persist` where `persist` adds it. */
+export async function readSchema(config: Config): Promise<Schema> {
   const adapt = (json: Json) => withPersistColumns(json, config.persist);
   const schema = config.schema === undefined
     ? parseSchema(adapt((await import("./builtin_schema.ts")).BUILTIN_SCHEMA))

@@ -11,6 +11,8 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ["flow", () => import("./flow.ts")],
   ["wan", () => import("./wan.ts")],
   ["ovsh", () => import("./ovsh.ts")],
+  ["run", () => import("./run.ts")],
+  ["types", () => import("./types.ts")],
   ["osps", () => import("./osps.ts")],
   ["ovsdb-server", () => import("./ovsdb_server.ts")],
   ["ovsdb-tool", () => import("./ovsdb_tool.ts")],
@@ -29,6 +31,8 @@ Commands (for more, ovsagent help COMMAND):
   psm            list, restore, export, import or erase persistent rows
   flow           trace a packet, show rules and statistics, replay a capture
   wan            the state of each WAN_Config row, and the address in use
+  run            run a manager that is written in TypeScript
+  types          print the TypeScript type of a schema, for managers
   osps           read and write key-value stores on flash
   ovsdb-server   serve database files, with Open vSwitch's arguments
   ovsdb-tool     create, convert and inspect database files
@@ -81,8 +85,8 @@ function takeConfig(argv: string[]): Invocation {
   let configPath: string | undefined;
   for (let i = 0; i < argv.length; i++) {
     const arg = argv[i];
-    // What follows an osps command is keys and data, whatever it looks like.
-    const isData = args.includes("--") || (args[0] === "osps" && args.length > 1);
+    // What follows an osps command or a manager's file is not ours, whatever it looks like.
+    const isData = args.includes("--") || (["osps", "run"].includes(args[0]) && args.length > 1);
     if (isData || !/^--config(=|$)/.test(arg)) args.push(arg);
     else {
       configPath = arg === "--config" ? argv[++i] : arg.slice("--config=".length);

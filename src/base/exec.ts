@@ -1,7 +1,7 @@
 /** execv(3), which Deno lacks. @module */
-import { UserError } from "../../src/base/errors.ts";
-import { describeErrno, errno, openLibc } from "../../src/base/libc.ts";
-import { encodeUtf8 } from "../../src/base/text.ts";
+import { UserError } from "./errors.ts";
+import { describeErrno, errno, openLibc } from "./libc.ts";
+import { encodeUtf8 } from "./text.ts";
 
 /** Replaces this process, so that signals and the exit status are the program's own. */
 export function exec(path: string, argv: string[]): never {

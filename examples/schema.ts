@@ -1,0 +1,89 @@
+// The rows of Open_vSwitch 1.1.0. Made by `ovsagent types`; do not edit.
+
+/** The uuid of a row. `refersTo` is never there: it lets the table be checked. */
+export type Uuid<Table extends string = string> = string & { readonly refersTo?: Table };
+
+export type Schema = {
+  "Manager": {
+    "connection_mode": "in-band" | "out-of-band" | undefined;
+    "external_ids": ReadonlyMap<string, string>;
+    "inactivity_probe": number | bigint | undefined;
+    "is_connected": boolean;
+    "max_backoff": number | bigint | undefined;
+    "other_config": ReadonlyMap<string, string>;
+    "status": ReadonlyMap<string, string>;
+    "target": string;
+  };
+  "Node_Config": {
+    "key": string;
+    "module": string;
+    "persist": boolean | undefined;
+    "value": string;
+  };
+  "Node_State": {
+    "key": string;
+    "module": string;
+    "persist": boolean | undefined;
+    "value": string;
+  };
+  "Open_vSwitch": {
+    "cur_cfg": number | bigint;
+    "db_version": string | undefined;
+    "external_ids": ReadonlyMap<string, string>;
+    "manager_options": ReadonlyArray<Uuid<"Manager">>;
+    "next_cfg": number | bigint;
+    "other_config": ReadonlyMap<string, string>;
+    "ovs_version": string | undefined;
+    "ssl": Uuid<"SSL"> | undefined;
+    "statistics": ReadonlyMap<string, string>;
+    "system_type": string | undefined;
+    "system_version": string | undefined;
+  };
+  "Openflow_Config": {
+    "action": string;
+    "bridge": string;
+    "os_persist": boolean;
+    "priority": number | bigint;
+    "rule": string | undefined;
+    "table": number | bigint;
+    "token": string;
+  };
+  "Openflow_Local_Tag": {
+    "name": string;
+    "os_persist": boolean;
+    "values": ReadonlyArray<string>;
+  };
+  "Openflow_State": {
+    "bridge": string;
+    "openflow_config": Uuid<"Openflow_Config"> | undefined;
+    "reason": string | undefined;
+    "success": boolean | undefined;
+    "token": string;
+  };
+  "Openflow_Tag": {
+    "cloud_value": ReadonlyArray<string>;
+    "device_value": ReadonlyArray<string>;
+    "name": string;
+    "os_persist": boolean;
+  };
+  "Openflow_Tag_Group": {
+    "name": string;
+    "os_persist": boolean;
+    "tags": ReadonlyArray<string>;
+  };
+  "SSL": {
+    "bootstrap_ca_cert": boolean;
+    "ca_cert": string;
+    "certificate": string;
+    "external_ids": ReadonlyMap<string, string>;
+    "private_key": string;
+  };
+  "WAN_Config": {
+    "enable": boolean;
+    "os_persist": boolean;
+    "other_config": ReadonlyMap<string, string>;
+    "priority": number | bigint;
+    "status": "error" | "success" | undefined;
+    "type": "dhcp" | "pppoe" | "static_ipv4" | "vlan";
+  };
+};
