@@ -1,4 +1,4 @@
-/** Makes a transport into a link: finds the database, and reads its schema. @module */
+/** What a new connection needs before it is of use: its database's schema. @module */
 import { type Json, stringifyJson } from "../json/json.ts";
 import { parseSchema, type Schema } from "../ovsdb/schema.ts";
 import type { Peer } from "./api.ts";
@@ -23,7 +23,10 @@ export async function fetchSchemaJson(client: OvsdbClient, database?: string): P
     const isAbsent = error instanceof RpcError && error.tag === "unknown database";
     if (database !== undefined || !isAbsent) throw error;
     const other = (await client.listDbs()).sort().find((name) => name !== "_Server");
-    if (other === undefined) throw error;
+    if (other === undefined) {
+      const details = `the server at ${client.path} has no database`;
+      throw new RpcError({ error: error.tag, details });
+    }
     return await client.getSchema(other);
   }
 }

@@ -1,14 +1,15 @@
 /** PSM as a client of another server. It can write only after that server has answered. @module */
 import { type Clock, systemClock } from "../../base/clock.ts";
-import { messageOf, UserError } from "../../base/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
 import { Backoff } from "../../base/retry.ts";
-import { type OvsdbClient, type TableUpdates, TransactionError } from "../../client/client.ts";
+import { type OvsdbClient, TransactionError } from "../../client/client.ts";
+import { fetchSchemaJson } from "../../client/link.ts";
+import { Replica } from "../../client/replica.ts";
 import type { Json } from "../../json/json.ts";
 import { StoreBusy } from "../../osps/disk.ts";
 import { type Store, StoreError } from "../../osps/store.ts";
 import { whenUnlocked } from "../../osps/stores.ts";
-import { assign, parseAssignments, type Row } from "../../ovsdb/row.ts";
 import { parseSchema, type Schema } from "../../ovsdb/schema.ts";
 import { type Persister, reportRestore } from "../persister.ts";
 import { type Revision, StoredRowIndex } from "../stored_row_index.ts";
@@ -29,7 +30,6 @@ interface RemoteOptions {
   readonly clock: Clock;
 }
 
-const USUAL_DATABASE = "Open_vSwitch";
 const RESTORE_LOCK = "ovsagent_psm_restore";
 const WRITE_BACKOFF = { firstMs: 50, maxMs: 5000 };
 
@@ -48,7 +48,7 @@ export class ClientPersister implements Persister {
   readonly view: View;
   readonly index: StoredRowIndex;
   readonly maxRows = Infinity;
-  readonly #rows = new Map<string, Map<string, Row>>();
+  readonly #replica: Replica;
   #isFollowing = false;
   /** While a restore is under way, the changes seen meanwhile, its own among them. */
   #backlog?: Change[];
@@ -57,8 +57,8 @@ export class ClientPersister implements Persister {
 
   private constructor(readonly schema: Schema, private readonly options: RemoteOptions) {
     const catalog = catalogOf(schema, options.persist);
-    for (const name of catalog.keys()) this.#rows.set(name, new Map());
-    this.view = { catalog, rows: (table) => this.#rows.get(table)! };
+    this.#replica = new Replica(options.client, schema, (changes) => this.#receive(changes));
+    this.view = { catalog, rows: (table) => this.#replica.rows(table) };
     this.#writeBackoff = new Backoff(options.clock, WRITE_BACKOFF);
     this.index = new StoredRowIndex(options.store, this.view, options.logger);
   }
@@ -66,17 +66,10 @@ export class ClientPersister implements Persister {
   /** Finds the persistent tables by the server's schema, and keeps a copy of their rows. */
   static async attach(options: RemoteOptions): Promise<ClientPersister> {
     options.bindingFile.identifyServer();
-    const { client } = options;
-    const names = await client.listDbs();
-    const name = names.includes(USUAL_DATABASE)
-      ? USUAL_DATABASE
-      : names.sort().find((name) => name !== "_Server");
-    if (name === undefined) throw new UserError(`the server at ${client.path} has no database`);
-    const persister = new ClientPersister(parseSchema(await client.getSchema(name)), options);
-    const requests = Object.fromEntries(
-      [...persister.view.catalog.keys()].map((table) => [table, {}]),
-    );
-    await client.monitor(name, requests, (updates) => persister.#receive(updates));
+    const schema = parseSchema(await fetchSchemaJson(options.client));
+    const persister = new ClientPersister(schema, options);
+    const tables = [...persister.view.catalog.values()].map(({ schema }) => schema);
+    await persister.#replica.follow(tables.map((table) => ({ table, columns: table.columns })));
     return persister;
   }
 
@@ -137,20 +130,7 @@ export class ClientPersister implements Persister {
     );
   }
 
-  #receive(updates: TableUpdates): void {
-    const changes: Change[] = [];
-    for (const [name, byUuid] of Object.entries(updates)) {
-      const table = this.view.catalog.get(name)!;
-      const rows = this.#rows.get(name)!;
-      for (const [uuid, update] of Object.entries(byUuid)) {
-        const assignments = update.new && parseAssignments(table.schema, update.new);
-        const after = assignments &&
-          { uuid, values: assign(table.schema.defaults, assignments), serial: 0 };
-        changes.push({ table, uuid, before: rows.get(uuid), after });
-        if (after === undefined) rows.delete(uuid);
-        else rows.set(uuid, after);
-      }
-    }
+  #receive(changes: readonly Change[]): void {
     if (this.#backlog !== undefined) this.#backlog = this.#backlog.concat(changes);
     else if (this.#isFollowing && this.index.concerns(changes)) this.#save(changes);
   }

@@ -2,8 +2,8 @@
 import type { Clock } from "../../base/clock.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
-import { Backoff } from "../../base/retry.ts";
 import { ConnectionError, type OvsdbClient } from "../../client/client.ts";
+import { redial, UNIX_BACKOFF } from "../../client/redial.ts";
 import { contact } from "./connect.ts";
 import {
   ANSWER,
@@ -25,42 +25,32 @@ export interface DaemonOptions {
   attach(client: OvsdbClient): Promise<ClientPersister>;
 }
 
-const RECONNECT_BACKOFF = { firstMs: 50, maxMs: 1000 };
 const DRAIN_MS = 2000;
 
 /** Resolves after a stop, with all that it has heard of on flash. Rejects if flash refuses that. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
   const { socket, logger, clock } = options;
-  const backoff = new Backoff(clock, RECONNECT_BACKOFF);
-  let isStopped = false;
-  let lastTrouble = "";
-  let interrupt = () => {};
-  options.stopped.then(() => {
-    isStopped = true;
-    interrupt();
-  });
-  while (!isStopped) {
+  const stopper = new AbortController();
+  const { signal } = stopper;
+  options.stopped.then(() => stopper.abort());
+  const onFailure = (error: unknown, isRepeat: boolean) => {
+    if (signal.aborted && error instanceof ConnectionError) return;
+    if (signal.aborted || !(error instanceof UserError)) throw error;
+    if (!isRepeat) logger.warn(`${messageOf(error)} (trying again)`);
+  };
+  await redial({ clock, backoff: UNIX_BACKOFF, signal, onFailure }, async () => {
+    const { client, persistsItself } = await contact(socket, 0, clock);
+    const stop = () => drainAndClose(client, clock);
+    if (signal.aborted) stop();
+    signal.addEventListener("abort", stop);
     try {
-      const { client, persistsItself } = await contact(socket, 0, clock);
-      interrupt = () => drainAndClose(client, clock);
-      if (isStopped) interrupt();
-      const ended = persistsItself ? standBy(client, logger) : follow(client, options);
-      const cause = await ended.finally(() => client.close());
+      const cause = await (persistsItself ? standBy(client, logger) : follow(client, options));
       if (cause !== undefined) logger.warn(cause.message);
-      lastTrouble = "";
-      backoff.reset();
-    } catch (error) {
-      if (isStopped && error instanceof ConnectionError) return;
-      if (isStopped || !(error instanceof UserError)) throw error;
-      if (messageOf(error) !== lastTrouble) logger.warn(`${messageOf(error)} (trying again)`);
-      lastTrouble = messageOf(error);
+    } finally {
+      signal.removeEventListener("abort", stop);
+      client.close();
     }
-    if (isStopped) return;
-    await new Promise<void>((resolve) => {
-      backoff.wait(resolve);
-      interrupt = () => backoff.skip();
-    });
-  }
+  });
 }
 
 /** Updates come before a reply, so one last call brings in every change that was acknowledged. */
