@@ -1,4 +1,5 @@
 /** The one place that joins the parts. Clients are let in last, when all else is ready. @module */
+import { CleanupStack } from "../base/cleanup.ts";
 import { systemClock } from "../base/clock.ts";
 import { command } from "../base/control_command.ts";
 import { messageOf, reasonOf, UserError } from "../base/errors.ts";
@@ -20,8 +21,7 @@ import { startDatabase } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
 export class Agent {
-  /** What undoes each step of the start, in the order of the steps. */
-  readonly #undoSteps: (() => void | Promise<void>)[] = [];
+  readonly #cleanups = new CleanupStack();
 
   private constructor(private readonly config: Config, private readonly log: Log) {}
 
@@ -39,19 +39,19 @@ export class Agent {
 
   /** Closes the listeners first, so that no client reaches an agent that is half gone. */
   async stop(): Promise<void> {
-    for (const undo of this.#undoSteps.splice(0).reverse()) await undo();
+    await this.#cleanups.run();
   }
 
   async #start(exit: () => void): Promise<void> {
     const { config, log: logger } = this;
     const { runDir, stateDir } = config;
-    this.#undoSteps.push(claimFolder(runDir));
+    this.#cleanups.push(claimFolder(runDir));
     if (stateDir !== runDir) this.#claimStateDir();
 
     const startup = await startDatabase(config, logger);
     const { database } = startup;
     const memory = new MemoryTrimmer(() => database.bytes);
-    this.#undoSteps.push(() => memory.stop());
+    this.#cleanups.push(() => memory.stop());
     const server = new Server({ limits: config.limits, logger, persists: true, memory });
     const host = new ManagerHost(database, systemClock, logger);
     await addManagers({ config, database, server, host });
@@ -66,29 +66,30 @@ export class Agent {
       logger,
     });
     const file = startup.startLog();
-    this.#undoSteps.push(() => file.close());
+    this.#cleanups.push(() => file.close());
     server.addDatabase(database);
-    this.#undoSteps.push(() => server.disconnectAll());
-    this.#undoSteps.push(() => host.stop());
+    this.#cleanups.push(() => server.disconnectAll());
+    this.#cleanups.push(() => host.stop());
     await host.start();
 
     const status = () => JSON.stringify(this.#status(server, host, file));
+    const storeFault = () => host.problems().find(({ kind }) => kind === "persist")?.text;
     const commands = [
       command("status", "", status),
-      ...serverCommands({ server, log: logger, exit, files: () => [file] }),
+      ...serverCommands({ server, log: logger, exit, files: () => [file], storeFault }),
       ...host.commands,
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands, logger), logger);
-    this.#undoSteps.push(() => control.close());
+    this.#cleanups.push(() => control.close());
     memory.trim();
     const listener = listenUnix(config.socket, (stream) => server.accept(stream), logger);
-    this.#undoSteps.push(() => listener.close());
+    this.#cleanups.push(() => listener.close());
   }
 
   /** Flash that is full or read-only must not keep the router from coming up. PSM reports it. */
   #claimStateDir(): void {
     try {
-      this.#undoSteps.push(claimFolder(this.config.stateDir));
+      this.#cleanups.push(claimFolder(this.config.stateDir));
     } catch (error) {
       if (error instanceof FolderInUse) throw error;
       this.log.error(messageOf(error));

@@ -11,13 +11,18 @@ export interface ControlledServer {
   readonly log: Log;
   /** The files of the databases that are served now. */
   files(): Iterable<DatabaseFile>;
+  /** Why rows cannot be written to flash, if they cannot. */
+  storeFault?(): string | undefined;
   /** Called after the reply to `exit` is sent. */
   exit(): void;
 }
 
-export function serverCommands({ server, log, files, exit }: ControlledServer): ControlCommand[] {
+export function serverCommands(controlled: ControlledServer): ControlCommand[] {
+  const { server, log, files, storeFault, exit } = controlled;
   return [
-    command("exit", "", () => void setTimeout(exit, 0)),
+    command("exit", "", () => {
+      setTimeout(exit, 0);
+    }),
     command("memory/show", "", () => describeMemory(server)),
     command("vlog/list", "", () => describeLogLevels(log.levels)),
     command("vlog/reopen", "", () => log.reopen()),
@@ -40,13 +45,39 @@ export function serverCommands({ server, log, files, exit }: ControlledServer): 
       () => [...server.databases.keys()].sort().join("\n") + "\n",
     ),
     command("ovsdb-server/reconnect", "", () => server.disconnectAll()),
+    command("ovsdb-server/get-db-storage-status", "DB", ([name]) => {
+      if (!server.databases.has(name)) throw new UserError("Failed to find the database.");
+      const file = [...files()].find(({ database }) => database.name === name);
+      return `status: ${file?.fault ?? storeFault?.() ?? "ok"}\n`;
+    }),
+    command("ovsdb-server/memory-trim-on-compaction", "on|off", ([setting]) => {
+      if (setting !== "on" && setting !== "off") throw new UserError("invalid argument");
+      // Free memory is returned to the system either way.
+    }),
+    ...replicationCommands(),
+  ];
+}
+
+/** Scripts ask these of any server. Ours is always the active one, and never a backup. */
+function replicationCommands(): ControlCommand[] {
+  const refuse = () => {
+    throw new UserError("there is no replication");
+  };
+  return [
+    command("ovsdb-server/sync-status", "", () => "state: active\n"),
+    command("ovsdb-server/get-active-ovsdb-server", "", () => ""),
+    command("ovsdb-server/get-sync-exclude-tables", "", () => ""),
+    command("ovsdb-server/disconnect-active-ovsdb-server", "", () => ""),
+    command("ovsdb-server/connect-active-ovsdb-server", "", refuse),
+    command("ovsdb-server/set-active-ovsdb-server", "SERVER", refuse),
   ];
 }
 
 /** ovsdb-server's counts under its names, then sizes in bytes that it does not report. */
 function describeMemory(server: Server): string {
   const { sessions, monitors, waits, locks, bufferedBytes } = server.counts();
-  let cells = 0, rowBytes = 0;
+  let cells = 0;
+  let rowBytes = 0;
   for (const database of server.databases.values()) {
     rowBytes += database.bytes;
     for (const { rows, schema } of database.tables.values()) {

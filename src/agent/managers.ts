@@ -2,7 +2,7 @@
 import type { ManagerHost } from "../manager/host.ts";
 import type { Manager, ManagerContext } from "../manager/manager.ts";
 import type { Database } from "../ovsdb/database.ts";
-import { type RemotesService, startRemotes } from "../server/remotes/service.ts";
+import { remotesManager } from "../server/remotes/manager.ts";
 import type { Server } from "../server/server.ts";
 import type { FlowService } from "../flow/service.ts";
 import { createWanManager } from "../wan/service.ts";
@@ -28,8 +28,8 @@ const MANAGERS: Record<string, Create> = {
     return startedLater(() => startFlows({ database, bridges, workers, logger }));
   },
   wan: (context, { config }) => createWanManager(context, config),
-  remotes({ logger }, { config: { remotes, tls, runDir }, server }) {
-    return startedLater(() => startRemotes({ server, remotes, tls, logger, runDir }));
+  remotes(context, { config: { remotes, tls, runDir }, server }) {
+    return remotesManager(context, { server, remotes, tls, runDir });
   },
 };
 
@@ -39,8 +39,8 @@ export async function addManagers(parts: AgentParts): Promise<void> {
   }
 }
 
-function startedLater(start: () => Promise<FlowService | RemotesService>): Manager {
-  let service: FlowService | RemotesService | undefined;
+function startedLater(start: () => Promise<FlowService>): Manager {
+  let service: FlowService | undefined;
   return {
     tables: [],
     async start() {

@@ -2,10 +2,11 @@
 import { loadConfig } from "../agent/config.ts";
 import { Log } from "../agent/log.ts";
 import { applyLogSpec } from "../agent/log_spec.ts";
+import { systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { print } from "../base/output.ts";
 import { VERSION } from "../base/version.ts";
-import { detach, monitor, reportReady, takeRole } from "../ovsdb_server/daemon.ts";
+import { detach, monitor, reportReady, takeStage } from "../ovsdb_server/daemon.ts";
 import { parseServerOptions, type ServerOptions } from "../ovsdb_server/options.ts";
 import { openSyslog } from "../agent/syslog.ts";
 import type { Invocation } from "./command.ts";
@@ -17,15 +18,17 @@ Serves database files as Open vSwitch's ovsdb-server does. It keeps no rows on f
 forwards no packets: "ovsagent serve" does those. The default DATABASE is $OVS_DBDIR/conf.db.
 
 Remotes (--remote may be repeated):
-  --remote=punix:FILE, ptcp:PORT[:IP], pssl:PORT[:IP]    listen
-  --remote=unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT       dial, and keep dialling
-  --remote=db:DB,TABLE,COLUMN                            follow the remotes in a column
+  --remote=punix:FILE, ptcp:PORT[:HOST], pssl:PORT[:HOST]  listen
+  --remote=unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT         dial, and keep dialling
+  --remote=db:DB,TABLE,COLUMN                              follow the remotes in a column
 
 TLS (each takes a value, or db:DB,TABLE,COLUMN for a column that holds one):
   -p, --private-key=FILE    -c, --certificate=FILE    -C, --ca-cert=FILE
   --bootstrap-ca-cert=FILE  as --ca-cert: the file must exist before a peer is let in
   --peer-ca-cert=FILE       more certificates to send
-  --ssl-protocols=LIST      TLSv1.2, TLSv1.3 or both
+  --ssl-protocols=LIST      such as TLSv1.2,TLSv1.3 or TLSv1.2+
+  --ssl-ciphers=LIST        refuse a TLS 1.2 connection that has another cipher
+  --ssl-ciphersuites=LIST   the same for TLS 1.3
 
 Running:
   --detach                  return once the server is ready, and leave it running
@@ -35,6 +38,8 @@ Running:
   --overwrite-pidfile       start even if the pid file's owner is running
   --unixctl=SOCKET          for ovs-appctl, or "none". Default: $OVS_RUNDIR/ovsdb-server.PID.ctl
   --run=COMMAND             run COMMAND in a shell, then exit
+  --user=USER[:GROUP]       give up root
+  --disable-file-column-diff  write files that Open vSwitch before 2.15 can read
   --no-dbs                  start without the default DATABASE
 
 Logging:
@@ -54,14 +59,18 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     print(options.show === "help" ? HELP : `${BANNER}\n`);
     return 0;
   }
-  const role = takeRole();
-  if (options.detach && role === "first") return await detach();
+  const stage = takeStage();
+  if (options.user !== undefined && stage === "first") {
+    const { becomeUser } = await import("../ovsdb_server/user.ts");
+    becomeUser(options.user, options.logFile);
+  }
+  if (options.detach && stage === "first") return await detach();
+  if (options.monitor && stage !== "monitored") return await runMonitor(options);
 
   const log = openLog(options);
   try {
-    if (options.monitor && role !== "monitored") return await monitor(options.detach, log);
-    const { serveFiles } = await import("../ovsdb_server/serve_files.ts");
-    await serveFiles(options, loadConfig(configPath).limits, log, () => {
+    const { serve } = await import("../ovsdb_server/serve.ts");
+    await serve(options, loadConfig(configPath).limits, log, () => {
       if (options.run === undefined) log.info(BANNER);
       if (options.detach && options.chdir) Deno.chdir("/");
       if (options.detach) reportReady();
@@ -75,6 +84,26 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   } finally {
     log.close();
   }
+}
+
+function runMonitor(options: ServerOptions): Promise<number> {
+  // Only the control socket can change what is served, so its folder can hold the list.
+  const folder = options.controlSocket?.replace(/[^/]*$/, "") ?? `${options.runDir}/`;
+  return monitor({
+    isDetached: options.detach,
+    clock: systemClock,
+    servedListPath: `${folder}ovsdb-server.${Deno.pid}.served`,
+    // `vlog/reopen` does not reach this process, so it never keeps the log file open.
+    logError(message) {
+      try {
+        const log = openLog(options);
+        log.error(message);
+        log.close();
+      } catch {
+        // A log that cannot be opened is no reason to leave the server down.
+      }
+    },
+  });
 }
 
 function openLog({ logFile, logSpecs, syslogMethod }: ServerOptions): Log {

@@ -39,11 +39,10 @@ function lock(path: string): () => void {
   return unlock;
 }
 
-function ioError(what: string, cause: unknown): OvsdbError {
-  return new OvsdbError("I/O error", `${what}: ${reasonOf(cause)}`, { cause });
-}
-
 export class DatabaseFile implements CommitLog {
+  /** False keeps the file readable by Open vSwitch before 2.15, at the cost of larger records. */
+  writesDiffs = true;
+  #fault: string | undefined;
   readonly #out = new JsonWriter();
   #file!: Deno.FsFile;
   #size = 0;
@@ -115,12 +114,17 @@ export class DatabaseFile implements CommitLog {
     return this.#size;
   }
 
+  /** Why the last write failed, unless one has worked since. */
+  get fault(): string | undefined {
+    return this.#fault;
+  }
+
   commit(changeSet: ChangeSet): void {
     if (this.#isAhead) throw this.#retryUndo();
     const out = this.#out;
     this.#undo = this.#size;
     beginRecord(out);
-    if (!writeChanges(out, changeSet)) return;
+    if (!writeChanges(out, changeSet, this.writesDiffs)) return;
     const record = finishRecord(out);
     try {
       if (this.#hasBadTail) this.#file.truncateSync(this.#size);
@@ -129,9 +133,10 @@ export class DatabaseFile implements CommitLog {
       if (changeSet.durable) this.#file.syncSync();
       this.#hasBadTail = false;
       this.#size += record.length;
+      this.#fault = undefined;
     } catch (cause) {
       this.#cutTail();
-      throw ioError(`cannot write ${this.path}`, cause);
+      throw this.#writeFailed(this.path, cause);
     } finally {
       out.reset();
     }
@@ -167,6 +172,14 @@ export class DatabaseFile implements CommitLog {
       this.database.attachLog(this),
       this.database.observe({ committed: () => this.#compactIfDue() }),
     ];
+  }
+
+  #writeFailed(path: string, cause: unknown): OvsdbError {
+    const error = new OvsdbError("I/O error", `cannot write ${path}: ${reasonOf(cause)}`, {
+      cause,
+    });
+    this.#fault = error.message;
+    return error;
   }
 
   #retryUndo(): OvsdbError {
@@ -230,13 +243,14 @@ export class DatabaseFile implements CommitLog {
     } catch (cause) {
       file?.close();
       if (file !== undefined) Deno.removeSync(temporary);
-      throw ioError(`cannot write ${temporary}`, cause);
+      throw this.#writeFailed(temporary, cause);
     } finally {
       out.reset();
     }
     this.#file?.close();
     this.#file = file;
     this.#size = size;
+    this.#fault = undefined;
     this.#hasBadTail = this.#isAhead = false;
     this.#planCompaction(size, database);
     this.#syncFolder();

@@ -19,6 +19,7 @@ export type Tag =
   | "not owner"
   | "not supported"
   | "ovsdb error"
+  | "permission error"
   | "range error"
   | "referential integrity violation"
   | "resources exhausted"

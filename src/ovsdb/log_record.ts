@@ -28,8 +28,12 @@ const WHOLE_UP_TO = 32;
 const DATE_MEMBER = new Fragment(',"_date":');
 
 /** Writes nothing and gives false if only ephemeral columns changed. */
-export function writeChanges(out: JsonWriter, { changes, comment }: ChangeSet): boolean {
-  const asDiff = changes.some(hasLargeEdit) && changes.every(survivesAsDiff);
+export function writeChanges(
+  out: JsonWriter,
+  { changes, comment }: ChangeSet,
+  mayDiff = true,
+): boolean {
+  const asDiff = mayDiff && changes.some(hasLargeEdit) && changes.every(survivesAsDiff);
   let openTable: Table | undefined;
   for (const { table, uuid, before, after } of changes) {
     if (before && after && !someEdit(table, before, after, () => true)) continue;

@@ -10,8 +10,10 @@ import { errorAt, OvsdbError, syntaxError } from "./error.ts";
 import { optional, required } from "./members.ts";
 import { parseMutation } from "./mutation.ts";
 import { findRows } from "./query.ts";
+import { type Change, checkPermission } from "./rbac.ts";
 import { assign, parseAssignments, placeOf, type Row, rowKey, valueOf, writeRow } from "./row.ts";
 import { type Column, parseColumnNames, UUID_COLUMN, VERSION_COLUMN } from "./schema.ts";
+import { refuseNewSubnormal } from "./subnormal.ts";
 import type { Table } from "./table.ts";
 import type { Transaction } from "./transaction.ts";
 import { type Datum, ZERO_UUID } from "./types.ts";
@@ -70,6 +72,16 @@ export class Execution implements UuidNames {
     return this.transaction.table(required(operation, "table", "a string"));
   }
 
+  /** Throws unless the caller's role, if it has one, may so change all of `rows`. */
+  checkPermission(table: Table, rows: readonly Pick<Row, "values">[], change: Change): void {
+    checkPermission(this.transaction, this.caller.author, table, rows, change);
+  }
+
+  /** For what a client stores. A restore may put back whatever was stored before. */
+  checkNewValue(column: Column, datum: Datum, previous: Datum): void {
+    if (this.caller.author.kind === "client") refuseNewSubnormal(column, datum, previous);
+  }
+
   #symbol(name: string): { uuid: string; inserted: boolean } {
     const symbol = this.#named?.get(name) ?? { uuid: crypto.randomUUID(), inserted: false };
     (this.#named ??= new Map()).set(name, symbol);
@@ -90,7 +102,9 @@ function insert(execution: Execution, operation: JsonObject): void {
   let uuid = operation.uuid === undefined ? undefined : parseUuid(operation.uuid);
   if (uuid !== undefined) execution.transaction.checkUnused(table, uuid);
   if (name !== undefined) uuid = execution.claim(name, uuid);
-  const values = assign(schema.defaults, parseAssignments(schema, json, execution));
+  const assignments = parseAssignments(schema, json, execution);
+  for (const { column, datum } of assignments) execution.checkNewValue(column, datum, []);
+  const values = assign(schema.defaults, assignments);
   for (const column of schema.columns) {
     if (column.type.min === 0 || values[column.index] !== schema.defaults[column.index]) continue;
     try {
@@ -102,6 +116,7 @@ function insert(execution: Execution, operation: JsonObject): void {
       );
     }
   }
+  execution.checkPermission(table, [{ values }], "insert");
   const row = execution.transaction.insert(table, values, uuid);
   execution.out.ascii('{"uuid":');
   writeUuid(execution.out, row.uuid);
@@ -161,7 +176,13 @@ function update(execution: Execution, operation: JsonObject): void {
   }
   const rows = execution.rowsWhere(table, where);
   execution.transaction.spend(rows.length * stepsPerRow);
-  for (const row of rows) execution.transaction.update(table, row, assign(row.values, assignments));
+  execution.checkPermission(table, rows, assignments);
+  for (const row of rows) {
+    for (const { column, datum } of assignments) {
+      execution.checkNewValue(column, datum, row.values[column.index]);
+    }
+    execution.transaction.update(table, row, assign(row.values, assignments));
+  }
   writeCount(execution.out, rows);
 }
 
@@ -170,11 +191,13 @@ function mutate(execution: Execution, operation: JsonObject): void {
   const mutations = required(operation, "mutations", "an array")
     .map((json) => parseMutation(table.schema, json, execution));
   const rows = execution.rowsWhere(table, where);
+  execution.checkPermission(table, rows, mutations);
   for (const row of rows) {
     const values = row.values.slice();
     for (const { column, apply, steps } of mutations) {
       execution.transaction.spend(steps(values[column.index]));
       values[column.index] = apply(values[column.index]);
+      execution.checkNewValue(column, values[column.index], row.values[column.index]);
     }
     execution.transaction.update(table, row, values);
   }
@@ -184,6 +207,7 @@ function mutate(execution: Execution, operation: JsonObject): void {
 function remove(execution: Execution, operation: JsonObject): void {
   const table = execution.tableOf(operation);
   const rows = execution.rowsWhere(table, required(operation, "where", "an array"));
+  execution.checkPermission(table, rows, "delete");
   for (const row of rows) execution.transaction.delete(table, row);
   writeCount(execution.out, rows);
 }

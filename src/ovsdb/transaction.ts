@@ -34,7 +34,7 @@ export class Transaction {
   #steps = 0;
 
   constructor(
-    private readonly tables: ReadonlyMap<string, Table>,
+    readonly tables: ReadonlyMap<string, Table>,
     private readonly allowance: Allowance,
   ) {}
 

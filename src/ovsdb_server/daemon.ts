@@ -3,12 +3,15 @@
  * with a variable that tells the new process which part it plays.
  * @module
  */
+import type { Clock } from "../base/clock.ts";
+import { readIfPresent, removeIfPresent, replaceFile } from "../base/files.ts";
 import { openLibc } from "../base/libc.ts";
-import type { Logger } from "../base/logger.ts";
 import { writeAll } from "../base/output.ts";
 import { onStopSignal } from "../base/signals.ts";
 
-const ROLE_VARIABLE = "OVSAGENT_DAEMON_ROLE";
+const STAGE_VARIABLE = "OVSAGENT_DAEMON_STAGE";
+/** Names the file in which a monitored server keeps its ServedList. */
+const SERVED_LIST_VARIABLE = "OVSAGENT_DAEMON_SERVED_LIST";
 const AT_EXECFN = 31;
 /** A byte that no message holds. */
 const READY = 0;
@@ -17,19 +20,38 @@ const CRASH_SIGNALS = ["SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGT
 const MIN_RESTART_INTERVAL_MS = 10_000;
 
 /** `first` is what the user started. `detached` and `monitored` were started by one of us. */
-export type Role = "first" | "detached" | "monitored";
+export type Stage = "first" | "detached" | "monitored";
+
+/** What control commands have made of the command line. A restart after a crash keeps it. */
+export interface ServedList {
+  readonly databases: string[];
+  readonly remotes: string[];
+}
+
+export interface MonitorOptions {
+  readonly isDetached: boolean;
+  readonly clock: Clock;
+  /** Where the ServedList is kept. */
+  readonly servedListPath: string;
+  logError(message: string): void;
+}
+
+/** Set only in a monitored server. */
+let servedListPath: string | undefined;
 
 const libc = openLibc({
   getauxval: { parameters: ["u32"], result: "pointer" },
   setsid: { parameters: [], result: "i32" },
 });
 
-/** Call once: the commands that we run must not inherit the role. */
-export function takeRole(): Role {
-  const role = Deno.env.get(ROLE_VARIABLE);
-  Deno.env.delete(ROLE_VARIABLE);
-  if (role === "detached") libc.setsid();
-  return role === "detached" || role === "monitored" ? role : "first";
+/** Call once: the commands that we run must not inherit the stage. */
+export function takeStage(): Stage {
+  const stage = Deno.env.get(STAGE_VARIABLE);
+  servedListPath = Deno.env.get(SERVED_LIST_VARIABLE);
+  Deno.env.delete(STAGE_VARIABLE);
+  Deno.env.delete(SERVED_LIST_VARIABLE);
+  if (stage === "detached") libc.setsid();
+  return stage === "detached" || stage === "monitored" ? stage : "first";
 }
 
 /** Resolves to 0 once the daemon serves, or to its status if it gave up. It has said why. */
@@ -43,39 +65,63 @@ export function reportReady(): void {
   relay(Uint8Array.of(READY));
 }
 
+export function saveServedList(list: ServedList): void {
+  if (servedListPath !== undefined) replaceFile(servedListPath, JSON.stringify(list));
+}
+
+/** What the server that crashed had last saved, if anything. */
+export function loadServedList(): ServedList | undefined {
+  const text = servedListPath === undefined ? undefined : readIfPresent(servedListPath);
+  return text === undefined ? undefined : JSON.parse(text);
+}
+
 /** Runs the server, and again after each crash. Resolves to its last status. */
-export async function monitor(isDetached: boolean, logger: Logger): Promise<number> {
-  let stop = () => {};
-  let stopping = false;
+export async function monitor(options: MonitorOptions): Promise<number> {
+  removeIfPresent(options.servedListPath); // From an earlier monitor that had this pid.
+  try {
+    return await restartAfterCrashes(options);
+  } finally {
+    removeIfPresent(options.servedListPath);
+  }
+}
+
+async function restartAfterCrashes(options: MonitorOptions): Promise<number> {
+  const { isDetached, clock } = options;
+  let interrupt = () => {};
+  let isStopping = false;
   onStopSignal(() => {
-    stopping = true;
-    stop();
+    isStopping = true;
+    interrupt();
   });
-  for (let restarts = 0, restartedMs = -Infinity; !stopping; restarts++) {
-    const server = startAgain("monitored", isDetached);
-    stop = () => server.kill("SIGTERM");
+  let isFirstStart = true;
+  let restartedMs = -Infinity;
+  while (!isStopping) {
+    const env = { [SERVED_LIST_VARIABLE]: options.servedListPath };
+    const server = startAgain("monitored", isDetached, env);
+    interrupt = () => server.kill("SIGTERM");
     const failedToStart = isDetached && !await isReady(server);
-    if (restarts === 0 && failedToStart) return (await server.status).code;
-    if (restarts === 0 && isDetached) reportReady();
+    if (isFirstStart && failedToStart) return (await server.status).code;
+    if (isFirstStart && isDetached) reportReady();
+    isFirstStart = false;
     const { code, signal } = await server.status;
-    if (stopping || !CRASH_SIGNALS.includes(signal ?? "")) return code;
-    logger.error(`process ${server.pid} died of ${signal}; starting it again`);
+    if (isStopping || !CRASH_SIGNALS.includes(signal ?? "")) return code;
+    options.logError(`process ${server.pid} died of ${signal}; starting it again`);
     await new Promise<void>((resolve) => {
-      stop = resolve;
-      setTimeout(resolve, Math.max(0, restartedMs + MIN_RESTART_INTERVAL_MS - performance.now()));
+      interrupt = resolve;
+      clock.after(restartedMs + MIN_RESTART_INTERVAL_MS - clock.now(), resolve);
     });
-    restartedMs = performance.now();
+    restartedMs = clock.now();
   }
   return 0;
 }
 
-/** The runtime can never let go of a stream that it inherits, so a daemon gets none of the user's. */
-function startAgain(role: Role, isDetached: boolean): Deno.ChildProcess {
+/** The runtime cannot close a stream that it inherits, so a daemon gets none of the user's. */
+function startAgain(stage: Stage, isDetached: boolean, env = {}): Deno.ChildProcess {
   // Not Deno.execPath(), which resolves the link whose name picks the command and shows in pidof.
   const program = Deno.UnsafePointerView.getCString(libc.getauxval(AT_EXECFN)!);
   return new Deno.Command(program, {
     args: Deno.readTextFileSync("/proc/self/cmdline").split("\0").slice(1, -1),
-    env: { [ROLE_VARIABLE]: role },
+    env: { ...env, [STAGE_VARIABLE]: stage },
     ...isDetached && { stdin: "null", stdout: "null", stderr: "piped" },
   }).spawn();
 }

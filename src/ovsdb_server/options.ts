@@ -17,13 +17,17 @@ export interface ServerOptions {
   readonly detach: boolean;
   readonly monitor: boolean;
   readonly chdir: boolean;
+  readonly user?: string;
+  readonly writesDiffs: boolean;
   readonly run?: string;
   readonly logFile?: string;
   readonly logSpecs: string[];
   readonly syslogMethod: string;
 }
 
-const FLAG = {}, VALUE = { takesValue: true }, OPTIONAL_VALUE = { mayTakeValue: true };
+const FLAG = {};
+const VALUE = { takesValue: true };
+const OPTIONAL_VALUE = { mayTakeValue: true };
 const SUPPORTED = {
   "remote": VALUE,
   "unixctl": VALUE,
@@ -35,6 +39,11 @@ const SUPPORTED = {
   "bootstrap-ca-cert": VALUE,
   "peer-ca-cert": VALUE,
   "ssl-protocols": VALUE,
+  "ssl-ciphers": VALUE,
+  "ssl-ciphersuites": VALUE,
+  "user": VALUE,
+  "active": FLAG,
+  "disable-file-column-diff": FLAG,
   "detach": FLAG,
   "monitor": FLAG,
   "no-chdir": FLAG,
@@ -49,15 +58,11 @@ const SUPPORTED = {
 };
 const NO_REPLICATION = "there is no replication";
 const ABSENT = new Map([
-  ["--active", NO_REPLICATION],
   ["--sync-from", NO_REPLICATION],
   ["--sync-exclude-tables", NO_REPLICATION],
   ["--record", "there is no replay"],
   ["--replay", "there is no replay"],
-  ["--ssl-ciphers", "the ciphers are fixed"],
   ["--syslog-target", "let the local syslog daemon forward the log"],
-  ["--user", "start it as that user instead"],
-  ["--disable-file-column-diff", "compact the file before a version older than 2.15 reads it"],
 ]);
 
 type Name = keyof typeof SUPPORTED;
@@ -97,6 +102,8 @@ export function parseServerOptions(
       caCert: tlsFile("ca-cert", "bootstrap-ca-cert"),
       peerCaCert: tlsFile("peer-ca-cert"),
       protocols: last("ssl-protocols"),
+      ciphers: last("ssl-ciphers"),
+      ciphersuites: last("ssl-ciphersuites"),
     },
     runDir,
     controlSocket: unixctl === "none" ? undefined : under(runDir, unixctl),
@@ -105,6 +112,8 @@ export function parseServerOptions(
     detach: has("detach"),
     monitor: has("monitor"),
     chdir: !has("no-chdir"),
+    user: last("user"),
+    writesDiffs: !has("disable-file-column-diff"),
     run: last("run"),
     logFile: has("log-file")
       ? under(cwd, last("log-file") || `${logDir}/ovsdb-server.log`)

@@ -4,13 +4,16 @@
  * @module
  */
 import { reasonOf, UserError } from "../base/errors.ts";
-import { describeErrno, errno, openLibc } from "../base/libc.ts";
-import { CLOEXEC, O_RDWR } from "../base/linux.ts";
+import { openLibc } from "../base/libc.ts";
+import { checked, CLOEXEC, O_RDWR } from "../base/linux.ts";
 import { encodeUtf8 } from "../base/text.ts";
 
-const F_GETLK = 5, F_SETLK = 6, F_WRLCK = 1;
+const F_GETLK = 5;
+const F_SETLK = 6;
+const F_WRLCK = 1;
 /** `struct flock`, in 32-bit words. */
-const FLOCK_WORDS = 8, FLOCK_PID = 6;
+const FLOCK_WORDS = 8;
+const FLOCK_PID = 6;
 
 const libc = openLibc({
   open: { parameters: ["buffer", "i32"], result: "i32" },
@@ -20,8 +23,9 @@ const libc = openLibc({
 
 /** A file that nobody holds is stale, whatever number is in it. */
 export function refuseIfRunning(path: string): void {
-  const fd = open(path), lock = wholeFileLock();
+  const fd = open(path);
   if (fd < 0) return;
+  const lock = wholeFileLock();
   libc.fcntl(fd, F_GETLK, lock);
   libc.close(fd);
   if (lock[FLOCK_PID] !== 0) {
@@ -31,12 +35,11 @@ export function refuseIfRunning(path: string): void {
 
 /** Replaces the file at once. Gives the function that removes it, unless it is another's by then. */
 export function writePidFile(path: string): () => void {
-  const temporary = `${path}.tmp${Deno.pid}`, text = `${Deno.pid}\n`;
+  const temporary = `${path}.tmp${Deno.pid}`;
+  const text = `${Deno.pid}\n`;
   try {
     Deno.writeTextFileSync(temporary, text);
-    if (libc.fcntl(open(temporary), F_SETLK, wholeFileLock()) < 0) {
-      throw new Error(describeErrno(errno()));
-    }
+    checked("fcntl", libc.fcntl(open(temporary), F_SETLK, wholeFileLock()));
     Deno.renameSync(temporary, path);
   } catch (cause) {
     removeIfHolding(temporary, text);

@@ -3,6 +3,7 @@ import { VERSION } from "../base/version.ts";
 import type { Json } from "../json/json.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { isIdentifier } from "../ovsdb/members.ts";
+import { permissionError } from "../ovsdb/rbac.ts";
 import { schemaText } from "../ovsdb/schema.ts";
 import type { ServerState } from "./server_state.ts";
 import type { Locks } from "./locks.ts";
@@ -40,7 +41,9 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(Object.entries<Metho
     return undefined;
   },
   echo: (_, params) => params,
-  list_dbs: ({ server }) => [...server.served.keys()],
+  // Some clients take the first name as the database, so `_Server` comes last.
+  list_dbs: ({ server }) =>
+    [...server.served.keys()].filter((name) => name !== "_Server").concat("_Server"),
   get_server_id: ({ server }) => server.id,
   ovsagent_info: ({ server }) => ({ version: VERSION, persists: server.persists }),
   get_schema(client, params, id) {
@@ -54,6 +57,7 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(Object.entries<Metho
     if (client.readOnly || database.name.startsWith("_")) {
       throw new OvsdbError("not allowed", "conversion is not allowed when read-only");
     }
+    if (client.author.role !== undefined) throw permissionError("convert a database");
     if (params.length !== 2) throw syntaxError("expected two parameters: a name and a schema");
     database.convert(params[1]);
     return {};

@@ -97,7 +97,7 @@ test("a peer is admitted only with a version 3 certificate, in date, from the CA
     "through an intermediate": [withChain(await under(intermediate), intermediate), /^admitted$/],
     "RSA-PSS": [await under(rsaCa, { pssSalt: "digest" }), /^admitted$/],
     "RSA-PSS, expired": [await under(rsaCa, { pssSalt: "digest", days: -1 }), /expired/],
-    "RSA-PSS, another CA": [await under(rsaNamesake, { pssSalt: "digest" }), /RSA-PSS signature/],
+    "RSA-PSS, another CA": [await under(rsaNamesake, { pssSalt: "digest" }), NOT_SIGNED],
     "RSA-PSS with a long salt": [await under(rsaCa, { pssSalt: "max" }), /rsa_pss_saltlen:digest/],
     "itself a CA": [await sign({ isCa: true }), /it has CA:TRUE/],
     "expired": [await sign({ days: -1 }), /expired/],

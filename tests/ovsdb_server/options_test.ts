@@ -33,8 +33,6 @@ Deno.test("options may be short, abbreviated, or stand among the files", () => {
 Deno.test("what is absent or mistyped is refused by name", () => {
   const cases = {
     "--sync-from=unix:x": /--sync-from is not supported: there is no replication/,
-    "--user nobody": /--user is not supported/,
-    "--ssl-ciphers=HIGH": /--ssl-ciphers is not supported/,
     "relay:DB:unix:x": /relays are not supported/,
     "--remotes=x": /unknown option --remotes; did you mean "--remote"/,
     "--remote": /--remote needs a value/,

@@ -173,7 +173,7 @@ Deno.test("databases come and go", () => {
   client.call("set_db_change_aware", true);
   served.server.addDatabase(newDatabase({ ...SCHEMA, name: "Other" }));
   served.server.removeDatabase("Test");
-  assert.deepEqual(client.call("list_dbs"), ["_Server", "Other"]);
+  assert.deepEqual(client.call("list_dbs"), ["Other", "_Server"]);
   assert.equal(client.transact().error, "unknown database");
 });
 

@@ -1,21 +1,18 @@
 /** `db:DB,TABLE,COLUMN`: a setting that is read from the database. @module */
 import { UserError } from "../../base/errors.ts";
 import { didYouMean } from "../../base/text.ts";
-import type { Database } from "../../ovsdb/database.ts";
-import { atomsOf } from "../../ovsdb/datum.ts";
-import { valueOf } from "../../ovsdb/row.ts";
-import type { Column } from "../../ovsdb/schema.ts";
-import type { Table } from "../../ovsdb/table.ts";
+import type { ManagerDatabase } from "../../manager/manager.ts";
 
-export type Databases = ReadonlyMap<string, Database>;
+/** By name. */
+export type Databases = ReadonlyMap<string, ManagerDatabase>;
 
 /** Good until its database is converted or removed. */
 export interface ColumnReference {
-  readonly database: Database;
-  readonly table: Table;
-  readonly column: Column;
+  readonly db: ManagerDatabase;
+  readonly table: string;
+  readonly column: string;
   /** The table whose rows the column refers to. Absent for a column of strings. */
-  readonly referred?: Table;
+  readonly referredTable?: string;
 }
 
 export function isColumnReference(text: string): boolean {
@@ -35,19 +32,19 @@ export function resolveColumn(
   };
   const names = text.slice("db:".length).split(",");
   if (names.length !== 3) throw refuse("expected db:DB,TABLE,COLUMN");
-  const database = find("database", names[0], databases);
-  const table = find("table", names[1], database.tables);
-  const column = find("column", names[2], table.schema.columnsByName);
-  const { key, value } = column.type;
-  if (value === undefined && key.kind === "string") return { database, table, column };
+  const [dbName, table, column] = names;
+  const db = find("database", dbName, databases);
+  const { columnsByName } = find("table", table, db.schema.tables);
+  const { key, value } = find("column", column, columnsByName).type;
+  if (value === undefined && key.kind === "string") return { db, table, column };
   if (value === undefined && mayRefer && key.refTable !== undefined) {
-    return { database, table, column, referred: database.table(key.refTable) };
+    return { db, table, column, referredTable: key.refTable };
   }
   throw refuse(`the column must hold strings${mayRefer ? " or references" : ""}`);
 }
 
 /** The strings or uuids in the column of every row, less empty strings. */
-export function columnValues({ table, column }: ColumnReference): string[] {
-  const atoms = [...table.rows.values()].flatMap((row) => atomsOf(valueOf(row, column)));
-  return (atoms as string[]).filter((text) => text !== "");
+export function columnValues({ db, table, column }: ColumnReference): string[] {
+  const values = db.rows(table).flatMap((row) => (row[column] ?? []) as string | string[]);
+  return values.filter((text) => text !== "");
 }

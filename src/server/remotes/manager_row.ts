@@ -3,18 +3,14 @@
  * is absent, or has another type than in Open vSwitch's schema, is passed over.
  * @module
  */
-import type { JsonObject } from "../../json/json.ts";
-import type { Database } from "../../ovsdb/database.ts";
-import { atomsOf, mapValue } from "../../ovsdb/datum.ts";
-import type { Row } from "../../ovsdb/row.ts";
-import type { Table } from "../../ovsdb/table.ts";
-import type { Atom, AtomKind, Datum } from "../../ovsdb/types.ts";
-import { REMOTE_BACKOFF } from "./endpoint.ts";
-import type { EndpointStatus, Timing } from "./endpoint.ts";
+import type { ManagerDatabase, ManagerTransaction } from "../../manager/manager.ts";
+import type { PlainRow, PlainValue } from "../../ovsdb/plain_row.ts";
+import type { Atom, AtomKind } from "../../ovsdb/types.ts";
+import { type EndpointStatus, REMOTE_BACKOFF, type Timing } from "./endpoint.ts";
 
 export interface RemoteOptions extends Timing {
   readonly readOnly: boolean;
-  readonly hasRole: boolean;
+  readonly role?: string;
   readonly dscp?: number;
 }
 
@@ -22,74 +18,72 @@ export const DEFAULT_OPTIONS: RemoteOptions = {
   maxBackoffMs: 8000,
   probeMs: 5000,
   readOnly: false,
-  hasRole: false,
 };
 /** Class selector 6, for network control. */
 const DEFAULT_ROW_DSCP = 48;
 const MIN_PROBE_MS = 1000;
-/** A longer timer would fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class ManagerRow {
-  constructor(
-    private readonly database: Database,
-    private readonly table: Table,
-    private readonly row: Row,
-  ) {}
+  readonly #row: PlainRow;
+
+  constructor(readonly db: ManagerDatabase, private readonly table: string, uuid: string) {
+    this.#row = db.row(table, uuid)!;
+  }
 
   /** For logs, which hold no row's values. */
   get label(): string {
-    return `${this.table.name} row ${this.row.uuid}`;
+    return `${this.table} row ${this.#row._uuid}`;
   }
 
   get target(): string {
     return this.#atom("target", "string") as string ?? "";
   }
 
+  get role(): string | undefined {
+    return this.#atom("role", "string") as string || undefined;
+  }
+
   /** Where several ask for one target, the last one's settings and everyone's restrictions hold. */
   optionsOver(base: RemoteOptions): RemoteOptions {
-    const duration = (name: string, min: number, otherwise: number) =>
-      Math.min(Math.max(min, Number(this.#atom(name, "integer") ?? otherwise)), MAX_TIMER_MS);
-    const probeMs = duration("inactivity_probe", 0, base.probeMs);
-    const dscp = mapValue(this.#datum("other_config", "string", "string") ?? [], "dscp") as string;
+    const maxBackoffMs = Number(this.#atom("max_backoff", "integer") ?? base.maxBackoffMs);
+    const probeMs = Number(this.#atom("inactivity_probe", "integer") ?? base.probeMs);
     return {
-      maxBackoffMs: duration("max_backoff", REMOTE_BACKOFF.firstMs, base.maxBackoffMs),
-      probeMs: probeMs === 0 ? 0 : Math.max(MIN_PROBE_MS, probeMs),
+      maxBackoffMs: Math.max(REMOTE_BACKOFF.firstMs, maxBackoffMs),
+      probeMs: probeMs <= 0 ? 0 : Math.max(MIN_PROBE_MS, probeMs),
       readOnly: base.readOnly || this.#atom("read_only", "boolean") === true,
-      hasRole: base.hasRole || Boolean(this.#atom("role", "string")),
-      dscp: /^\d+$/.test(dscp) && Number(dscp) < 64 ? Number(dscp) : DEFAULT_ROW_DSCP,
+      role: this.role ?? base.role,
+      dscp: this.#dscp(),
     };
   }
 
-  /** Sets `is_connected` and `status`. Throws if the database refuses. */
-  writeStatus(status: EndpointStatus): void {
-    const row: JsonObject = {};
-    if (this.#datum("is_connected", "boolean") !== undefined) {
-      row.is_connected = status.connections > 0;
-    }
-    if (this.#datum("status", "string", "string") !== undefined) {
-      row.status = ["map", statusPairs(status)];
-    }
-    const where = [["_uuid", "==", ["uuid", this.row.uuid]]];
-    const results = this.database.transact([{ op: "update", table: this.table.name, where, row }]);
-    const failure = results.find((result) => result?.error !== undefined);
-    if (failure) throw new Error(`cannot write the status of ${this.label}: ${failure.error}`);
+  /** Sets `is_connected` and `status`. */
+  writeStatus(transaction: ManagerTransaction, status: EndpointStatus, nowMs: number): void {
+    const values: Record<string, PlainValue> = {};
+    if (this.#has("is_connected", "boolean")) values.is_connected = status.connections > 0;
+    if (this.#has("status", "string", "string")) values.status = statusMap(status, nowMs);
+    transaction.update(this.table, { _uuid: this.#row._uuid }, values);
+  }
+
+  #dscp(): number {
+    if (!this.#has("other_config", "string", "string")) return DEFAULT_ROW_DSCP;
+    const text = (this.#row.other_config as ReadonlyMap<string, string>).get("dscp") ?? "";
+    return /^\d+$/.test(text) && Number(text) < 64 ? Number(text) : DEFAULT_ROW_DSCP;
   }
 
   #atom(name: string, kind: AtomKind): Atom | undefined {
-    return atomsOf(this.#datum(name, kind) ?? [])[0];
+    const value = this.#has(name, kind) ? this.#row[name] : undefined;
+    return Array.isArray(value) ? value[0] : value as Atom | undefined;
   }
 
-  #datum(name: string, keyKind: AtomKind, valueKind?: AtomKind): Datum | undefined {
-    const column = this.table.schema.columnsByName.get(name);
-    const fits = column?.type.key.kind === keyKind && column.type.value?.kind === valueKind;
-    return fits ? this.row.values[column.index] : undefined;
+  #has(name: string, keyKind: AtomKind, valueKind?: AtomKind): boolean {
+    const type = this.db.schema.tables.get(this.table)!.columnsByName.get(name)?.type;
+    return type?.key.kind === keyKind && type.value?.kind === valueKind;
   }
 }
 
 /** The keys are those of ovs-vswitchd.conf.db(5). */
-function statusPairs(status: EndpointStatus): string[][] {
-  const secondsSince = (ms?: number) => ms && Math.floor((performance.now() - ms) / 1000);
+function statusMap(status: EndpointStatus, nowMs: number): Map<string, string> {
+  const secondsSince = (ms?: number) => ms === undefined ? ms : Math.floor((nowMs - ms) / 1000);
   const members = {
     state: status.state,
     sec_since_connect: secondsSince(status.connectedAtMs),
@@ -101,7 +95,6 @@ function statusPairs(status: EndpointStatus): string[][] {
     locks_waiting: status.locks?.waiting.join(" "),
     locks_lost: status.locks?.lost.join(" "),
   };
-  return Object.entries(members)
-    .filter(([, value]) => value !== undefined && value !== "")
-    .map(([key, value]) => [key, String(value)]);
+  const present = Object.entries(members).filter(([, value]) => (value ?? "") !== "");
+  return new Map(present.map(([key, value]) => [key, String(value)]));
 }

@@ -1,14 +1,6 @@
 /** What the remotes should be, given the settings and the present rows. No I/O. @module */
 import { messageOf, UserError } from "../../base/errors.ts";
-import type { Table } from "../../ovsdb/table.ts";
-import {
-  type ColumnReference,
-  columnValues,
-  type Databases,
-  isColumnReference,
-  resolveColumn,
-} from "./column_reference.ts";
-import { DEFAULT_OPTIONS, ManagerRow, type RemoteOptions } from "./manager_row.ts";
+import type { ManagerDatabase } from "../../manager/manager.ts";
 import { formatTarget, parseTarget, type Target } from "../../net/target.ts";
 import {
   parseTlsVersions,
@@ -17,31 +9,40 @@ import {
   type TlsSettings,
   type TlsValues,
 } from "../../net/tls_settings.ts";
+import { ROLE_TABLE } from "../../ovsdb/rbac.ts";
+import {
+  type ColumnReference,
+  columnValues,
+  type Databases,
+  isColumnReference,
+  resolveColumn,
+} from "./column_reference.ts";
+import { DEFAULT_OPTIONS, ManagerRow, type RemoteOptions } from "./manager_row.ts";
 
 /** Each remote holds a socket and timers, and any client can insert rows. */
 const MAX_REMOTES = 256;
 
-export interface PlannedRemote {
+export interface WantedRemote {
   readonly target: Target;
   readonly options: RemoteOptions;
 }
 
-export interface PlannedRow {
+export interface RowOutcome {
   readonly row: ManagerRow;
   /** Its key in `remotes`. Absent if its target is empty or refused. */
   readonly name?: string;
   readonly refusal?: string;
 }
 
-export class Plan {
-  /** By the target's one spelling. */
-  readonly remotes: Map<string, PlannedRemote> = new Map();
-  readonly rows: PlannedRow[] = [];
+export class WantedRemotes {
+  /** By the target's canonical spelling. */
+  readonly remotes: Map<string, WantedRemote> = new Map();
+  readonly rows: RowOutcome[] = [];
   readonly tls: TlsValues;
-  /** The plan is out of date once one of these changes. */
-  readonly tables: Set<Table> = new Set();
+  /** The tables that were read. This is out of date once one of them changes. */
+  readonly tables: Map<ManagerDatabase, string[]> = new Map();
   /** What was asked for and cannot be done, in words fit for the log. */
-  readonly problems: Set<string> = new Set();
+  readonly refusals: Set<string> = new Set();
 
   constructor(
     specs: Iterable<string>,
@@ -53,31 +54,34 @@ export class Plan {
       if (isColumnReference(spec)) this.#addColumn(spec);
       else this.#add(spec, spec);
     }
-    this.#refuseRoles();
+    this.#refuseUnenforceableRoles();
     this.tls = Object.fromEntries(
-      Object.entries(tls).map(([name, spec]) => [name, spec && this.#tlsSetting(spec)]),
+      Object.entries(tls).map(([name, spec]) => [name, spec ? this.#tlsSetting(spec) : undefined]),
     );
   }
 
   #addColumn(spec: string): void {
     const reference = this.#resolve(spec, true);
     if (reference === undefined) return;
-    const { database, referred } = reference;
+    const { db, referredTable } = reference;
     for (const value of new Set(columnValues(reference))) {
-      if (referred === undefined) this.#add(value, `a value of ${spec}`);
-      else {
-        const row = new ManagerRow(database, referred, referred.rows.get(value)!);
-        // OpenSync's row has an empty target until it has found its controller.
-        this.rows.push({ row, ...row.target === "" ? {} : this.#add(row.target, row.label, row) });
-      }
+      if (referredTable === undefined) this.#add(value, `a value of ${spec}`);
+      else this.#addRow(new ManagerRow(db, referredTable, value));
     }
   }
 
-  #add(text: string, label: string, row?: ManagerRow): Omit<PlannedRow, "row"> {
+  #addRow(row: ManagerRow): void {
+    // OpenSync's row has an empty target until it has found its controller.
+    if (row.target === "") this.rows.push({ row });
+    else this.rows.push({ row, ...this.#add(row.target, row.label, row) });
+  }
+
+  #add(text: string, label: string, row?: ManagerRow): Omit<RowOutcome, "row"> {
     try {
-      const target = usableTarget(text, this.runDir), name = formatTarget(target);
+      const target = usableTarget(text, this.runDir);
+      const name = formatTarget(target);
       if (this.remotes.size >= MAX_REMOTES && !this.remotes.has(name)) {
-        throw new Error(`there can be at most ${MAX_REMOTES} remotes`);
+        throw new UserError(`there can be at most ${MAX_REMOTES} remotes`);
       }
       const base = this.remotes.get(name)?.options ?? DEFAULT_OPTIONS;
       this.remotes.set(name, { target, options: row?.optionsOver(base) ?? base });
@@ -87,18 +91,27 @@ export class Plan {
     }
   }
 
-  /** Serving such a target without its role would give the peer more rights than it was meant to have. */
-  #refuseRoles(): void {
-    this.rows.forEach(({ row, name = "" }, index) => {
-      if (!this.remotes.get(name)?.options.hasRole) return;
-      const reason = "a role is set, and role-based access control is not supported";
+  /** Served without its role, such a target would give the peer more rights than were meant. */
+  #refuseUnenforceableRoles(): void {
+    const reasons = new Map<string | undefined, string>();
+    for (const { row, name } of this.rows) {
+      if (name === undefined || row.role === undefined) continue;
+      if (!row.db.schema.tables.has(ROLE_TABLE)) {
+        reasons.set(name, `a role is set, and the database has no table ${ROLE_TABLE}`);
+      } else if (row.role !== this.remotes.get(name)!.options.role) {
+        reasons.set(name, "another row gives the same target another role");
+      }
+    }
+    this.rows.forEach(({ row, name }, index) => {
+      const reason = reasons.get(name);
+      if (reason === undefined) return;
+      this.remotes.delete(name!);
       this.rows[index] = { row, ...this.#refuse(row.label, reason) };
     });
-    for (const [name, { options }] of this.remotes) if (options.hasRole) this.remotes.delete(name);
   }
 
   #refuse(label: string, refusal: string): { refusal: string } {
-    this.problems.add(`the target of ${label} is refused: ${refusal}`);
+    this.refusals.add(`the target of ${label} is refused: ${refusal}`);
     return { refusal };
   }
 
@@ -112,10 +125,11 @@ export class Plan {
   #resolve(spec: string, mayRefer: boolean): ColumnReference | undefined {
     try {
       const reference = resolveColumn(spec, this.databases, mayRefer);
-      this.tables.add(reference.table).add(reference.referred ?? reference.table);
+      const { db, table, referredTable = table } = reference;
+      this.tables.set(db, [...new Set([...this.tables.get(db) ?? [], table, referredTable])]);
       return reference;
     } catch (error) {
-      this.problems.add(messageOf(error));
+      this.refusals.add(messageOf(error));
       return undefined;
     }
   }
@@ -123,7 +137,10 @@ export class Plan {
 
 /** Throws a UserError for a remote that could never work, whatever the rows come to hold. */
 export function checkRemote(spec: string, tls: TlsSettings, databases: Databases): void {
-  if (isColumnReference(spec)) return void resolveColumn(spec, databases, true);
+  if (isColumnReference(spec)) {
+    resolveColumn(spec, databases, true);
+    return;
+  }
   try {
     const isTlsSet = tls.privateKey && tls.certificate && tls.caCert;
     if (usableTarget(spec, "").transport === "ssl" && !isTlsSet) {

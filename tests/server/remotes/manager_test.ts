@@ -5,13 +5,16 @@ import net from "node:net";
 import tls from "node:tls";
 import { BUILTIN_SCHEMA } from "../../../src/agent/builtin_schema.ts";
 import { Log } from "../../../src/agent/log.ts";
+import { systemClock } from "../../../src/base/clock.ts";
+import { ManagerHost } from "../../../src/manager/host.ts";
 import { Framer } from "../../../src/json/framer.ts";
 import { Database } from "../../../src/ovsdb/database.ts";
 import { parseSchema } from "../../../src/ovsdb/schema.ts";
 import { DEFAULT_LIMITS } from "../../../src/server/limits.ts";
-import { startRemotes } from "../../../src/server/remotes/service.ts";
+import { remotesManager } from "../../../src/server/remotes/manager.ts";
 import { renderRemotesStatus } from "../../../src/server/remotes/status_text.ts";
 import { Server } from "../../../src/server/server.ts";
+import { FakeClock } from "../../support/fake_clock.ts";
 import { needs, testWith } from "../../support/needs.ts";
 import { freePort, setManager, setSsl } from "../../support/ovsdb_server.ts";
 import { issue } from "../../support/pki.ts";
@@ -24,10 +27,11 @@ Object.assign(SCHEMA.tables.Manager.columns, {
   read_only: { type: "boolean" },
   role: { type: "string" },
 });
+delete SCHEMA.tables.RBAC_Role;
 SCHEMA.tables.Open_vSwitch.columns.managers = { type: { key: "string", min: 0, max: "unlimited" } };
 const WRITE = [DB, { op: "update", table: DB, where: [], row: { next_cfg: 1 } }];
 
-async function startRouter(remotes = [MANAGERS], tls = undefined) {
+async function startRouter(remotes = [MANAGERS], tls = undefined, clock = systemClock) {
   const folder = tempFolder(), lines = [];
   const logger = new Log({ writeConsole: (line) => lines.push(line) });
   const database = new Database(parseSchema(SCHEMA));
@@ -39,8 +43,12 @@ async function startRouter(remotes = [MANAGERS], tls = undefined) {
   transact({ op: "insert", table: DB, row: {} });
   const server = new Server({ limits: DEFAULT_LIMITS, logger });
   server.addDatabase(database);
-  const service = await startRemotes({ server, remotes, tls, logger, runDir: folder.path })
+  const host = new ManagerHost(database, clock, logger);
+  const options = { server, remotes, tls, runDir: folder.path };
+  await host.add("remotes", (context) => remotesManager(context, options))
     .catch((error) => (folder[Symbol.dispose](), Promise.reject(error)));
+  await host.start();
+  const service = { status: () => host.status().remotes, stop: () => host.stop() };
   const manager = () => {
     const [row] = transact({ op: "select", table: "Manager", where: [] })[0].rows;
     return { is_connected: row.is_connected, ...Object.fromEntries(row.status[1]) };
@@ -49,6 +57,7 @@ async function startRouter(remotes = [MANAGERS], tls = undefined) {
     path: folder.path,
     database,
     service,
+    problems: () => host.problems().map(({ text }) => text).join("\n"),
     transact,
     log: () => lines.join(""),
     setManager: (row) => transact(...setManager(row)),
@@ -171,8 +180,10 @@ Deno.test("a listening row tells its port and its clients, and waits for a port 
   using router = await startRouter();
   router.setManager({ target: `ptcp:${port}:127.0.0.1` });
   await router.managerWhen(({ last_error }) => last_error === "Address already in use");
+  assert.match(router.problems(), /^ptcp:.* cannot listen: Address already in use$/);
   squatter.close();
   await router.managerWhen(({ bound_port }) => bound_port);
+  assert.equal(router.problems(), "");
   const peers = [connect(port, "127.0.0.1"), connect(port, "127.0.0.1")];
   assert.deepEqual(await router.managerWhen(({ n_connections }) => n_connections), {
     is_connected: true,
@@ -184,8 +195,9 @@ Deno.test("a listening row tells its port and its clients, and waits for a port 
 });
 
 Deno.test("a silent peer is probed and dropped, but never on a Unix socket", async () => {
+  const clock = new FakeClock();
   using controller = await startController();
-  using router = await startRouter();
+  using router = await startRouter([MANAGERS], undefined, clock);
   const targets = ["ptcp:0:127.0.0.1", "punix:a", `tcp:127.0.0.1:${controller.port}`];
   using unix = await startController({ path: `${router.path}/b` });
   const inserts = [...targets, "unix:b"].map((target, i) => {
@@ -193,17 +205,49 @@ Deno.test("a silent peer is probed and dropped, but never on a Unix socket", asy
   });
   const manager_options = ["set", inserts.map((insert) => ["named-uuid", insert["uuid-name"]])];
   router.transact(...inserts, { op: "update", table: DB, where: [], row: { manager_options } });
-  await router.service.refresh();
-  const { boundPort } = router.service.status().find(({ boundPort }) => boundPort);
+  await clock.advanceAsync(0);
+  const { boundPort } = await until(
+    "the port",
+    () => router.service.status().find((r) => r.boundPort),
+  );
 
   const onUnix = [connect(`${router.path}/a`), await unix.next()];
   const polite = Object.assign(connect(boundPort, "127.0.0.1"), { answers: true });
   const silent = [connect(boundPort, "127.0.0.1"), await controller.next()];
-  await until("the drops", () => silent.every(({ closed }) => closed) && polite.echoes >= 2);
+  const connections = () => router.service.status().reduce((sum, r) => sum + r.connections, 0);
+  await until("all to be accepted", () => connections() === 5);
+  clock.advance(1000);
+  await until("the echoes", () => [polite, ...silent].every(({ echoes }) => echoes === 1));
+  await polite.call("echo", []);
+  clock.advance(1050);
+  await until("the drops", () => silent.every(({ closed }) => closed) && polite.echoes === 2);
   assert.deepEqual(silent.map(({ echoes }) => echoes), [1, 1]);
   assert.deepEqual(onUnix.map(({ echoes, closed }) => [echoes, closed]), [[0, false], [0, false]]);
   assert.deepEqual(await polite.call("echo", ["alive"]), ["alive"]);
   assert.equal(router.log().match(/no response to inactivity probe/g).length, 2);
+});
+
+Deno.test("the waits between dials double up to max_backoff, and the seconds count on", async () => {
+  const clock = new FakeClock();
+  const port = freePort();
+  using router = await startRouter([MANAGERS], undefined, clock);
+  router.setManager({ target: `tcp:127.0.0.1:${port}`, max_backoff: 4000, inactivity_probe: 0 });
+  await clock.advanceAsync(0);
+  const state = () => router.service.status()[0].state;
+  for (const waitMs of [1000, 2000, 4000, 4000]) {
+    await until("the refusal", () => state() === "BACKOFF");
+    const startMs = clock.now();
+    while (state() === "BACKOFF") clock.advance(10);
+    const waitedMs = clock.now() - startMs;
+    assert(waitedMs >= 0.75 * waitMs && waitedMs <= waitMs + 10, `${waitedMs} for ${waitMs}`);
+  }
+  await until("the refusal", () => state() === "BACKOFF");
+  assert.equal(router.problems(), "");
+  using _controller = await startController({ host: "127.0.0.1", port });
+  clock.advance(4000);
+  await until("the connection", () => state() === "ACTIVE");
+  await clock.advanceAsync(60_000);
+  await router.managerWhen(({ sec_since_connect }) => sec_since_connect === "60");
 });
 
 Deno.test("read_only and role take hold of a connection that is already open", async () => {
@@ -221,6 +265,7 @@ Deno.test("read_only and role take hold of a connection that is already open", a
   await router.managerWhen(({ last_error }) => /role/.test(last_error) && reader.closed);
   await assert.rejects(Deno.connect({ hostname: "127.0.0.1", port }), /refused/);
   assert.match(renderRemotesStatus(router.service.status()).join(), /Manager row .* a role is set/);
+  assert.match(router.problems(), /has no table RBAC_Role/);
   assert.doesNotMatch(router.log(), /secret/);
 });
 
@@ -315,6 +360,7 @@ testWith(
     });
     router.setManager({ target: `ssl:127.0.0.1:${controller.port}` });
     await router.managerWhen(({ last_error }) => last_error === "no private key is configured");
+    assert.equal(router.problems(), "TLS remotes cannot be served: no private key is configured");
 
     // A key pasted where its path belongs must not spread.
     router.transact(...setSsl({ ...first, privateKey: read(first.privateKey) }));

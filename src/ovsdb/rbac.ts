@@ -1,0 +1,115 @@
+/**
+ * Role-based access control, as ovsdb-server(7) gives it. A role's row maps each table to a
+ * permission row. Whatever is missing, or has another type than it should, permits nothing.
+ * @module
+ */
+import type { Author } from "./change_set.ts";
+import { atomsOf, mapValue } from "./datum.ts";
+import { OvsdbError } from "./error.ts";
+import { placeOf, type Row } from "./row.ts";
+import type { Column } from "./schema.ts";
+import type { Table } from "./table.ts";
+import type { Transaction } from "./transaction.ts";
+import type { AtomKind, Datum } from "./types.ts";
+
+export const ROLE_TABLE = "RBAC_Role";
+
+/** For an update or a mutation, its assignments or mutations. */
+export type Change = "insert" | "delete" | readonly { readonly column: Column }[];
+
+/** What one `RBAC_Permission` row says. */
+interface Permission {
+  /** `COLUMN` or `COLUMN:KEY`, one of which must hold the client's CN; or "" for any client. */
+  readonly authorization: readonly string[];
+  readonly mayInsertAndDelete: boolean;
+  readonly updatableColumns: readonly string[];
+}
+
+/** Throws a `permission error` unless `author`, if it has a role, may so change all of `rows`. */
+export function checkPermission(
+  transaction: Transaction,
+  { role, commonName }: Author,
+  table: Table,
+  rows: readonly Pick<Row, "values">[],
+  change: Change,
+): void {
+  if (role === undefined) return;
+  const refuse = (reason: string) => {
+    const verb = typeof change === "string" ? change : "change";
+    return permissionError(`${verb} rows of table ${table.name}: ${reason}`);
+  };
+  if (commonName === undefined) throw refuse("the client has no certificate with a CN");
+  const permission = findPermission(transaction, role, table.name);
+  if (typeof permission === "string") throw refuse(permission);
+  if (rows.length === 0) return;
+
+  transaction.spend(rows.length * permission.authorization.length);
+  const isOwn = ({ values }: Pick<Row, "values">) =>
+    permission.authorization.some((place) => {
+      return place === "" || ownerAt(table, values, place) === commonName;
+    });
+  if (!rows.every(isOwn)) throw refuse(`"authorization" does not match the client's CN`);
+  if (typeof change === "string") {
+    if (!permission.mayInsertAndDelete) throw refuse('"insert_delete" is false');
+    return;
+  }
+  const forbidden = change.find(({ column }) => !permission.updatableColumns.includes(column.name));
+  if (forbidden) throw refuse(`"update" does not list ${placeOf(table.schema, forbidden.column)}`);
+}
+
+/** `action` completes "may not". */
+export function permissionError(action: string): OvsdbError {
+  return new OvsdbError("permission error", `the client's role may not ${action}`);
+}
+
+/** Gives the reason if there is none. */
+function findPermission(
+  transaction: Transaction,
+  role: string,
+  tableName: string,
+): Permission | string {
+  const roles = transaction.tables.get(ROLE_TABLE);
+  if (roles === undefined) return `the database has no table ${ROLE_TABLE}`;
+  transaction.spend(roles.rows.size);
+  const hasName = ({ values }: Row) =>
+    atomsOf(datumOf(roles, values, "name", "string")).includes(role);
+  const roleRow = [...roles.rows.values()].find(hasName);
+  if (roleRow === undefined) return `no row of ${ROLE_TABLE} has its name`;
+
+  const uuid = mapValue(datumOf(roles, roleRow.values, "permissions", "string", "uuid"), tableName);
+  const referred = roles.schema.columnsByName.get("permissions")?.type.value?.refTable;
+  const permissions = transaction.tables.get(referred ?? "");
+  const row = permissions?.rows.get(uuid as string);
+  if (permissions === undefined || row === undefined) return "it has no permission for the table";
+  const atoms = (name: string, kind: AtomKind) =>
+    atomsOf(datumOf(permissions, row.values, name, kind));
+  return {
+    authorization: atoms("authorization", "string") as string[],
+    mayInsertAndDelete: atoms("insert_delete", "boolean")[0] === true,
+    updatableColumns: atoms("update", "string") as string[],
+  };
+}
+
+/** The string at `COLUMN` or `COLUMN:KEY`. As in Open vSwitch, a set or a bounded map names nobody. */
+function ownerAt(table: Table, values: readonly Datum[], place: string): unknown {
+  const [name, key] = place.split(":").filter((part) => part !== "");
+  const max = table.schema.columnsByName.get(name)?.type.max;
+  if (!place.includes(":")) {
+    return max === 1 ? atomsOf(datumOf(table, values, name, "string"))[0] : undefined;
+  }
+  if (key === undefined || max !== Infinity) return undefined;
+  return mapValue(datumOf(table, values, name, "string", "string"), key);
+}
+
+/** Empty unless the table has such a column. */
+function datumOf(
+  table: Table,
+  values: readonly Datum[],
+  name: string,
+  keyKind: AtomKind,
+  valueKind?: AtomKind,
+): Datum {
+  const column = table.schema.columnsByName.get(name);
+  const fits = column?.type.key.kind === keyKind && column.type.value?.kind === valueKind;
+  return fits ? values[column.index] : [];
+}
