@@ -52,7 +52,7 @@ export class WatchedRows {
     return deltas.filter((delta) => delta !== undefined);
   }
 
-  /** Gives undefined if this watch sees no difference. `previous` only spares work. */
+  /** Gives undefined if this watch sees no difference. `previous` is the replica's row that this replaces. */
   apply(uuid: string, previous: Row | undefined, row: Row | undefined): RowDelta | undefined {
     const before = this.rows.get(uuid);
     const isShown = row !== undefined && this.#clauses.every((clause) => matches(clause, row));
@@ -66,6 +66,10 @@ export class WatchedRows {
   /** Keeps each value of `before` that is still right, and gives `before` itself if all are. */
   #plain(row: Row, before: PlainRow | undefined, previous: Row | undefined): PlainRow {
     if (before === undefined) return ownPlainRow(row, this.#columns);
+    // A table that is loaded again may have been converted.
+    if (previous === undefined && !hasJust(this.#columns, before)) {
+      return ownPlainRow(row, this.#columns);
+    }
     let after: Record<string, PlainValue> | undefined;
     for (const column of this.#columns) {
       if (row.values[column.index] === previous?.values[column.index]) continue;
@@ -76,6 +80,11 @@ export class WatchedRows {
     }
     return (after as PlainRow | undefined) ?? before;
   }
+}
+
+function hasJust(columns: readonly Column[], row: PlainRow): boolean {
+  const count = Object.keys(row).length - 1; // Without _uuid.
+  return count === columns.length && columns.every(({ name }) => Object.hasOwn(row, name));
 }
 
 export function ownPlainRow(row: Row, columns: readonly Column[]): PlainRow {
