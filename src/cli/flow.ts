@@ -5,8 +5,16 @@ import { print, printError } from "../base/output.ts";
 import { didYouMean, printable } from "../base/text.ts";
 import { Connection, openSocket, RpcError } from "../client/connection.ts";
 import { replayCapture } from "../flow/cli/capture_replay.ts";
-import { byPlace, renderDump, renderReplay, renderStats, renderTrace } from "../flow/cli/render.ts";
+import {
+  byPlace,
+  renderAddresses,
+  renderDump,
+  renderReplay,
+  renderStats,
+  renderTrace,
+} from "../flow/cli/render.ts";
 import type {
+  AddressReport,
   DumpedRule,
   ReplayReport,
   StatsReport,
@@ -22,8 +30,9 @@ Commands:
   trace BRIDGE PACKET   explain a packet's way through the rules. PACKET is fields in ovs-ofctl
                         syntax, or a frame in hexadecimal; - reads one per line from stdin
   dump [BRIDGE]         the rules, with their counts or the reason why they were refused
+  macs [BRIDGE]         the learnt MAC addresses, each with its port
   stats                 cache hit rate, drops, ports, and how full each hash table is
-  replay BRIDGE FILE    run a pcap or pcapng file (- for stdin) through the Workers
+  replay BRIDGE FILE    run a pcap or pcapng file (- for stdin) through the rules
 
 Options:
   --json                print JSON; trace prints a line for each packet
@@ -56,6 +65,7 @@ type Subcommand = (context: Context, ...args: string[]) => Promise<number>;
 const SUBCOMMANDS = new Map<string, [usage: string, least: number, most: number, run: Subcommand]>([
   ["trace", ["BRIDGE PACKET", 2, Infinity, trace]],
   ["dump", ["[BRIDGE]", 0, 1, dump]],
+  ["macs", ["[BRIDGE]", 0, 1, macs]],
   ["stats", ["", 0, 0, stats]],
   ["replay", ["BRIDGE FILE", 2, 2, replay]],
 ]);
@@ -63,7 +73,7 @@ const SUBCOMMANDS = new Map<string, [usage: string, least: number, most: number,
 const PACKETS_PER_CALL = 16;
 /** Enough for the longest frame in hexadecimal. */
 const MAX_LINE_LENGTH = 140_000;
-const MAX_REPLAY_LANES = 8;
+const MAX_REPLAY_WORKERS = 8;
 const PROGRESS_MS = { terminal: 100, file: 2000 };
 
 export async function run({ args, configPath }: Invocation): Promise<number> {
@@ -174,6 +184,16 @@ async function dump(context: Context, bridge = ""): Promise<number> {
   return 0;
 }
 
+async function macs(context: Context, bridge = ""): Promise<number> {
+  const ask = await context.connect();
+  const addresses = await ask<AddressReport[]>("macs", bridge);
+  addresses.sort((a, b) =>
+    a.bridge.localeCompare(b.bridge) || a.port - b.port || a.mac.localeCompare(b.mac)
+  );
+  show(context, addresses, renderAddresses);
+  return 0;
+}
+
 async function stats(context: Context): Promise<number> {
   const ask = await context.connect();
   show(context, await ask<StatsReport>("stats"), renderStats);
@@ -184,20 +204,21 @@ async function replay(context: Context, bridge: string, path: string): Promise<n
   const asks = [await context.connect()];
   await asks[0]("replay", bridge, context.inPort); // Checks the bridge and the port.
   const { workers } = await asks[0]<StatsReport>("stats");
-  while (asks.length < Math.min(workers, MAX_REPLAY_LANES)) asks.push(await context.connect());
-  const lanes = asks.map((ask) => (frames: string[]) =>
+  while (asks.length < Math.min(workers, MAX_REPLAY_WORKERS)) asks.push(await context.connect());
+  const replayers = asks.map((ask) => (frames: string[]) =>
     ask<ReplayReport>("replay", bridge, context.inPort, ...frames)
   );
   const isTerminal = Deno.stderr.isTerminal();
   let shownMs = -Infinity;
-  const { packets, report, fault } = await replayCapture(path, lanes, (packets, share) => {
+  const replayed = await replayCapture(path, replayers, (packets, share) => {
     if (performance.now() - shownMs < PROGRESS_MS[isTerminal ? "terminal" : "file"]) return;
     shownMs = performance.now();
     const done = Number.isNaN(share) ? "" : ` (${Math.floor(100 * share)}%)`;
     printError(`replayed ${packets} packets${done}${isTerminal ? "\r" : "\n"}`);
   });
   if (isTerminal) printError("\x1b[K");
-  show(context, { packets, ...report }, () => renderReplay(packets, report));
+  const { packets, skipped, report, fault } = replayed;
+  show(context, { packets, skipped, ...report }, () => renderReplay(replayed));
   if (fault !== undefined) throw fault;
   return 0;
 }

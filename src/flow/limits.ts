@@ -11,7 +11,7 @@ export const MAX_FLOWS_PER_RULE = 16_384;
 export const MAX_FLOWS = 32_768;
 /** Distinct masks, counted once for each bridge and table. A lookup costs a probe for each. */
 export const MAX_MASKS = 4096;
-/** An action takes one word, and one with a MAC address takes two. */
+/** An action takes one word, or two with a MAC address, or three for each 32 bits of a field. */
 export const MAX_ACTION_WORDS = 63;
 
 /** Open vSwitch's two bounds on loops: resubmits to the same or an earlier table, and in all. */
@@ -19,6 +19,14 @@ export const MAX_DEPTH = 64;
 export const MAX_RESUBMITS = 4096;
 /** The rules hit by one packet and the actions that they apply to it. */
 export const MAX_PLAN_WORDS = 16_384;
+
+/** On a kernel bridge, in place of those three: the rules hit and instructions run for a packet. */
+export const KERNEL_MAX_STEPS = 256;
+/** The masks tried for a packet, in all its lookups. */
+export const KERNEL_MAX_PROBES = 8192;
+/** The VLAN tags and IPv6 extension headers that the BPF program reads past. */
+export const KERNEL_MAX_TAGS = 4;
+export const KERNEL_MAX_EXTENSIONS = 8;
 
 export const CACHE_ENTRIES = 8192;
 export const MAC_ENTRIES = 8192;

@@ -6,6 +6,8 @@ export type PortStatus = {
   readonly name: string;
   readonly state: string;
   readonly problem?: string;
+  /** For a port of the Workers: why the router's own stack also gets its frames, if it does. */
+  readonly notHidden?: string;
 };
 
 export type FlowStatus = {
@@ -21,7 +23,8 @@ export type FlowStatus = {
   readonly ports: PortStatus[];
 };
 
-export function describeState({ state, problem }: PortStatus): string {
+export function describeState({ state, problem, notHidden }: PortStatus): string {
+  if (notHidden !== undefined) return `${state}; not hidden from the router's stack: ${notHidden}`;
   return problem === undefined ? state : `${state}: ${problem}`;
 }
 

@@ -1,9 +1,10 @@
 /** The running switch: rules, shared tables, ports and Workers. It knows nothing of the database. @module */
+import { systemClock } from "../base/clock.ts";
 import { UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { didYouMean } from "../base/text.ts";
 import type { Bridge } from "./bridge.ts";
-import { PortSet } from "./ports/port_set.ts";
+import { type Port, PortSet } from "./ports/port_set.ts";
 import { type Rule, RuleSet } from "./rule_set.ts";
 import { FlowCache } from "./tables/cache.ts";
 import { createCounters } from "./tables/counters.ts";
@@ -24,30 +25,26 @@ export class Switch {
   /** Workers start in the background: commit the first rules before awaiting anything. */
   constructor(readonly bridges: readonly Bridge[], workers: number, logger: Logger) {
     this.portSet = new PortSet(bridges, workers, logger);
-    const { ports, linkWatch } = this.portSet;
+    const { ports } = this.portSet;
     this.counters = Array.from({ length: workers }, () => createCounters(ports.length));
     this.ruleSet = new RuleSet(this.counters);
     this.pool = new WorkerPool(workers, {
       logger,
-      setupOf: (index, bell) => ({
+      clock: systemClock,
+      setupOf: (index) => ({
         bridges,
         ruleMemory: this.ruleSet.classifier.memory,
         tables: this.#tables(),
         counters: this.counters[index],
-        descriptors: {
-          ports: ports.map((port) => port.descriptors[index]),
-          bell,
-          linkWatch: index === 0 ? linkWatch : -1,
-        },
+        portFds: ports.map((port) => port.descriptors[index]),
       }),
       onDeath: () => this.#rebuildTables(),
-      onLinksChanged: () => this.#refreshPorts(),
     });
   }
 
   async start(): Promise<void> {
     await this.pool.started();
-    this.#refreshPorts();
+    this.portSet.start((lost) => this.#onPortsChanged(lost));
   }
 
   /** Puts the changes to `ruleSet` in force. Gives the rules that are new or have a new outcome. */
@@ -84,9 +81,9 @@ export class Switch {
     this.pool.attach(this.#tables());
   }
 
-  #refreshPorts(): void {
+  #onPortsChanged(lost: readonly Port[]): void {
     if (this.#isStopping) return;
-    for (const port of this.portSet.refresh()) this.macs.forgetPort(port.bridge.index, port.number);
+    for (const port of lost) this.macs.forgetPort(port.bridge.index, port.number);
     this.pool.wake();
   }
 }

@@ -1,5 +1,6 @@
 // A Worker's pipeline in the test's own thread, where each step can be taken by hand.
 import { numberBridges } from "../../src/flow/bridge.ts";
+import { viewOfPorts } from "../../src/flow/datapath/bridge_view.ts";
 import { Frame } from "../../src/flow/datapath/frame.ts";
 import { Pipeline } from "../../src/flow/datapath/pipeline.ts";
 import { RuleSet } from "../../src/flow/rule_set.ts";
@@ -16,12 +17,12 @@ export class LocalPipeline {
   cache = FlowCache.create();
   macs = MacTable.create();
   frame = new Frame(1);
-  pipeline = new Pipeline({
-    ruleMemory: this.ruleSet.classifier.memory,
-    counters: this.counters,
-    portCounts: [3],
-    tables: this.tables(),
-  });
+  pipeline = new Pipeline(this.ruleSet.classifier.memory, this.counters);
+
+  constructor(view = viewOfPorts(0, 3)) {
+    this.view = view;
+    this.pipeline.attach(this.tables());
+  }
 
   tables() {
     const { memory, tables: classifiers } = this.ruleSet.classifier;
@@ -55,7 +56,7 @@ export class LocalPipeline {
       },
     };
     this.frame.load(bytes, bytes.length);
-    if (!this.pipeline.process(this.frame, 0, inPort, sink)) return undefined;
+    if (!this.pipeline.process(this.frame, this.view, inPort, sink)) return undefined;
     sink.flush();
     return sent;
   }

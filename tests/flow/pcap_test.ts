@@ -22,7 +22,9 @@ function read(file) {
   const frames = [];
   let at = 0;
   try {
-    for (const frame of readCapture((count) => file.subarray(at, at += count))) frames.push(frame);
+    for (const frame of readCapture((count) => file.subarray(at, at += count), () => {})) {
+      frames.push(frame);
+    }
     return {
       frames: frames.map(({ bytes }) => hex(bytes)),
       lengths: frames.map((it) => it.length),
@@ -48,7 +50,7 @@ Deno.test("a file that is no Ethernet capture is refused with the cause", () => 
       [new Uint8Array(), /is empty/],
       [new TextEncoder().encode("12:00:00 IP 10.0.0.1 > 10.0.0.2"), /neither pcap nor pcapng/],
       [gzipSync(FILES[0]), /gunzip/],
-      [pcap(FRAMES, { link: 113 }), /not on "any"/],
+      [pcap(FRAMES, { link: 127 }), /link type is 127/],
       [pcapng(FRAMES, { link: 127 }), /link type is 127/],
       [huge, /claims 4294967295 bytes/],
     ]

@@ -48,16 +48,16 @@ Deno.test("dec_ttl leaves a right IPv4 checksum, whatever it was, and stops at 1
 
 Deno.test("normal learns for each VLAN, follows a move, and forgets with age", () => {
   const local = withAction("normal"), tags = [[0x8100, 5]];
-  local.pipeline.macs.advance(1000);
+  local.pipeline.advance(1000);
   assert.deepEqual(local.ports(1, udpFrame()), [2, 3]);
   assert.deepEqual(local.ports(2, fromB()), [1]);
   assert.deepEqual(local.ports(1, udpFrame()), [2]);
   assert.deepEqual(local.ports(1, udpFrame({ tags })), [2, 3]);
   assert.deepEqual(local.ports(3, fromB()), [1]);
   assert.deepEqual(local.ports(1, udpFrame()), [3], "although the flow is cached");
-  local.pipeline.macs.advance(1000 + MAC_AGE_SECONDS - 1);
+  local.pipeline.advance(1000 + MAC_AGE_SECONDS - 1);
   assert.deepEqual(local.ports(1, udpFrame()), [3]);
-  local.pipeline.macs.advance(1000 + MAC_AGE_SECONDS);
+  local.pipeline.advance(1000 + MAC_AGE_SECONDS);
   assert.deepEqual(local.ports(1, udpFrame()), [2, 3]);
   local.macs.expire(1000 + MAC_AGE_SECONDS);
   assert.equal(local.macs.table.size, 1, "only the address that kept sending");

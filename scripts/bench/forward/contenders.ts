@@ -16,7 +16,8 @@ const RULE_COUNT = 1000;
 
 /** A firewall's mixture of masks. The traffic matches only the last rule, so it meets them all. */
 const RULES = Array.from({ length: RULE_COUNT }, (_, index) => {
-  const high = index >> 8, low = index & 0xff;
+  const high = index >> 8;
+  const low = index & 0xff;
   const matches = [
     `dl_src=02:ff:00:00:${high.toString(16)}:${low.toString(16)}`,
     `ip,nw_dst=11.${high}.${low}.0/24`,
@@ -31,7 +32,9 @@ const RULES = Array.from({ length: RULE_COUNT }, (_, index) => {
 
 export async function makeNetwork(stack: AsyncDisposableStack): Promise<Network> {
   const create = async () => stack.use(await Namespace.create());
-  const middle = await create(), left = await create(), right = await create();
+  const middle = await create();
+  const left = await create();
+  const right = await create();
   await middle.plug(PORTS[0], left, "10.0.0.1/24");
   await middle.plug(PORTS[1], right, `${RIGHT_ADDRESS}/24`);
   return { middle, left, right };
@@ -52,7 +55,8 @@ export async function startOurs(
   program: string,
   workers: number,
 ): Promise<OvsdbClient> {
-  const folder = scratchFolder(), config = `${folder}/ovsagent.jsonc`;
+  const folder = scratchFolder();
+  const config = `${folder}/ovsagent.jsonc`;
   const bridges = { br0: { ports: PORTS } };
   const settings = { runDir: ".", stateDir: "state", bridges, workers, logLevel: "warn" };
   Deno.writeTextFileSync(config, JSON.stringify(settings));

@@ -24,7 +24,8 @@ export class Namespace {
       stdin: "piped",
       stdout: "piped",
     });
-    const reader = holder.stdout.getReader(), { done } = await reader.read();
+    const reader = holder.stdout.getReader();
+    const { done } = await reader.read();
     await reader.cancel();
     if (done) throw new UserError("cannot make a network namespace; that needs root");
     return new Namespace(holder);

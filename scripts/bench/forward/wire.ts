@@ -1,11 +1,7 @@
 /** Sends and receives raw frames on a namespace's `eth0`. @module */
 import { BATCH_FRAMES, ReceiveBatch, SendBatch } from "../../../src/flow/ports/batches.ts";
 import { libc } from "../../../src/flow/ports/linux.ts";
-import {
-  openLinkWatch,
-  openPacketSockets,
-  readLink,
-} from "../../../src/flow/ports/packet_socket.ts";
+import { linkIndexOf, openPacketSockets } from "../../../src/flow/ports/packet_socket.ts";
 import type { Namespace } from "./namespace.ts";
 
 const POLLIN = 1;
@@ -17,11 +13,7 @@ export class Wire {
   readonly #outgoing: SendBatch;
 
   constructor(host: Namespace, device = "eth0") {
-    this.#fd = host.enter(() => {
-      const watch = openLinkWatch(), { index } = readLink(watch, device)!;
-      libc.close(watch);
-      return openPacketSockets(index, 1)[0];
-    });
+    this.#fd = host.enter(() => openPacketSockets(linkIndexOf(device), 1)[0]);
     this.#outgoing = new SendBatch(this.#fd, this.#staged, new Float64Array(8));
   }
 

@@ -4,10 +4,12 @@ import { type CapturedFrame, readCapture } from "../datapath/pcap.ts";
 import type { ReplayReport } from "../control/reports.ts";
 
 /** Runs frames, each as LENGTH:HEX, through one Worker. */
-export type Lane = (frames: string[]) => Promise<ReplayReport>;
+export type ReplayWorker = (frames: string[]) => Promise<ReplayReport>;
 
 export interface Replayed {
   readonly packets: number;
+  /** Frames of another link type, which were left out. */
+  readonly skipped: number;
   readonly report: ReplayReport;
   /** What ended the file early. The frames before it are in the report. */
   readonly fault?: UserError;
@@ -20,23 +22,30 @@ const FRAMES_PER_PART = 256;
 /** `onProgress` gets the share of the file that has been read, which is NaN for a pipe. */
 export async function replayCapture(
   path: string,
-  lanes: readonly Lane[],
+  workers: readonly ReplayWorker[],
   onProgress: (packets: number, share: number) => void,
 ): Promise<Replayed> {
   const { Buffer } = await import("node:buffer");
-  const file = open(path), size = file.statSync().size || NaN, sum = new Sum();
-  let offset = 0, packets = 0, fault: UserError | undefined;
+  const file = open(path);
+  const size = file.statSync().size || NaN;
+  const sum = new Sum();
+  let offset = 0;
+  let packets = 0;
+  let skipped = 0;
+  let fault: UserError | undefined;
   const frames = readCapture((count) => {
     const bytes = readUpTo(file, count);
     offset += bytes.length;
     return bytes;
-  });
+  }, () => skipped++);
   const encode = ({ bytes, length }: CapturedFrame) =>
     `${length}:${Buffer.from(bytes.subarray(0, HEADER_BYTES)).toString("hex")}`;
   const nextPart = () => {
     const part: string[] = [];
     try {
-      for (let next; part.length < FRAMES_PER_PART && !(next = frames.next()).done;) {
+      while (part.length < FRAMES_PER_PART) {
+        const next = frames.next();
+        if (next.done) break;
         part.push(encode(next.value));
       }
     } catch (cause) {
@@ -45,17 +54,18 @@ export async function replayCapture(
     return part;
   };
   try {
-    await Promise.all(lanes.map(async (lane) => {
-      for (let part; (part = nextPart()).length > 0;) {
-        sum.add(await lane(part));
-        onProgress(packets += part.length, offset / size);
+    await Promise.all(workers.map(async (worker) => {
+      for (let part = nextPart(); part.length > 0; part = nextPart()) {
+        sum.add(await worker(part));
+        packets += part.length;
+        onProgress(packets, offset / size);
       }
     }));
   } finally {
     file.close();
   }
   if (fault !== undefined && packets === 0) throw fault;
-  return { packets, report: sum.report(), fault };
+  return { packets, skipped, report: sum.report(), fault };
 }
 
 function open(path: string): Deno.FsFile {
@@ -69,16 +79,21 @@ function open(path: string): Deno.FsFile {
 function readUpTo(file: Deno.FsFile, count: number): Uint8Array {
   const bytes = new Uint8Array(count);
   let filled = 0;
-  for (let more; filled < count && (more = file.readSync(bytes.subarray(filled)));) filled += more;
+  while (filled < count) {
+    const more = file.readSync(bytes.subarray(filled));
+    if (!more) break;
+    filled += more;
+  }
   return bytes.subarray(0, filled);
 }
 
 class Sum {
   readonly #rules = new Map<string | undefined, ReplayReport["rules"][number]>();
   readonly #outputs = new Map<number, number>();
+  readonly #undelivered = new Set<number>();
   #dropped = 0;
 
-  add({ rules, outputs, dropped }: ReplayReport): void {
+  add({ rules, outputs, undelivered, dropped }: ReplayReport): void {
     for (const { rule, packets, bytes } of rules) {
       const total = this.#rules.get(rule?.uuid) ?? { rule, packets: 0, bytes: 0 };
       total.packets += packets;
@@ -88,6 +103,7 @@ class Sum {
     for (const { port, packets } of outputs) {
       this.#outputs.set(port, (this.#outputs.get(port) ?? 0) + packets);
     }
+    for (const port of undelivered) this.#undelivered.add(port);
     this.#dropped += dropped;
   }
 
@@ -96,6 +112,7 @@ class Sum {
     return {
       rules: [...this.#rules.values()].sort((a, b) => b.packets - a.packets),
       outputs: outputs.sort((a, b) => a.port - b.port),
+      undelivered: [...this.#undelivered],
       dropped: this.#dropped,
     };
   }

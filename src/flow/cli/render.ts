@@ -1,18 +1,37 @@
 /** The `flow` commands' answers as lines of text. @module */
 import type {
+  AddressReport,
   DumpedRule,
-  ReplayReport,
   RuleReport,
   StatsReport,
   TraceReport,
 } from "../control/reports.ts";
+import { PORT } from "../datapath/key.ts";
 import { describeState } from "../status.ts";
+import type { Replayed } from "./capture_replay.ts";
 
 const BAR_WIDTH = 24;
 
-export function renderTrace({ steps, outputs, rewrites }: TraceReport): string[] {
-  const copies = outputs.map((port, i) => `port ${port}${rewrites[i] ? ` (${rewrites[i]})` : ""}`);
-  return [...steps, `Result: ${copies.length > 0 ? `sent to ${copies.join(", ")}` : "dropped"}`];
+export function renderTrace({ steps, outputs, undelivered, rewrites }: TraceReport): string[] {
+  const copies = outputs.flatMap((port, index) => {
+    if (undelivered.includes(port)) return [];
+    return rewrites[index] ? `${portLabel(port)} (${rewrites[index]})` : portLabel(port);
+  });
+  const result = copies.length > 0 ? `sent to ${copies.join(", ")}` : "dropped";
+  const lost = undelivered.map((port) => `; undelivered to ${portLabel(port)}`);
+  return [...steps, `Result: ${result}${lost.join("")}`];
+}
+
+function portLabel(port: number): string {
+  return `port ${port === PORT.local ? "LOCAL" : port}`;
+}
+
+export function renderAddresses(addresses: readonly AddressReport[]): string[] {
+  if (addresses.length === 0) return ["No addresses. They are learnt from what normal switches."];
+  return addresses.map(({ bridge, mac, vlan, port, portName, ageSeconds }) => {
+    const place = `${bridge} ${mac}${vlan === 0 ? "" : ` in VLAN ${vlan}`} on ${portLabel(port)}`;
+    return port === PORT.local ? place : `${place} (${portName}), seen ${ageSeconds} s ago`;
+  });
 }
 
 export function byPlace(a: RuleReport, b: RuleReport): number {
@@ -77,13 +96,19 @@ function renderTable(table: StatsReport["tables"][number]): string[] {
   ];
 }
 
-export function renderReplay(packets: number, { rules, outputs, dropped }: ReplayReport): string[] {
+export function renderReplay({ packets, skipped, report }: Replayed): string[] {
+  const { rules, outputs, undelivered, dropped } = report;
   const row = (count: number | string, bytes: number | string, what: string) =>
     `${`${count}`.padStart(10)} ${`${bytes}`.padStart(13)}  ${what}`;
   return [
     `${packets} packets, of which ${dropped} dropped`,
+    ...skipped > 0 ? [`${skipped} skipped: not captured on an Ethernet interface`] : [],
     row("packets", "bytes", "rule"),
     ...rules.map((it) => row(it.packets, it.bytes, it.rule ? describe(it.rule) : "(no rule)")),
-    ...outputs.map(({ port, packets }) => `${packets} would leave by port ${port}`),
+    ...outputs.map(({ port, packets }) =>
+      `${packets} would ${undelivered.includes(port) ? "be undelivered to" : "leave by"} ${
+        portLabel(port)
+      }`
+    ),
   ];
 }

@@ -2,9 +2,10 @@
 import { UserError } from "../../base/errors.ts";
 import type { ControlCommand } from "../../base/control_command.ts";
 import type { Bridge } from "../bridge.ts";
+import { type BridgeView, viewOfPorts } from "../datapath/bridge_view.ts";
 import { ETHERNET_BYTES } from "../datapath/frame.ts";
 import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";
-import { describeRule, dumpRule, readStats } from "./inspect.ts";
+import { describeRule, dumpRule, readAddresses, readStats } from "./inspect.ts";
 import { PORT_WORD, toWords } from "../datapath/key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import type { CapturedFrame } from "../datapath/pcap.ts";
@@ -40,6 +41,10 @@ export function flowCommands(datapath: Switch): ControlCommand[] {
     command("flow/dump", "[BRIDGE [AFTER-UUID]]", [0, 2], ([bridge, after = ""]) => {
       return dumpPage(datapath, bridge ? datapath.bridgeNamed(bridge) : undefined, after);
     }),
+    command("flow/macs", "[BRIDGE]", [0, 1], ([name]) => {
+      const bridges = name ? [datapath.bridgeNamed(name)] : datapath.bridges;
+      return bridges.flatMap((bridge) => readAddresses(datapath, bridge));
+    }),
     command("flow/stats", "", [0, 0], () => readStats(datapath)),
     command(
       "flow/replay",
@@ -73,9 +78,13 @@ function traceAll(datapath: Switch, bridge: Bridge, texts: readonly string[]) {
   });
   const packets = parsed.filter((packet): packet is TracedPacket => !("error" in packet));
   return datapath.ruleSet.withSlotsHeld(async (ruleIn) => {
-    const traces = await datapath.pool.ask("trace", { bridge: bridge.index, packets });
+    const traces = await datapath.pool.ask("trace", { bridge: viewOf(bridge), packets });
     return parsed.map((packet) => "error" in packet ? packet : report(traces.shift()!, ruleIn));
   });
+}
+
+function viewOf({ index, ports }: Bridge): BridgeView {
+  return viewOfPorts(index, ports.length);
 }
 
 /** Fields as in a rule, or a whole frame in hexadecimal after an optional `in_port`. */
@@ -109,6 +118,7 @@ function report({ steps, outputs }: Trace, ruleIn: RuleIn): TraceReport {
       return { table, priority, token };
     }),
     outputs: outputs.map(({ port }) => port),
+    undelivered: outputs.filter((it) => !it.isDelivered).map(({ port }) => port),
     rewrites: outputs.map(({ rewritten }) => rewritten),
     steps: hidden <= 0 ? lines(steps) : [
       ...lines(steps.slice(0, MAX_STEPS_SHOWN - 1)),
@@ -141,13 +151,14 @@ function replayAll(datapath: Switch, bridge: Bridge, portText: string, frames: C
   const inPort = parsePort(portText, bridge.portNames);
   if (inPort === undefined) throw new UserError(`${bridge.name} has no port ${quote(portText)}`);
   return datapath.ruleSet.withSlotsHeld(async (ruleIn): Promise<ReplayReport> => {
-    const job = { bridge: bridge.index, inPort, frames: frames.reverse() };
-    const { bySlot, byPort, dropped } = await datapath.pool.ask("replay", job);
+    const job = { bridge: viewOf(bridge), inPort, frames: frames.reverse() };
+    const { bySlot, byPort, undelivered, dropped } = await datapath.pool.ask("replay", job);
     return {
       rules: [...bySlot].map(([slot, [packets, bytes]]) => (
         { rule: slot === 0 ? undefined : describeRule(ruleIn(slot)), packets, bytes }
       )),
       outputs: [...byPort].map(([port, packets]) => ({ port, packets })),
+      undelivered: [...undelivered],
       dropped,
     };
   });

@@ -1,6 +1,7 @@
 /** Reads the switch's state for `status`, `flow dump` and `flow stats`. @module */
+import type { Bridge } from "../bridge.ts";
 import { monotonicSeconds } from "../ports/linux.ts";
-import type { DumpedRule, PortReport, RuleReport, StatsReport } from "./reports.ts";
+import type { AddressReport, DumpedRule, PortReport, RuleReport, StatsReport } from "./reports.ts";
 import type { Rule } from "../rule_set.ts";
 import type { FlowStatus } from "../status.ts";
 import type { Switch } from "../switch.ts";
@@ -27,10 +28,16 @@ export function readStatus({ bridges, ruleSet, pool, portSet, counters }: Switch
     runningWorkers: pool.running,
     workerRestarts: pool.restarts,
     packets: sumCounter(counters, Counter.packets),
-    ports: portSet.ports.map(({ bridge, number, name, state = "absent", problem }) => (
-      { bridge: bridge.name, number, name, state, problem }
+    ports: portSet.ports.map(({ bridge, number, name, state = "absent", problem, notHidden }) => (
+      { bridge: bridge.name, number, name, state, problem, notHidden }
     )),
   };
+}
+
+export function readAddresses(datapath: Switch, bridge: Bridge): AddressReport[] {
+  return datapath.macs.list(bridge.index, monotonicSeconds()).map((address) => (
+    { bridge: bridge.name, ...address, portName: bridge.ports[address.port - 1] }
+  ));
 }
 
 export function readStats(datapath: Switch): StatsReport {
@@ -61,6 +68,8 @@ export function readStats(datapath: Switch): StatsReport {
     },
     drops: {
       noOutput: sum(Counter.noOutput),
+      undelivered: sum(Counter.undelivered),
+      unreadable: sum(Counter.unreadable),
       looped: sum(Counter.looped),
       badLength: sum(Counter.badLength),
       busy: sum(Counter.busy),

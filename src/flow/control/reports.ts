@@ -1,6 +1,7 @@
 /** The answers to the `flow` commands. They are also what `--json` prints. @module */
 import type { Statistics } from "../../ehash/mod.ts";
 import type { FlowStatus, PortStatus } from "../status.ts";
+import type { LearntAddress } from "../tables/mac_table.ts";
 
 export interface RuleReport {
   readonly uuid: string;
@@ -23,10 +24,17 @@ export interface DumpedRule extends RuleReport {
 export interface TraceReport {
   readonly flows: readonly Pick<RuleReport, "table" | "priority" | "token">[];
   readonly outputs: readonly number[];
+  /** Those of `outputs` that name no port of the bridge, or one that a frame cannot leave by. */
+  readonly undelivered: readonly number[];
   /** For each output, the fields that were changed, in rule syntax. */
   readonly rewrites: readonly string[];
   /** The explanation, a line each. */
   readonly steps: readonly string[];
+}
+
+export interface AddressReport extends LearntAddress {
+  readonly bridge: string;
+  readonly portName: string;
 }
 
 export interface PortReport extends PortStatus {
@@ -51,5 +59,7 @@ export interface ReplayReport {
   /** Without `rule` for the packets that hit none. */
   readonly rules: readonly { rule?: RuleReport; packets: number; bytes: number }[];
   readonly outputs: readonly { port: number; packets: number }[];
+  /** The ports among `outputs` that the bridge does not have, or cannot use. */
+  readonly undelivered: readonly number[];
   readonly dropped: number;
 }

@@ -1,54 +1,89 @@
 /**
- * An Ethernet frame inside a larger buffer, and the changes that actions make to it in place.
- * Before the frame lies the kernel's offload header (virtio_net_hdr), and before that room for tags.
+ * An Ethernet frame inside a larger buffer, and the changes to its addresses and tags. Before the
+ * frame lies the kernel's offload header (virtio_net_hdr), and before that room for tags.
  * @module
  */
-import { ETH_IPV4, ETH_VLAN, isVlanType, VLAN_PRESENT } from "./key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
+import { isVlanType, VLAN_ID_MASK, VLAN_PRESENT } from "./key.ts";
+import { Header, HEADER_COUNT } from "./opcodes.ts";
 
 export const OFFLOAD_HEADER_BYTES = 10;
 export const ETHERNET_BYTES = 14;
 export const TAG_BYTES = 4;
-export const DESTINATION_AT = 0, SOURCE_AT = 6, TYPE_AT = 12;
-/** Where a frame starts in its slot: past the offload header, the kernel's tag and one of ours. */
+export const DESTINATION_AT = 0;
+export const SOURCE_AT = 6;
+export const TYPE_AT = 12;
+/** Where a frame starts in its buffer: past the offload header, the kernel's tag and those of rules. */
 export const HEADROOM = 34;
-export const SLOT_BYTES = Math.ceil((HEADROOM + MAX_FRAME_BYTES) / 64) * 64;
+export const FRAME_BUFFER_BYTES = Math.ceil((HEADROOM + MAX_FRAME_BYTES) / 64) * 64;
 
 /** In the offload header, whose numbers are little-endian on every CPU that Deno runs on. */
-const NEEDS_CHECKSUM = 1, HEADERS_LENGTH_AT = 2, CHECKSUM_START_AT = 6;
+const NEEDS_CHECKSUM = 1;
+const SEGMENTATION_AT = 1;
+const HEADERS_LENGTH_AT = 2;
+const CHECKSUM_START_AT = 6;
+const CHECKSUM_OFFSET_AT = 8;
 
 export class Frame {
   readonly bytes: Uint8Array<ArrayBuffer>;
   readonly view: DataView;
   start = 0;
   end = 0;
-  /** Where the IP header is. Tags grow and shrink towards the front, so it stays there. */
-  network = 0;
+  /**
+   * From the parser: where each `Header` is, or 0 if it is absent or malformed. Tags grow and
+   * shrink towards the front, so the other headers stay where they are.
+   */
+  readonly headers = new Int32Array(HEADER_COUNT);
+  /** From the parser: the IP protocol, and where the IP packet ends. */
+  protocol = 0;
+  packetEnd = 0;
+  /** From the parser: an IPv6 routing header holds the destination that checksums cover. */
+  hasSegmentsLeft = false;
+  /** What the kernel keeps beside a frame. Only rules of kernel bridges set them. */
+  mark = 0;
+  priority = 0;
 
-  constructor(slots: number) {
-    const buffer = new ArrayBuffer(slots * SLOT_BYTES);
-    this.bytes = new Uint8Array(buffer);
-    this.view = new DataView(buffer);
+  /** Has room for `buffers` frames, and stands for one of them at a time. */
+  constructor(buffers: number) {
+    const memory = new ArrayBuffer(buffers * FRAME_BUFFER_BYTES);
+    this.bytes = new Uint8Array(memory);
+    this.view = new DataView(memory);
   }
 
   get length(): number {
     return this.end - this.start;
   }
 
-  select(slot: number, length: number): void {
-    this.start = slot * SLOT_BYTES + HEADROOM;
+  select(buffer: number, length: number): void {
+    this.start = buffer * FRAME_BUFFER_BYTES + HEADROOM;
     this.end = this.start + length;
   }
 
   /** Takes a frame that was not received. What a capture has cut off reads as zeros. */
   load(captured: Uint8Array, length: number): void {
     this.select(0, length);
+    this.mark = 0;
+    this.priority = 0;
     this.bytes.fill(0, 0, this.end).set(captured.subarray(0, length), this.start);
+  }
+
+  headerAt(header: number): number {
+    return header === Header.ethernet ? this.start : this.headers[header];
   }
 
   setMac(at: number, high: number, low: number): void {
     this.view.setUint16(this.start + at, high);
     this.view.setInt32(this.start + at + 2, low);
+  }
+
+  get hasTag(): boolean {
+    return this.length >= ETHERNET_BYTES + TAG_BYTES &&
+      isVlanType(this.view.getUint16(this.start + TYPE_AT));
+  }
+
+  /** The outer tag: its type, then its TCI. */
+  get tag(): number {
+    return this.view.getInt32(this.start + TYPE_AT);
   }
 
   pushTag(type: number, tci: number): void {
@@ -57,37 +92,44 @@ export class Frame {
     this.view.setUint16(this.start + TYPE_AT + 2, tci);
   }
 
-  /** Goes from one vlan_tci, as a flow key has it, to another. */
-  changeTag(from: number, to: number): void {
-    if (to === 0) this.#moveFront(TAG_BYTES);
-    else if (from === 0) this.pushTag(ETH_VLAN, to & ~VLAN_PRESENT);
-    else {
-      const at = this.start + TYPE_AT + 2;
-      this.view.setUint16(at, to & ~VLAN_PRESENT | this.view.getUint16(at) & VLAN_PRESENT);
-    }
+  popTag(): void {
+    this.#moveFront(TAG_BYTES);
   }
 
-  get hasTag(): boolean {
-    return this.length >= ETHERNET_BYTES + TAG_BYTES &&
-      isVlanType(this.view.getUint16(this.start + TYPE_AT));
+  popPriorityTags(): void {
+    while (this.hasTag && (this.tag & VLAN_ID_MASK) === 0) this.popTag();
   }
 
-  /** For a frame that was parsed as IPv4 or IPv6. */
-  setTtl(type: number, ttl: number): void {
-    const { view, network } = this;
-    if (type !== ETH_IPV4) return view.setUint8(network + 7, ttl);
-    const before = view.getUint16(network + 8);
-    view.setUint8(network + 8, ttl);
-    // RFC 1624, equation 3.
-    let sum = (~view.getUint16(network + 10) & 0xffff) + (~before & 0xffff) +
-      view.getUint16(network + 8);
-    sum = (sum & 0xffff) + (sum >> 16);
-    view.setUint16(network + 10, ~(sum + (sum >> 16)));
+  /** Takes a vlan_tci as a flow key has it, so the tag keeps its "drop eligible" bit. */
+  setTag(tci: number): void {
+    this.view.setUint16(this.start + TYPE_AT + 2, tci & ~VLAN_PRESENT | this.tag & VLAN_PRESENT);
+  }
+
+  /** Whether it stands for several frames, into which the kernel will cut it when it is sent. */
+  get isSegmented(): boolean {
+    return this.bytes[this.start - OFFLOAD_HEADER_BYTES + SEGMENTATION_AT] !== 0;
+  }
+
+  /** Where the bytes start whose checksum is left to the kernel or the device, or 0. */
+  get offloadedChecksumStart(): number {
+    const header = this.start - OFFLOAD_HEADER_BYTES;
+    if ((this.bytes[header] & NEEDS_CHECKSUM) === 0) return 0;
+    return this.start + this.view.getUint16(header + CHECKSUM_START_AT, true);
+  }
+
+  /** Asks for the checksum of all from `from` on to be added to the one at `checksumAt`. */
+  offloadChecksum(from: number, checksumAt: number): void {
+    const header = this.start - OFFLOAD_HEADER_BYTES;
+    this.bytes[header] = NEEDS_CHECKSUM;
+    this.view.setUint16(header + CHECKSUM_START_AT, from - this.start, true);
+    this.view.setUint16(header + CHECKSUM_OFFSET_AT, checksumAt - from, true);
   }
 
   /** Moves the offload header and the addresses, and keeps the offsets in the former true. */
   #moveFront(distance: number): void {
-    const { view } = this, from = this.start - OFFLOAD_HEADER_BYTES, header = from + distance;
+    const { view } = this;
+    const from = this.start - OFFLOAD_HEADER_BYTES;
+    const header = from + distance;
     this.bytes.copyWithin(header, from, this.start + TYPE_AT);
     this.start += distance;
     const headersLength = view.getUint16(header + HEADERS_LENGTH_AT, true);

@@ -65,6 +65,29 @@ export function bitsAt(word: number, offset: number, width: number): Bits {
   return { start: word * 32 + offset, width };
 }
 
+/** The fields that rules can both match and rewrite. */
+export const BITS = {
+  destinationMac: bitsAt(MAC_WORD, 0, 48),
+  sourceMac: bitsAt(MAC_WORD, 48, 48),
+  dscp: bitsAt(IP_WORD, 8, 6),
+  ecn: bitsAt(IP_WORD, 14, 2),
+  ttl: bitsAt(IP_WORD, 16, 8),
+  protocol: bitsAt(IP_WORD, 24, 8),
+  ipv4Source: bitsAt(SOURCE_WORD, 0, 32),
+  ipv4Destination: bitsAt(DESTINATION_WORD, 0, 32),
+  ipv6Source: bitsAt(SOURCE_WORD, 0, 128),
+  ipv6Destination: bitsAt(DESTINATION_WORD, 0, 128),
+  ipv6Label: bitsAt(FLAGS_WORD, 0, 20),
+  arpSourceMac: bitsAt(SOURCE_WORD, 32, 48),
+  arpTargetMac: bitsAt(DESTINATION_WORD, 32, 48),
+  sourcePort: bitsAt(TRANSPORT_WORD, 0, 16),
+  destinationPort: bitsAt(TRANSPORT_WORD, 16, 16),
+  icmpType: bitsAt(TRANSPORT_WORD, 8, 8),
+  icmpCode: bitsAt(TRANSPORT_WORD, 24, 8),
+  ndTarget: bitsAt(ND_TARGET_WORD, 0, 128),
+  ndLink: bitsAt(ND_LINK_WORD, 0, 48),
+} as const;
+
 /** Rule text works on a whole key as one integer. This moves a field's value to its place. */
 export function place({ start, width }: Bits, value: bigint): bigint {
   return value << BigInt(KEY_WORDS * 32 - start - width);
@@ -85,6 +108,10 @@ export function wordOf(key: bigint, word: number): number {
 
 export function toWords(key: bigint): Int32Array {
   return Int32Array.from({ length: KEY_WORDS }, (_, word) => wordOf(key, word));
+}
+
+export function fromWords(key: Int32Array): bigint {
+  return key.reduce((sum, word) => sum << 32n | BigInt(word >>> 0), 0n);
 }
 
 export function isVlanType(type: number): boolean {

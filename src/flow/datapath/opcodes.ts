@@ -1,6 +1,7 @@
 /**
  * Actions as words: the opcode in the top 8 bits and its argument in the rest. A rule's actions are
  * a program. What the programs come to for one flow key is a plan, which has no branches left.
+ * Each action changes the flow key and the frame at once, so a later lookup or output sees it.
  * @module
  */
 
@@ -10,28 +11,79 @@ export const Op = {
   /** Argument: the address's first 2 bytes. The next word has the other 4. */
   setSource: 2,
   setDestination: 3,
+  stripVlan: 7,
+  /** Argument: see FIELD_LAYOUT. The next two words are a value and a mask for a word of the key. */
+  setField: 15,
+  /** Argument: the new tag's type. Its VLAN and priority are 0. */
+  pushVlan: 16,
+  /** The next two words are a value and a mask for the kernel's packet mark. */
+  setMark: 17,
+  /** Argument: the kernel's packet priority, which is a traffic class's handle. */
+  setPriority: 18,
 
   /** In programs only. Argument: table << 16 | port. */
   resubmit: 4,
   setVlanId: 5,
   setVlanPriority: 6,
-  stripVlan: 7,
   decrementTtl: 8,
 
   /** In plans only. Argument: the slot of the rule that was hit. */
   count: 9,
   flood: 10,
-  /** Argument: the VLAN in which to learn and look up. */
+  /** Argument: vlan_tci. */
   normal: 11,
-  /** Argument: vlan_tci, where 0 removes the tag. */
+  /** Argument: the outer tag's vlan_tci. */
   setTag: 12,
-  setTtl: 13,
+  /** Removes the VLAN 0 tags at the front, which a kernel bridge's key does not show. */
+  stripPriorityTags: 13,
   /** The packet went past a bound on loops. */
   abort: 14,
 } as const;
 
+/** The parts of a frame that `setField` can change. */
+export const Header = {
+  ethernet: 0,
+  ipv4: 1,
+  ipv6: 2,
+  arp: 3,
+  /** TCP, UDP or SCTP. */
+  ports: 4,
+  icmp: 5,
+  ndTarget: 6,
+  /** The option of a neighbour discovery message that holds its link address. */
+  ndLink: 7,
+} as const;
+
+export const HEADER_COUNT = 8;
+
+/** The parts of the argument of `setField`. With these the BPF program needs no table of fields. */
+export const FIELD_LAYOUT = {
+  keyWord: { shift: 0, mask: 0x1f },
+  /** How far to rotate the value and the mask left, to go from the key's word to the frame's. */
+  rotation: { shift: 5, mask: 0x1f },
+  /** Of the frame's 4 bytes, from the start of the header. It is even, as checksums need. */
+  offset: { shift: 10, mask: 0x3f },
+  header: { shift: 16, mask: 0x7 },
+  /** 1 for an IP address, which the transport's checksum also covers. */
+  inPseudoHeader: { shift: 19, mask: 0x1 },
+} as const;
+
+type FieldPart = keyof typeof FIELD_LAYOUT;
+
+export function fieldArgument(parts: Record<FieldPart, number>): number {
+  const names = Object.keys(parts) as FieldPart[];
+  return names.reduce((argument, name) => argument | parts[name] << FIELD_LAYOUT[name].shift, 0);
+}
+
+export function partOf(argument: number, part: { shift: number; mask: number }): number {
+  return argument >> part.shift & part.mask;
+}
+
 /** As the table of `resubmit`: the one that the rule is in. */
 export const SAME_TABLE = 255;
+
+/** As in Open vSwitch, `set_queue:N` selects the traffic class 1:N+1. */
+export const FIRST_QUEUE_CLASS = 0x1_0001;
 
 export function instruction(op: number, argument: number): number {
   return op << 24 | argument;
@@ -46,5 +98,6 @@ export function argumentOf(word: number): number {
 }
 
 export function wordsOf(op: number): number {
+  if (op === Op.setField || op === Op.setMark) return 3;
   return op === Op.setSource || op === Op.setDestination ? 2 : 1;
 }

@@ -1,26 +1,63 @@
 /**
- * Reads a frame's headers into a flow key. As in Open vSwitch, the fields of a header that is cut
- * short or malformed stay zero, and so do those of the headers behind it.
+ * Reads a frame's headers into a flow key, and notes in the frame where they are. As in Open
+ * vSwitch, the fields of a header that is cut short or malformed stay zero, and so do those of the
+ * headers behind it.
+ *
+ * For a kernel bridge it reads as the BPF program does, so that no sender can hide from a rule what
+ * the router's stack would see: VLAN 0 tags are passed over, a first fragment has its ports, and a
+ * frame whose headers cannot all be read is not judged at all.
  * @module
  */
+import { KERNEL_MAX_EXTENSIONS, KERNEL_MAX_TAGS } from "../limits.ts";
+import { type Frame, TAG_BYTES, TYPE_AT } from "./frame.ts";
 import * as K from "./key.ts";
-import { ETHERNET_BYTES, type Frame, TAG_BYTES, TYPE_AT } from "./frame.ts";
+import { Header, HEADER_COUNT } from "./opcodes.ts";
 
 /** Below this, the type field is a length (802.3), and dl_type is NO_TYPE unless SNAP gives one. */
 const LEAST_TYPE = 0x0600;
 const NO_TYPE = 0x05ff;
-const SNAP_BYTES = 8, ARP_BYTES = 28, IPV4_BYTES = 20, IPV6_BYTES = 40, TCP_BYTES = 20;
-const HOP_BY_HOP = 0, ROUTING = 43, FRAGMENT = 44, AUTHENTICATION = 51, DESTINATION_OPTIONS = 60;
 
-/** Fills all of `key` but its first word. The frame must have a whole Ethernet header. */
-export function parsePacket(frame: Frame, key: Int32Array): void {
+const SNAP_BYTES = 8;
+const ARP_BYTES = 28;
+const IPV4_BYTES = 20;
+const IPV6_BYTES = 40;
+const TCP_BYTES = 20;
+const SCTP_BYTES = 12;
+/** Also the size of an ICMP header, and the least of an extension header or a discovery option. */
+const UDP_BYTES = 8;
+
+const HOP_BY_HOP = 0;
+const ROUTING = 43;
+const FRAGMENT = 44;
+const AUTHENTICATION = 51;
+const DESTINATION_OPTIONS = 60;
+
+const SOURCE_LINK_OPTION = 1;
+const TARGET_LINK_OPTION = 2;
+
+/**
+ * Fills all of `key` but its first word. The frame must have a whole Ethernet header. False if a
+ * kernel bridge cannot judge the frame, and so drops it.
+ */
+export function parsePacket(frame: Frame, key: Int32Array, isKernel = false): boolean {
   const { view, start, end } = frame;
   for (let word = K.IP_WORD; word < K.KEY_WORDS; word++) key[word] = 0;
+  for (let header = 0; header < HEADER_COUNT; header++) frame.headers[header] = 0;
+  frame.hasSegmentsLeft = false;
   readWords(view, start, key, K.MAC_WORD, 3);
-  const tagged = frame.hasTag;
-  const tci = tagged ? view.getUint16(start + TYPE_AT + 2) | K.VLAN_PRESENT : 0;
-  let at = start + ETHERNET_BYTES + (tagged ? TAG_BYTES : 0);
-  let type = view.getUint16(at - 2);
+
+  let at = start + TYPE_AT;
+  let tci = 0;
+  for (let tags = 0; end - at >= TAG_BYTES + 2 && K.isVlanType(view.getUint16(at)); tags++) {
+    const found = view.getUint16(at + 2);
+    const isShown = !isKernel || (found & K.VLAN_ID_MASK) !== 0;
+    if (isShown && tci !== 0) break;
+    if (tags === KERNEL_MAX_TAGS) return false;
+    if (isShown) tci = found | K.VLAN_PRESENT;
+    at += TAG_BYTES;
+  }
+  let type = view.getUint16(at);
+  at += 2;
   if (type < LEAST_TYPE) {
     const isSnap = end - at >= SNAP_BYTES && view.getInt32(at) === (0xaaaa0300 | 0) &&
       view.getUint16(at + 4) === 0 && view.getUint16(at + 6) >= LEAST_TYPE;
@@ -28,14 +65,17 @@ export function parsePacket(frame: Frame, key: Int32Array): void {
     at += SNAP_BYTES;
   }
   key[K.TYPE_WORD] = tci << 16 | type;
-  frame.network = at;
-  if (type === K.ETH_IPV4) parseIpv4(view, at, end, key);
-  else if (type === K.ETH_IPV6) parseIpv6(view, at, end, key);
-  else if (type === K.ETH_ARP || type === K.ETH_RARP) parseArp(view, at, end, key);
+
+  let isJudged = true;
+  if (type === K.ETH_IPV4) isJudged = parseIpv4(frame, at, key);
+  else if (type === K.ETH_IPV6) isJudged = parseIpv6(frame, at, key, isKernel);
+  else if (type === K.ETH_ARP || type === K.ETH_RARP) parseArp(frame, at, key);
+  if (isKernel) return isJudged;
   hideFragmentPorts(key);
+  return true;
 }
 
-/** Only the first fragment has ports, and all fragments of a packet must take the same path. */
+/** Only the first fragment has ports, and Open vSwitch sends all fragments the same way. */
 export function hideFragmentPorts(key: Int32Array): void {
   if (key[K.IP_WORD] >> 24 & K.FRAGMENT) key[K.TRANSPORT_WORD] = 0;
 }
@@ -49,10 +89,11 @@ function readMac(view: DataView, at: number, key: Int32Array, word: number): voi
   key[word + 1] = view.getUint16(at + 4) << 16;
 }
 
-function parseArp(view: DataView, at: number, end: number, key: Int32Array): void {
+function parseArp({ view, end, headers }: Frame, at: number, key: Int32Array): void {
   if (end - at < ARP_BYTES) return;
   const isEthernetIpv4 = view.getInt32(at) === 0x00010800 && view.getUint16(at + 4) === 0x0604;
   if (!isEthernetIpv4) return;
+  headers[Header.arp] = at;
   const opcode = view.getUint16(at + 6);
   key[K.IP_WORD] = opcode <= 0xff ? opcode : 0;
   readMac(view, at + 8, key, K.SOURCE_WORD + 1);
@@ -61,15 +102,19 @@ function parseArp(view: DataView, at: number, end: number, key: Int32Array): voi
   key[K.DESTINATION_WORD] = view.getInt32(at + 24);
 }
 
-function parseIpv4(view: DataView, at: number, end: number, key: Int32Array): void {
-  if (end - at < IPV4_BYTES) return;
-  const headerBytes = (view.getUint8(at) & 0xf) * 4, totalBytes = view.getUint16(at + 2);
-  if (headerBytes < IPV4_BYTES || headerBytes > totalBytes || totalBytes > end - at) return;
+/** False for a first fragment that leaves part of its headers to the next. */
+function parseIpv4(frame: Frame, at: number, key: Int32Array): boolean {
+  const { view, end } = frame;
+  if (end - at < IPV4_BYTES) return true;
+  const headerBytes = (view.getUint8(at) & 0xf) * 4;
+  const totalBytes = view.getUint16(at + 2);
+  if (headerBytes < IPV4_BYTES || headerBytes > totalBytes || totalBytes > end - at) return true;
+  frame.headers[Header.ipv4] = at;
   const fragment = fragmentBits(view.getUint16(at + 6), 0x3fff, 0x1fff);
   key[K.IP_WORD] = fragment << 24 | view.getUint8(at + 1) << 16 | view.getUint16(at + 8);
   key[K.SOURCE_WORD] = view.getInt32(at + 12);
   key[K.DESTINATION_WORD] = view.getInt32(at + 16);
-  parseTransport(view, at + headerBytes, at + totalBytes, key);
+  return parseTransport(frame, at + headerBytes, at + totalBytes, key) || fragment !== K.FRAGMENT;
 }
 
 function fragmentBits(field: number, anyMask: number, offsetMask: number): number {
@@ -77,30 +122,34 @@ function fragmentBits(field: number, anyMask: number, offsetMask: number): numbe
   return (field & offsetMask) === 0 ? K.FRAGMENT : K.FRAGMENT | K.LATER_FRAGMENT;
 }
 
-function parseIpv6(view: DataView, header: number, frameEnd: number, key: Int32Array): void {
-  if (frameEnd - header < IPV6_BYTES) return;
+/** False as for IPv4, or if there are more extension headers than the BPF program walks. */
+function parseIpv6(frame: Frame, header: number, key: Int32Array, isKernel: boolean): boolean {
+  const { view } = frame;
+  if (frame.end - header < IPV6_BYTES) return true;
   let at = header + IPV6_BYTES;
-  const end = at + view.getUint16(header + 4);
-  if (end > frameEnd) return;
+  let protocol = view.getUint8(header + 6);
+  const payloadBytes = view.getUint16(header + 4);
+  // Linux takes this for a jumbogram, which runs to the end of the frame.
+  const isJumbo = isKernel && payloadBytes === 0 && protocol === HOP_BY_HOP;
+  const end = isJumbo ? frame.end : at + payloadBytes;
+  if (end > frame.end) return true;
   readWords(view, header + 8, key, K.SOURCE_WORD, 8);
-  let protocol = view.getUint8(header + 6), fragment = 0;
-  while (isExtension(protocol) && (fragment & K.LATER_FRAGMENT) === 0) {
-    if (end - at < 8) return;
-    const units = view.getUint8(at + 1);
-    const bytes = protocol === FRAGMENT
-      ? 8
-      : protocol === AUTHENTICATION
-      ? (units + 2) * 4
-      : (units + 1) * 8;
-    if (bytes > end - at) return;
+  let fragment = 0;
+  for (let count = 0; isExtension(protocol) && (fragment & K.LATER_FRAGMENT) === 0; count++) {
+    if (isKernel && count === KERNEL_MAX_EXTENSIONS) return false;
+    const bytes = end - at < UDP_BYTES ? UDP_BYTES : extensionBytes(view, at, protocol);
+    if (bytes > end - at) return fragment !== K.FRAGMENT;
     if (protocol === FRAGMENT) fragment |= fragmentBits(view.getUint16(at + 2), 0xffff, 0xfff8);
+    if (protocol === ROUTING && view.getUint8(at + 3) !== 0) frame.hasSegmentsLeft = true;
     protocol = fragment & K.LATER_FRAGMENT ? FRAGMENT : view.getUint8(at);
     at += bytes;
   }
-  const first = view.getInt32(header), hopLimit = view.getUint8(header + 7);
+  frame.headers[Header.ipv6] = header;
+  const first = view.getInt32(header);
+  const hopLimit = view.getUint8(header + 7);
   key[K.IP_WORD] = fragment << 24 | (first >> 20 & 0xff) << 16 | hopLimit << 8 | protocol;
   key[K.FLAGS_WORD] = first << 12;
-  parseTransport(view, at, end, key);
+  return parseTransport(frame, at, end, key) || fragment !== K.FRAGMENT;
 }
 
 function isExtension(protocol: number): boolean {
@@ -108,39 +157,73 @@ function isExtension(protocol: number): boolean {
     protocol === AUTHENTICATION || protocol === DESTINATION_OPTIONS;
 }
 
-function parseTransport(view: DataView, at: number, end: number, key: Int32Array): void {
-  const protocol = key[K.IP_WORD] & 0xff, bytes = end - at;
-  if (key[K.IP_WORD] >> 24 & K.LATER_FRAGMENT || bytes < 8) return;
-  if (protocol === K.IP_TCP) {
-    if (bytes < TCP_BYTES) return;
-    const control = view.getUint16(at + 12), headerBytes = (control >> 12) * 4;
-    if (headerBytes < TCP_BYTES || headerBytes > bytes) return;
-    key[K.FLAGS_WORD] |= control & 0xfff;
-    key[K.TRANSPORT_WORD] = view.getInt32(at);
-  } else if (protocol === K.IP_UDP || (protocol === K.IP_SCTP && bytes >= 12)) {
-    key[K.TRANSPORT_WORD] = view.getInt32(at);
-  } else if (protocol === K.IP_ICMP || protocol === K.IP_ICMPV6) {
-    const type = view.getUint8(at), code = view.getUint8(at + 1);
-    key[K.TRANSPORT_WORD] = type << 16 | code;
-    if (protocol === K.IP_ICMPV6 && code === 0 && (type === K.ND_SOLICIT || type === K.ND_ADVERT)) {
-      parseDiscovery(view, at + 8, end, type === K.ND_SOLICIT ? 1 : 2, key);
-    }
+function extensionBytes(view: DataView, at: number, protocol: number): number {
+  if (protocol === FRAGMENT) return 8;
+  const units = view.getUint8(at + 1);
+  return protocol === AUTHENTICATION ? (units + 2) * 4 : (units + 1) * 8;
+}
+
+/** False if the protocol is one whose header rules can match, and that header is not whole. */
+function parseTransport(frame: Frame, at: number, end: number, key: Int32Array): boolean {
+  const { view, headers } = frame;
+  const protocol = key[K.IP_WORD] & 0xff;
+  const bytes = end - at;
+  frame.protocol = protocol;
+  frame.packetEnd = end;
+  if (key[K.IP_WORD] >> 24 & K.LATER_FRAGMENT) return true;
+  if (protocol === K.IP_ICMP || protocol === K.IP_ICMPV6) {
+    if (bytes < UDP_BYTES) return false;
+    parseIcmp(frame, at, key);
+    return true;
   }
+  if (protocol === K.IP_TCP) {
+    if (bytes < TCP_BYTES) return false;
+    const control = view.getUint16(at + 12);
+    const headerBytes = (control >> 12) * 4;
+    if (headerBytes < TCP_BYTES || headerBytes > bytes) return false;
+    key[K.FLAGS_WORD] |= control & 0xfff;
+  } else if (protocol === K.IP_UDP || protocol === K.IP_SCTP) {
+    if (bytes < (protocol === K.IP_UDP ? UDP_BYTES : SCTP_BYTES)) return false;
+  } else return true;
+  headers[Header.ports] = at;
+  key[K.TRANSPORT_WORD] = view.getInt32(at);
+  return true;
+}
+
+function parseIcmp(frame: Frame, at: number, key: Int32Array): void {
+  const type = frame.view.getUint8(at);
+  const code = frame.view.getUint8(at + 1);
+  frame.headers[Header.icmp] = at;
+  key[K.TRANSPORT_WORD] = type << 16 | code;
+  if (frame.protocol !== K.IP_ICMPV6 || code !== 0) return;
+  if (type === K.ND_SOLICIT) parseDiscovery(frame, at + 8, SOURCE_LINK_OPTION, key);
+  else if (type === K.ND_ADVERT) parseDiscovery(frame, at + 8, TARGET_LINK_OPTION, key);
 }
 
 /** `wanted` is the option that holds the link address in this kind of message. */
-function parseDiscovery(view: DataView, at: number, end: number, wanted: number, key: Int32Array) {
-  if (end - at < 16) return;
-  readWords(view, at, key, K.ND_TARGET_WORD, 4);
+function parseDiscovery(frame: Frame, target: number, wanted: number, key: Int32Array): void {
+  const { view, headers, packetEnd: end } = frame;
+  if (end - target < 16) return;
+  headers[Header.ndTarget] = target;
+  readWords(view, target, key, K.ND_TARGET_WORD, 4);
   let seen = 0;
-  for (at += 16; end - at >= 8;) {
-    const option = view.getUint8(at), bytes = view.getUint8(at + 1) * 8;
+  let at = target + 16;
+  while (end - at >= UDP_BYTES) {
+    const option = view.getUint8(at);
+    const bytes = view.getUint8(at + 1) * 8;
     if (bytes === 0 || bytes > end - at) return;
-    if (bytes === 8 && (option === 1 || option === 2)) {
-      // Two addresses could show a rule one and the host the other, so neither counts.
-      if (seen & option) return void key.fill(0, K.ND_TARGET_WORD);
+    if (bytes === 8 && (option === SOURCE_LINK_OPTION || option === TARGET_LINK_OPTION)) {
+      if (seen & option) {
+        // Two addresses could show a rule one and the host the other, so neither counts.
+        key.fill(0, K.ND_TARGET_WORD);
+        headers.fill(0, Header.ndTarget);
+        return;
+      }
       if (view.getInt32(at + 2) !== 0 || view.getUint16(at + 6) !== 0) seen |= option;
-      if (option === wanted) readMac(view, at + 2, key, K.ND_LINK_WORD);
+      if (option === wanted) {
+        headers[Header.ndLink] = at;
+        readMac(view, at + 2, key, K.ND_LINK_WORD);
+      }
     }
     at += bytes;
   }

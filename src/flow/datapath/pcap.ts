@@ -1,11 +1,8 @@
-/** Reads captures of Ethernet frames, in pcap or pcapng format, a record at a time. @module */
+/** Reads captures in pcap or pcapng format, a record at a time. @module */
 import { UserError } from "../../base/errors.ts";
+import { type CapturedFrame, isReadableLink, toEthernet } from "./link_types.ts";
 
-export interface CapturedFrame {
-  readonly bytes: Uint8Array;
-  /** On the wire. More than `bytes.length` if the capture kept only the start. */
-  readonly length: number;
-}
+export type { CapturedFrame };
 
 /** Gives the next `count` bytes, or fewer at the end of the file. */
 export type ByteSource = (count: number) => Uint8Array;
@@ -13,17 +10,39 @@ export type ByteSource = (count: number) => Uint8Array;
 /** Far above the 256 KiB that capture tools keep of a frame. */
 const MAX_RECORD_BYTES = 16 * 1024 * 1024;
 const PCAP_MAGICS = [0xa1b2c3d4, 0xa1b23c4d];
-const SECTION_BLOCK = 0x0a0d0d0a, BYTE_ORDER_MAGIC = 0x1a2b3c4d;
-const INTERFACE_BLOCK = 1, OLD_PACKET_BLOCK = 2, SIMPLE_PACKET_BLOCK = 3, PACKET_BLOCK = 6;
-const LINK_ETHERNET = 1;
-const LINK_HINTS = new Map([
-  [113, '; capture on one interface, not on "any"'],
-  [276, '; capture on one interface, not on "any"'],
-]);
+const SECTION_BLOCK = 0x0a0d0d0a;
+const BYTE_ORDER_MAGIC = 0x1a2b3c4d;
+const INTERFACE_BLOCK = 1;
+const OLD_PACKET_BLOCK = 2;
+const SIMPLE_PACKET_BLOCK = 3;
+const PACKET_BLOCK = 6;
 
-/** Throws a UserError at the first fault, after the frames before it. */
-export function* readCapture(source: ByteSource): Generator<CapturedFrame> {
-  const reader = new Reader(source), magic = reader.next(4);
+/** A frame as the file has it, with the type of the link that it was captured on. */
+type CaptureRecord = readonly [link: number, frame: CapturedFrame];
+
+/**
+ * Gives Ethernet frames, and calls `onSkip` for each other. Throws a UserError at the first fault,
+ * after the frames before it, or if it had to skip them all.
+ */
+export function* readCapture(source: ByteSource, onSkip: () => void): Generator<CapturedFrame> {
+  let skippedLink: number | undefined;
+  let hasFrames = false;
+  for (const [link, captured] of readRecords(source)) {
+    const frame = toEthernet(link, captured);
+    if (frame === undefined) {
+      skippedLink = link;
+      onSkip();
+      continue;
+    }
+    hasFrames = true;
+    yield frame;
+  }
+  if (!hasFrames && skippedLink !== undefined) checkLink(skippedLink);
+}
+
+function* readRecords(source: ByteSource): Generator<CaptureRecord> {
+  const reader = new Reader(source);
+  const magic = reader.next(4);
   if (magic === undefined) throw new UserError("the file is empty");
   if (magic.getUint32(0) === SECTION_BLOCK) return yield* readPcapng(reader);
   if (magic.getUint16(0) === 0x1f8b) throw new UserError("the file is compressed; gunzip it first");
@@ -31,26 +50,31 @@ export function* readCapture(source: ByteSource): Generator<CapturedFrame> {
   if (!PCAP_MAGICS.includes(reader.word(magic, 0))) {
     throw new UserError("the file is neither pcap nor pcapng");
   }
-  checkLink(reader.word(reader.take(20), 16) & 0xffff);
-  for (let header; (header = reader.next(16));) {
+  const link = reader.word(reader.take(20), 16) & 0xffff;
+  checkLink(link);
+  for (let header = reader.next(16); header !== undefined; header = reader.next(16)) {
     const captured = reader.word(header, 8);
-    yield frameIn(reader.take(captured), 0, captured, reader.word(header, 12));
+    yield [link, frameIn(reader.take(captured), 0, captured, reader.word(header, 12))];
   }
 }
 
-function* readPcapng(reader: Reader): Generator<CapturedFrame> {
+function* readPcapng(reader: Reader): Generator<CaptureRecord> {
   let links: number[] = [];
+  const linkOf = (index: number) => {
+    if (index < links.length) return links[index];
+    throw new UserError("a frame is from an interface that is not described");
+  };
   for (let type: number | undefined = SECTION_BLOCK; type !== undefined;) {
-    const body = readBlock(reader, type), word = (at: number) => reader.word(body, at);
+    const body = readBlock(reader, type);
+    const word = (at: number) => reader.word(body, at);
     if (type === SECTION_BLOCK) links = [];
     else if (type === INTERFACE_BLOCK) links.push(reader.half(body, 0));
     else if (type === SIMPLE_PACKET_BLOCK) {
-      checkLink(links[0]);
-      yield frameIn(body, 4, Math.min(word(0), body.byteLength - 4), word(0));
+      yield [linkOf(0), frameIn(body, 4, Math.min(word(0), body.byteLength - 4), word(0))];
     } else if (type === PACKET_BLOCK || type === OLD_PACKET_BLOCK) {
-      checkLink(links[type === PACKET_BLOCK ? word(0) : reader.half(body, 0)]);
+      const link = linkOf(type === PACKET_BLOCK ? word(0) : reader.half(body, 0));
       if (word(12) > body.byteLength - 20) throw reader.damage("a frame overruns its block");
-      yield frameIn(body, 20, word(12), word(16));
+      yield [link, frameIn(body, 20, word(12), word(16))];
     }
     const next = reader.next(4);
     type = next && reader.word(next, 0);
@@ -79,10 +103,8 @@ function frameIn(view: DataView, at: number, captured: number, length: number): 
   return { bytes, length: Math.max(length, captured) };
 }
 
-function checkLink(type: number | undefined): void {
-  if (type === LINK_ETHERNET) return;
-  if (type === undefined) throw new UserError("a frame is from an interface that is not described");
-  throw new UserError(`the link type is ${type}, not Ethernet${LINK_HINTS.get(type) ?? ""}`);
+function checkLink(type: number): void {
+  if (!isReadableLink(type)) throw new UserError(`the link type is ${type}, not Ethernet`);
 }
 
 class Reader {

@@ -1,13 +1,15 @@
-/** A Worker's side of `flow replay`. Frames are counted and cached, but not sent or learnt from. @module */
+/** The datapath's side of `flow replay`. Frames are counted, but not sent or learnt from. @module */
 import { MAX_FRAME_BYTES } from "../limits.ts";
+import { PLAN_END, PLAN_START } from "../tables/cache.ts";
+import type { BridgeView } from "./bridge_view.ts";
+import type { Sink } from "./executor.ts";
+import { Frame } from "./frame.ts";
 import { argumentOf, Op, opOf, wordsOf } from "./opcodes.ts";
 import type { CapturedFrame } from "./pcap.ts";
-import { PLAN_END, PLAN_START } from "../tables/cache.ts";
-import { Frame } from "./frame.ts";
-import type { Pipeline, Sink } from "./pipeline.ts";
+import type { Pipeline } from "./pipeline.ts";
 
 export interface ReplayJob {
-  readonly bridge: number;
+  readonly bridge: BridgeView;
   readonly inPort: number;
   /** Those still to do, last first. */
   readonly frames: CapturedFrame[];
@@ -17,8 +19,10 @@ export interface ReplayJob {
 export interface ReplayTally {
   /** Packets and bytes, by the slot of each rule that was hit. Slot 0 is "no rule". */
   readonly bySlot: Map<number, [packets: number, bytes: number]>;
-  /** Packets, by the port that they would leave on. */
+  /** Packets, by the port that the rules send them to. */
   readonly byPort: Map<number, number>;
+  /** Those of the ports that the bridge does not have, or cannot use. */
+  readonly undelivered: Set<number>;
   dropped: number;
 }
 
@@ -26,23 +30,31 @@ let scratchFrame: Frame | undefined;
 
 /** Undefined if it must be given the job again, to finish it, once new tables have been attached. */
 export function replay(pipeline: Pipeline, job: ReplayJob): ReplayTally | undefined {
-  const frame = scratchFrame ??= new Frame(1), { plan } = pipeline.translator;
-  const tally: ReplayTally = job.tally ??= { bySlot: new Map(), byPort: new Map(), dropped: 0 };
+  scratchFrame ??= new Frame(1);
+  job.tally ??= { bySlot: new Map(), byPort: new Map(), undelivered: new Set(), dropped: 0 };
+  const { tally } = job;
+  const { plan } = pipeline.translator;
+  const countOutput = (port: number) => tally.byPort.set(port, (tally.byPort.get(port) ?? 0) + 1);
   let copies = 0;
   const sink: Sink = {
     isLive: false,
     send(_bridge, port) {
       copies++;
-      tally.byPort.set(port, (tally.byPort.get(port) ?? 0) + 1);
+      countOutput(port);
+    },
+    undelivered(port) {
+      tally.undelivered.add(port);
+      countOutput(port);
     },
     flush() {},
   };
   if (!pipeline.classifier.refresh()) return undefined;
   for (; job.frames.length > 0; job.frames.pop()) {
     const { bytes, length } = job.frames.at(-1)!;
-    frame.load(bytes, Math.min(length, MAX_FRAME_BYTES + 1));
-    copies = plan[PLAN_END] = 0;
-    if (!pipeline.process(frame, job.bridge, job.inPort, sink)) return undefined;
+    scratchFrame.load(bytes, Math.min(length, MAX_FRAME_BYTES + 1));
+    copies = 0;
+    plan[PLAN_END] = 0;
+    if (!pipeline.process(scratchFrame, job.bridge, job.inPort, sink)) return undefined;
     if (copies === 0) tally.dropped++;
     for (const slot of slotsIn(plan)) {
       const [packets, total] = tally.bySlot.get(slot) ?? [0, 0];

@@ -1,20 +1,25 @@
 /**
- * A Worker's side of `flow trace`. It uses the parser, the translator and the actions that real
+ * The datapath's side of `flow trace`. It uses the parser, the translator and the actions that real
  * frames do, but counts, caches and learns nothing.
  * @module
  */
+import type { BridgeView } from "./bridge_view.ts";
+import { describeAction, describeFrame, describeSetField } from "./describe.ts";
+import type { Executor, Sink } from "./executor.ts";
+import { DESTINATION_AT, Frame, TYPE_AT } from "./frame.ts";
 import * as K from "./key.ts";
-import { argumentOf, Op, opOf, SAME_TABLE } from "./opcodes.ts";
-import { DESTINATION_AT, ETHERNET_BYTES, Frame, SOURCE_AT, TYPE_AT } from "./frame.ts";
+import { Header, HEADER_COUNT, Op, opOf } from "./opcodes.ts";
 import { hideFragmentPorts, parsePacket } from "./packet.ts";
-import type { Pipeline, Sink } from "./pipeline.ts";
-import type { Witness } from "./translator.ts";
+import type { Pipeline } from "./pipeline.ts";
+import { keyHasHeader, REWRITABLE, setFieldWords } from "./rewritable.ts";
+import { setField } from "./rewrite.ts";
+import type { TraceListener } from "./translator.ts";
 
 /** A key, or a frame with the port on which it arrives. */
 export type TracedPacket = { key: Int32Array } | { inPort: number; bytes: Uint8Array };
 
 export interface TraceJob {
-  readonly bridge: number;
+  readonly bridge: BridgeView;
   readonly packets: readonly TracedPacket[];
 }
 
@@ -27,6 +32,8 @@ export type Step =
 
 export interface Output {
   readonly port: number;
+  /** False if the bridge does not have the port, or cannot use it. */
+  readonly isDelivered: boolean;
   /** The fields that differ from the packet as it came, in rule syntax. */
   readonly rewritten: string;
 }
@@ -36,67 +43,94 @@ export interface Trace {
   readonly outputs: readonly Output[];
 }
 
-const ETH_AND_IP_BYTES = 64;
-const PORT_NAMES = new Map<number, string>([
-  [K.PORT.inPort, "in_port"],
-  [K.PORT.normal, "normal"],
-  [K.PORT.flood, "flood"],
-]);
+const UNREADABLE: Trace = {
+  steps: [{ depth: 0, text: "dropped: its headers are too many, or not all in this fragment" }],
+  outputs: [],
+};
+/** The room that each header has in the frame that stands for a described packet. */
+const STAND_IN_HEADER_BYTES = 48;
 
 let scratchFrame: Frame | undefined;
 
 /** Undefined if it must be asked again once new tables have been attached. */
 export function trace(pipeline: Pipeline, { bridge, packets }: TraceJob): Trace[] | undefined {
-  const { classifier, translator, key } = pipeline, frame = scratchFrame ??= new Frame(1);
+  scratchFrame ??= new Frame(1);
+  const frame = scratchFrame;
+  const { classifier, translator, executor, key } = pipeline;
+  const isKernel = bridge.kernel !== undefined;
   const traces: Trace[] = [];
   for (const packet of packets) {
-    load(packet, frame, key);
-    key[K.PORT_WORD] |= bridge << 16;
+    if (!load(packet, frame, key, isKernel)) {
+      traces.push(UNREADABLE);
+      continue;
+    }
+    const inPort = key[K.PORT_WORD];
+    key[K.PORT_WORD] |= bridge.index << 16;
     let recorder: Recorder;
     do {
       if (!classifier.refresh()) return undefined;
-      translator.witness = recorder = new Recorder(pipeline, frame);
-      translator.translate(key);
-      translator.witness = undefined;
+      recorder = new Recorder(executor, bridge, frame);
+      translator.listener = recorder;
+      translator.translate(key, isKernel);
+      translator.listener = undefined;
     } while (!classifier.wasConsistent());
-    pipeline.execute(frame, recorder);
+    executor.run(translator.plan, frame, bridge, inPort, recorder);
     traces.push({ steps: recorder.steps, outputs: recorder.outputs });
   }
   return traces;
 }
 
-function load(packet: TracedPacket, frame: Frame, key: Int32Array): void {
+/** False if the bridge would drop the packet unread. */
+function load(packet: TracedPacket, frame: Frame, key: Int32Array, isKernel: boolean): boolean {
   if ("bytes" in packet) {
     frame.load(packet.bytes, packet.bytes.length);
     key[K.PORT_WORD] = packet.inPort;
-    return parsePacket(frame, key);
+    return parsePacket(frame, key, isKernel);
   }
   key.set(packet.key);
-  hideFragmentPorts(key);
-  // Of a described packet, the frame needs only what actions read and change.
-  frame.load(addressesOf(key), ETH_AND_IP_BYTES);
-  frame.network = frame.start + ETHERNET_BYTES;
-  frame.setTtl(key[K.TYPE_WORD] & 0xffff, key[K.IP_WORD] >> 8 & 0xff);
-  if (key[K.TYPE_WORD] >>> 16 !== 0) frame.changeTag(0, key[K.TYPE_WORD] >>> 16);
+  buildStandIn(frame, key);
+  if (!isKernel) hideFragmentPorts(key);
+  else if ((key[K.TYPE_WORD] >>> 16 & K.VLAN_ID_MASK) === 0) key[K.TYPE_WORD] &= 0xffff;
+  return true;
 }
 
-function addressesOf(key: Int32Array): Uint8Array<ArrayBuffer> {
-  const view = new DataView(new ArrayBuffer(TYPE_AT));
-  for (let word = 0; word < 3; word++) view.setInt32(4 * word, key[K.MAC_WORD + word]);
-  return new Uint8Array(view.buffer);
+/** Of a described packet, the frame needs only the fields that actions read and change. */
+function buildStandIn(frame: Frame, key: Int32Array): void {
+  frame.load(new Uint8Array(), HEADER_COUNT * STAND_IN_HEADER_BYTES);
+  frame.protocol = 0;
+  const isIcmp = [K.IP_ICMP, K.IP_ICMPV6].includes(key[K.IP_WORD] & 0xff);
+  for (let header = 1; header < HEADER_COUNT; header++) {
+    const isPresent = keyHasHeader(key, header) && (header < Header.icmp || isIcmp);
+    frame.headers[header] = isPresent ? frame.start + header * STAND_IN_HEADER_BYTES : 0;
+  }
+  const whole = K.fromWords(key);
+  for (const field of REWRITABLE) {
+    if (frame.headerAt(field.header) === 0) continue;
+    const value = K.extract(field.bits, whole);
+    const words = setFieldWords(field, value, value);
+    for (let at = 0; at < words.length; at += 3) {
+      setField(frame, words[at], words[at + 1], words[at + 2]);
+    }
+  }
+  const tci = key[K.TYPE_WORD] >>> 16;
+  if (tci !== 0) frame.pushTag(K.ETH_VLAN, tci & ~K.VLAN_PRESENT);
 }
 
-class Recorder implements Witness, Sink {
+class Recorder implements TraceListener, Sink {
   readonly isLive = false;
   readonly steps: Step[] = [];
   readonly outputs: Output[] = [];
-  readonly #type: number;
   readonly #original: string[];
   #depth = 0;
+  /** The field of the last step, if that was a `setField`. */
+  #lastField: string | undefined;
 
-  constructor(private readonly pipeline: Pipeline, frame: Frame) {
-    this.#type = pipeline.key[K.TYPE_WORD] & 0xffff;
-    this.#original = this.#rewritableFields(frame);
+  constructor(
+    private readonly executor: Executor,
+    private readonly bridge: BridgeView,
+    frame: Frame,
+  ) {
+    this.#original = describeFrame(frame);
   }
 
   enter(table: number, slot: number, probes: number): void {
@@ -105,78 +139,57 @@ class Recorder implements Witness, Sink {
 
   leave(): void {
     this.#depth--;
+    this.#lastField = undefined;
   }
 
-  act(word: number, nextWord: number, key: Int32Array): void {
-    const text = describeAction(opOf(word), argumentOf(word), nextWord);
+  act(program: Int32Array, at: number, key: Int32Array): void {
+    if (opOf(program[at]) === Op.setField) return this.#noteSetField(program, at, key);
+    const text = describeAction(program, at);
     this.note(text === "normal" ? `normal: ${this.#describeDestination(key)}` : text);
   }
 
   note(text: string): void {
     this.steps.push({ depth: this.#depth, text });
+    this.#lastField = undefined;
   }
 
   send(_bridge: number, port: number, frame: Frame): void {
-    const fields = this.#rewritableFields(frame);
-    this.outputs.push({
-      port,
-      rewritten: fields.filter((it, i) => it !== this.#original[i]).join(),
-    });
+    this.#addOutput(port, frame, true);
+  }
+
+  undelivered(port: number, frame: Frame): void {
+    this.#addOutput(port, frame, false);
   }
 
   flush(): void {}
 
-  #describeDestination(key: Int32Array): string {
-    const vlan = key[K.TYPE_WORD] >>> 16 & K.VLAN_ID_MASK;
-    const addresses = new DataView(addressesOf(key).buffer);
-    const port = this.pipeline.macs.lookUp(
-      key[K.PORT_WORD] >>> 16,
-      vlan,
-      addresses,
-      DESTINATION_AT,
+  #addOutput(port: number, frame: Frame, isDelivered: boolean): void {
+    const changed = describeFrame(frame).filter((field) => !this.#original.includes(field));
+    this.outputs.push({ port, isDelivered, rewritten: changed.join() });
+  }
+
+  /** One action may be an instruction for each word of its field, or for each IP version. */
+  #noteSetField(program: Int32Array, at: number, key: Int32Array): void {
+    const { name, value } = describeSetField(program, at, key);
+    if (name === this.#lastField) {
+      if (value === undefined) return;
+      this.steps.pop();
+    }
+    this.note(
+      value === undefined ? `skipped: the packet has no ${name}` : `set_field:${value}->${name}`,
     );
+    this.#lastField = name;
+  }
+
+  #describeDestination(key: Int32Array): string {
+    const addresses = new DataView(new ArrayBuffer(TYPE_AT));
+    for (let word = 0; word < 3; word++) addresses.setInt32(4 * word, key[K.MAC_WORD + word]);
+    const vlan = key[K.TYPE_WORD] >>> 16 & K.VLAN_ID_MASK;
+    const port = this.executor.portOf(this.bridge, vlan, addresses, DESTINATION_AT);
     if (port === 0) return "the destination is not learnt, so it floods";
+    if (port === K.PORT.local) return "the destination is the router";
     const isBack = port === (key[K.PORT_WORD] & 0xffff);
-    return `the destination is learnt on port ${port}${
-      isBack ? ", where the packet came from" : ""
-    }`;
-  }
-
-  #rewritableFields(frame: Frame): string[] {
-    const { view, start, network } = frame;
-    const macAt = (at: number) =>
-      formatMac(view.getUint16(start + at), view.getInt32(start + at + 2));
-    const tci = frame.hasTag ? view.getUint16(start + TYPE_AT + 2) | K.VLAN_PRESENT : 0;
-    const ttlAt = this.#type === K.ETH_IPV4 ? 8 : this.#type === K.ETH_IPV6 ? 7 : undefined;
-    return [
-      `dl_src=${macAt(SOURCE_AT)}`,
-      `dl_dst=${macAt(DESTINATION_AT)}`,
-      tci === 0 ? "dl_vlan=0xffff" : `dl_vlan=${tci & K.VLAN_ID_MASK},dl_vlan_pcp=${tci >> 13}`,
-      ttlAt === undefined ? "" : `nw_ttl=${view.getUint8(network + ttlAt)}`,
-    ];
-  }
-}
-
-function formatMac(high: number, low: number): string {
-  return (high * 2 ** 32 + (low >>> 0)).toString(16).padStart(12, "0").match(/../g)!.join(":");
-}
-
-function describeAction(op: number, argument: number, nextWord: number): string {
-  const port = argument & 0xffff, table = argument >> 16;
-  switch (op) {
-    case Op.output:
-      return PORT_NAMES.get(port) ?? `output:${port}`;
-    case Op.resubmit:
-      return `resubmit(${port === K.PORT.inPort ? "" : port},${table === SAME_TABLE ? "" : table})`;
-    case Op.setSource:
-      return `mod_dl_src:${formatMac(argument, nextWord)}`;
-    case Op.setDestination:
-      return `mod_dl_dst:${formatMac(argument, nextWord)}`;
-    case Op.setVlanId:
-      return `mod_vlan_vid:${argument}`;
-    case Op.setVlanPriority:
-      return `mod_vlan_pcp:${argument}`;
-    default:
-      return op === Op.stripVlan ? "strip_vlan" : "dec_ttl";
+    const remark = isBack ? ", where the packet came from" : "";
+    return `the destination is learnt on port ${port}${remark}`;
   }
 }

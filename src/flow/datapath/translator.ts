@@ -1,52 +1,79 @@
 /**
  * Follows a flow key through the rules and writes down its plan. This has no other effect, and is
  * bounded even if the rules change under it, so a plan that proves inconsistent is just made again.
+ * For a kernel bridge it keeps to the BPF program's bounds and meanings.
  * @module
  */
-import * as K from "./key.ts";
-import { MAX_ACTION_WORDS, MAX_DEPTH, MAX_PLAN_WORDS, MAX_RESUBMITS } from "../limits.ts";
-import { argumentOf, instruction, Op, opOf, SAME_TABLE, wordsOf } from "./opcodes.ts";
+import * as Limits from "../limits.ts";
 import { PLAN_END, PLAN_START, PLAN_VERSION } from "../tables/cache.ts";
 import type { Classifier } from "../tables/classifier.ts";
 import { programAt, tableId } from "../tables/layout.ts";
+import * as K from "./key.ts";
+import {
+  argumentOf,
+  FIELD_LAYOUT,
+  Header,
+  instruction,
+  Op,
+  opOf,
+  partOf,
+  SAME_TABLE,
+  wordsOf,
+} from "./opcodes.ts";
+import { hideFragmentPorts } from "./packet.ts";
+import { keyHasHeader, REWRITABLE, setFieldWords } from "./rewritable.ts";
 
 /** Follows a translation, for `flow trace`. */
-export interface Witness {
+export interface TraceListener {
   /** `slot` is 0 for a miss. */
   enter(table: number, slot: number, probes: number): void;
   leave(): void;
-  /** An instruction of a program is about to run. */
-  act(word: number, nextWord: number, key: Int32Array): void;
+  /** The instruction at `program[at]` is about to run on `key`. */
+  act(program: Int32Array, at: number, key: Int32Array): void;
   note(text: string): void;
 }
 
-const MISS_IN_FIRST_TABLE = instruction(Op.output, K.PORT.normal);
+const MISS_IN_FIRST_TABLE = Int32Array.of(instruction(Op.output, K.PORT.normal));
 /** The most that one action adds to a plan. */
-const ACTION_PLAN_WORDS = 8;
+const ACTION_PLAN_WORDS = 4;
+const TTL_MASK = 0xff00;
+const SET_IPV4_TTL = setTtlInstruction(Header.ipv4);
+const SET_IPV6_TTL = setTtlInstruction(Header.ipv6);
 
 export class Translator {
-  readonly plan = new Int32Array(MAX_PLAN_WORDS);
-  witness: Witness | undefined;
-  /** The packet as the actions so far would leave it. */
+  readonly plan = new Int32Array(Limits.MAX_PLAN_WORDS);
+  listener: TraceListener | undefined;
+  /** The packet as the actions so far leave it. */
   readonly #key = new Int32Array(K.KEY_WORDS);
-  /** The packet as the plan so far leaves it. A change enters the plan when an output needs it. */
-  readonly #planned = new Int32Array(K.IP_WORD + 1);
+  /** The vlan_tci that `push_vlan` has covered, or 0. */
+  #innerTci = 0;
   #end = 0;
   #resubmits = 0;
   #aborted = false;
+  #isKernel = false;
+  /** The rest are for kernel bridges only. Steps are the rules hit and the instructions run. */
+  #steps = 0;
+  #probes = 0;
+  #hasTouchedTags = false;
+  #hasRunNormal = false;
 
   constructor(private readonly classifier: Classifier) {}
 
-  translate(key: Int32Array): void {
+  translate(key: Int32Array, isKernel: boolean): void {
     K.copyWords(key, 0, this.#key, 0, K.KEY_WORDS);
-    K.copyWords(key, 0, this.#planned, 0, K.IP_WORD + 1);
+    this.#innerTci = 0;
     this.#end = PLAN_START;
     this.#resubmits = 0;
     this.#aborted = false;
+    this.#isKernel = isKernel;
+    this.#steps = 0;
+    this.#probes = 0;
+    this.#hasTouchedTags = false;
+    this.#hasRunNormal = false;
     this.#runTable(0, key[K.PORT_WORD] & 0xffff, 0);
     if (this.#aborted) {
       // The packet is dropped whole. It still counts for its first rule, which leads to the loop.
-      this.#end = PLAN_START + 1;
+      this.#end = Math.min(this.#end, PLAN_START + 1);
       this.#emit(Op.abort, 0);
     }
     this.plan[PLAN_VERSION] = this.classifier.version;
@@ -54,131 +81,181 @@ export class Translator {
   }
 
   #runTable(table: number, port: number, depth: number): void {
-    const { classifier, witness } = this, { memory } = classifier, key = this.#key;
+    const { classifier, listener } = this;
+    const key = this.#key;
     const arrival = key[K.PORT_WORD];
     key[K.PORT_WORD] = arrival & ~0xffff | port;
     const slot = classifier.lookUp(tableId(arrival >>> 16, table), key);
     key[K.PORT_WORD] = arrival;
-    witness?.enter(table, slot, classifier.probes);
-    if (slot !== 0) {
-      this.#emit(Op.count, slot);
-      let at = programAt(slot) + 1;
-      const end = at + Math.min(memory[at - 1], MAX_ACTION_WORDS);
-      while (at < end && this.#act(memory[at], memory[at + 1], table, depth)) {
-        at += wordsOf(opOf(memory[at]));
-      }
-    } else if (table === 0) this.#act(MISS_IN_FIRST_TABLE, 0, table, depth);
-    witness?.leave();
+    this.#probes += classifier.probes;
+    if (this.#isKernel && this.#probes > Limits.KERNEL_MAX_PROBES) {
+      this.#abort("too many masks were tried");
+      return;
+    }
+    listener?.enter(table, slot, classifier.probes);
+    if (slot !== 0) this.#runRule(slot, table, depth);
+    else if (table === 0) this.#act(MISS_IN_FIRST_TABLE, 0, table, depth);
+    listener?.leave();
+  }
+
+  #runRule(slot: number, table: number, depth: number): void {
+    if (!this.#takeStep()) return;
+    this.#emit(Op.count, slot);
+    const { memory } = this.classifier;
+    let at = programAt(slot) + 1;
+    const end = at + Math.min(memory[at - 1], Limits.MAX_ACTION_WORDS);
+    while (at < end && this.#act(memory, at, table, depth)) at += wordsOf(opOf(memory[at]));
+  }
+
+  #takeStep(): boolean {
+    this.#steps++;
+    const isOver = this.#isKernel
+      ? this.#steps > Limits.KERNEL_MAX_STEPS
+      : this.#end + ACTION_PLAN_WORDS >= Limits.MAX_PLAN_WORDS;
+    return isOver ? this.#abort("too many actions") : true;
   }
 
   /** False if the rule's other actions are not to run. */
-  #act(word: number, nextWord: number, table: number, depth: number): boolean {
-    const key = this.#key, argument = argumentOf(word), tci = key[K.TYPE_WORD] >>> 16;
-    if (this.#end + ACTION_PLAN_WORDS > MAX_PLAN_WORDS) return this.#abort("too many actions");
-    this.witness?.act(word, nextWord, key);
-    switch (opOf(word)) {
+  #act(program: Int32Array, at: number, table: number, depth: number): boolean {
+    if (!this.#takeStep()) return false;
+    const key = this.#key;
+    const op = opOf(program[at]);
+    const argument = argumentOf(program[at]);
+    const tci = key[K.TYPE_WORD] >>> 16;
+    this.listener?.act(program, at, key);
+    switch (op) {
       case Op.output:
         this.#output(argument);
-        break;
+        return true;
       case Op.resubmit:
         return this.#resubmit(argument >> 16, argument & 0xffff, table, depth);
-      case Op.setSource:
-        key[K.MAC_WORD + 1] = key[K.MAC_WORD + 1] & ~0xffff | argument;
-        key[K.MAC_WORD + 2] = nextWord;
-        break;
-      case Op.setDestination:
-        key[K.MAC_WORD] = argument << 16 | nextWord >>> 16;
-        key[K.MAC_WORD + 1] = nextWord << 16 | key[K.MAC_WORD + 1] & 0xffff;
-        break;
       case Op.setVlanId:
-        this.#setTci(tci & ~K.VLAN_ID_MASK | K.VLAN_PRESENT | argument);
-        break;
+        this.#setTag(tci & ~K.VLAN_ID_MASK | argument);
+        return true;
       case Op.setVlanPriority:
-        this.#setTci(argument << 13 | K.VLAN_PRESENT | tci & K.VLAN_ID_MASK);
-        break;
+        this.#setTag(argument << 13 | tci & K.VLAN_ID_MASK);
+        return true;
+      case Op.pushVlan:
+        return this.#pushTag(argument);
       case Op.stripVlan:
-        this.#setTci(0);
-        break;
+        this.#stripTag();
+        return true;
       case Op.decrementTtl:
         return this.#decrementTtl();
+      case Op.setField:
+        this.#setField(program[at], program[at + 1], program[at + 2]);
+        return true;
+      case Op.setSource:
+        key[K.MAC_WORD + 1] = key[K.MAC_WORD + 1] & ~0xffff | argument;
+        key[K.MAC_WORD + 2] = program[at + 1];
+        break;
+      case Op.setDestination:
+        key[K.MAC_WORD] = argument << 16 | program[at + 1] >>> 16;
+        key[K.MAC_WORD + 1] = program[at + 1] << 16 | key[K.MAC_WORD + 1] & 0xffff;
     }
+    K.copyWords(program, at, this.plan, this.#end, wordsOf(op));
+    this.#end += wordsOf(op);
     return true;
   }
 
   #resubmit(target: number, port: number, table: number, depth: number): boolean {
-    if (depth >= MAX_DEPTH) return this.#abort("resubmits are nested too deeply");
-    if (this.#resubmits++ >= MAX_RESUBMITS) return this.#abort("too many resubmits");
+    if (depth >= Limits.MAX_DEPTH && !this.#isKernel) {
+      return this.#abort("resubmits are nested too deeply");
+    }
+    if (this.#resubmits++ >= Limits.MAX_RESUBMITS) return this.#abort("too many resubmits");
     if (target === SAME_TABLE) target = table;
     if (port === K.PORT.inPort) port = this.#key[K.PORT_WORD] & 0xffff;
     this.#runTable(target, port, target <= table ? depth + 1 : depth);
     return !this.#aborted;
   }
 
-  #abort(why: string): boolean {
-    this.witness?.note(why);
+  #abort(why: string): false {
+    this.listener?.note(why);
     this.#aborted = true;
     return false;
   }
 
-  #setTci(tci: number): void {
-    this.#key[K.TYPE_WORD] = tci << 16 | this.#key[K.TYPE_WORD] & 0xffff;
+  #setField(word: number, value: number, mask: number): void {
+    const key = this.#key;
+    if (!keyHasHeader(key, partOf(word, FIELD_LAYOUT.header))) return;
+    const keyWord = partOf(word, FIELD_LAYOUT.keyWord);
+    key[keyWord] = key[keyWord] & ~mask | value;
+    if (!this.#isKernel) hideFragmentPorts(key);
+    this.plan[this.#end++] = word;
+    this.plan[this.#end++] = value;
+    this.plan[this.#end++] = mask;
   }
 
   #decrementTtl(): boolean {
-    const key = this.#key, type = key[K.TYPE_WORD] & 0xffff;
+    const key = this.#key;
+    const type = key[K.TYPE_WORD] & 0xffff;
     if (type !== K.ETH_IPV4 && type !== K.ETH_IPV6) return true;
-    if ((key[K.IP_WORD] >> 8 & 0xff) <= 1) {
-      this.witness?.note("the TTL has run out, so this rule's other actions are skipped");
+    const ttl = (key[K.IP_WORD] & TTL_MASK) >> 8;
+    if (ttl <= 1) {
+      this.listener?.note("the TTL has run out, so this rule's other actions are skipped");
       return false;
     }
-    key[K.IP_WORD] -= 1 << 8;
+    this.#setField(type === K.ETH_IPV4 ? SET_IPV4_TTL : SET_IPV6_TTL, (ttl - 1) << 8, TTL_MASK);
     return true;
+  }
+
+  /** Gives the key a new vlan_tci, and returns the old one. */
+  #replaceTci(tci: number): number {
+    if (this.#isKernel && !this.#hasTouchedTags) this.#emit(Op.stripPriorityTags, 0);
+    this.#hasTouchedTags = true;
+    const before = this.#key[K.TYPE_WORD];
+    this.#key[K.TYPE_WORD] = tci << 16 | before & 0xffff;
+    return before >>> 16;
+  }
+
+  #setTag(tci: number): void {
+    if (this.#replaceTci(tci | K.VLAN_PRESENT) === 0) this.#emit(Op.pushVlan, K.ETH_VLAN);
+    this.#emit(Op.setTag, tci);
+  }
+
+  #pushTag(type: number): boolean {
+    if (this.#innerTci !== 0) return this.#abort("too many VLAN tags");
+    this.#innerTci = this.#replaceTci(K.VLAN_PRESENT);
+    this.#emit(Op.pushVlan, type);
+    return true;
+  }
+
+  #stripTag(): void {
+    if (this.#replaceTci(this.#innerTci) !== 0) this.#emit(Op.stripVlan, 0);
+    this.#innerTci = 0;
   }
 
   #output(port: number): void {
     const inPort = this.#key[K.PORT_WORD] & 0xffff;
     if (port === K.PORT.normal) this.#normal();
-    else if (port === K.PORT.flood) this.#emitOutput(Op.flood, 0);
-    else if (port === inPort) this.witness?.note("skipped: only in_port sends a packet back");
-    else if (port !== K.PORT.inPort) this.#emitOutput(Op.output, port);
-    else if (inPort !== K.PORT.none) this.#emitOutput(Op.output, inPort);
+    else if (port === K.PORT.flood) this.#emit(Op.flood, 0);
+    else if (port === inPort) this.listener?.note("skipped: only in_port sends a packet back");
+    else if (port !== K.PORT.inPort) this.#emit(Op.output, port);
+    else if (inPort !== K.PORT.none) this.#emit(Op.output, inPort);
   }
 
   #normal(): void {
-    const key = this.#key, tci = key[K.TYPE_WORD] >>> 16, vlan = tci & K.VLAN_ID_MASK;
-    if (tci === 0 && K.isVlanType(key[K.TYPE_WORD] & 0xffff)) {
-      this.witness?.note("dropped: the frame has a partial VLAN tag");
+    const key = this.#key;
+    const tci = key[K.TYPE_WORD] >>> 16;
+    if (this.#isKernel) {
+      if (this.#hasRunNormal) this.listener?.note("skipped: the bridge takes a packet only once");
+      else this.#emit(Op.normal, tci);
+      this.#hasRunNormal = true;
+    } else if (tci === 0 && K.isVlanType(key[K.TYPE_WORD] & 0xffff)) {
+      this.listener?.note("dropped: the frame has a partial VLAN tag");
     } else if (isLinkLocal(key[K.MAC_WORD], key[K.MAC_WORD + 1] >>> 16)) {
-      this.witness?.note("dropped: a bridge does not forward to this reserved address");
-    } else {
-      // A tag with neither a VLAN nor a priority is not passed on.
-      if (tci === K.VLAN_PRESENT) this.#setTci(0);
-      this.#emitOutput(Op.normal, vlan);
-      this.#setTci(tci);
-    }
-  }
-
-  #emitOutput(op: number, argument: number): void {
-    const key = this.#key, planned = this.#planned;
-    const high = key[K.MAC_WORD], middle = key[K.MAC_WORD + 1], low = key[K.MAC_WORD + 2];
-    const middleChange = middle ^ planned[K.MAC_WORD + 1];
-    if (high !== planned[K.MAC_WORD] || middleChange >>> 16 !== 0) {
-      this.#emit(Op.setDestination, high >>> 16);
-      this.plan[this.#end++] = high << 16 | middle >>> 16;
-    }
-    if (low !== planned[K.MAC_WORD + 2] || (middleChange & 0xffff) !== 0) {
-      this.#emit(Op.setSource, middle & 0xffff);
-      this.plan[this.#end++] = low;
-    }
-    if (key[K.TYPE_WORD] !== planned[K.TYPE_WORD]) this.#emit(Op.setTag, key[K.TYPE_WORD] >>> 16);
-    if (key[K.IP_WORD] !== planned[K.IP_WORD]) this.#emit(Op.setTtl, key[K.IP_WORD] >> 8 & 0xff);
-    K.copyWords(key, 0, planned, 0, K.IP_WORD + 1);
-    this.#emit(op, argument);
+      this.listener?.note("dropped: a bridge does not forward to this reserved address");
+    } else this.#emit(Op.normal, tci);
   }
 
   #emit(op: number, argument: number): void {
     this.plan[this.#end++] = instruction(op, argument);
   }
+}
+
+function setTtlInstruction(header: number): number {
+  const field = REWRITABLE.find((it) => it.name === "nw_ttl" && it.header === header)!;
+  return setFieldWords(field, 0n, 0xffn)[0];
 }
 
 /** Destinations that belong to one link: IEEE's (STP, LLDP, pause), Extreme's and Cisco's. */

@@ -1,6 +1,6 @@
 /** Receives and sends frames many to a system call, through memory that is set up once. @module */
 import { errno } from "../../base/libc.ts";
-import { Frame, HEADROOM, OFFLOAD_HEADER_BYTES, SLOT_BYTES } from "../datapath/frame.ts";
+import { Frame, FRAME_BUFFER_BYTES, HEADROOM, OFFLOAD_HEADER_BYTES } from "../datapath/frame.ts";
 import { ETH_VLAN } from "../datapath/key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { PortCounter } from "../tables/counters.ts";
@@ -10,10 +10,19 @@ import { addressOf, libc, setPointer } from "./linux.ts";
 export const BATCH_FRAMES = 32;
 
 /** In words: struct mmsghdr, then struct iovec, then a cmsghdr that holds a tpacket_auxdata. */
-const HEADER_WORDS = 16, VECTOR = 4, VECTOR_COUNT = 6, CONTROL = 8, CONTROL_BYTES = 10, LENGTH = 14;
-const VECTOR_WORDS = 4, VECTOR_BYTES = 2;
-const AUXILIARY_WORDS = 10, STATUS = 4, TAG = 8;
-const TP_STATUS_VLAN_VALID = 0x10, TP_STATUS_VLAN_TPID_VALID = 0x40;
+const HEADER_WORDS = 16;
+const VECTOR = 4;
+const VECTOR_COUNT = 6;
+const CONTROL = 8;
+const CONTROL_BYTES = 10;
+const LENGTH = 14;
+const VECTOR_WORDS = 4;
+const VECTOR_BYTES = 2;
+const AUXILIARY_WORDS = 10;
+const STATUS = 4;
+const TAG = 8;
+const TP_STATUS_VLAN_VALID = 0x10;
+const TP_STATUS_VLAN_TPID_VALID = 0x40;
 /** Asks for a frame's whole length, even if the frame did not fit. */
 const MSG_TRUNC = 0x20;
 
@@ -39,9 +48,10 @@ export class ReceiveBatch {
   readonly #auxiliary = new Int32Array(BATCH_FRAMES * AUXILIARY_WORDS);
 
   constructor() {
-    const { headers, vectors } = this.#messages, auxiliary = addressOf(this.#auxiliary);
+    const { headers, vectors } = this.#messages;
+    const auxiliary = addressOf(this.#auxiliary);
     for (let index = 0; index < BATCH_FRAMES; index++) {
-      const start = this.address + index * SLOT_BYTES + HEADROOM - OFFLOAD_HEADER_BYTES;
+      const start = this.address + index * FRAME_BUFFER_BYTES + HEADROOM - OFFLOAD_HEADER_BYTES;
       setPointer(vectors, index * VECTOR_WORDS, start);
       vectors[index * VECTOR_WORDS + VECTOR_BYTES] = OFFLOAD_HEADER_BYTES + MAX_FRAME_BYTES;
       setPointer(headers, index * HEADER_WORDS + CONTROL, auxiliary + 4 * index * AUXILIARY_WORDS);
@@ -79,16 +89,19 @@ export class SendBatch {
 
   /** Adds the source's frame as it is now. */
   add(): void {
-    const { frame, address } = this.source, { vectors } = this.#messages;
+    const { frame, address } = this.source;
+    const { vectors } = this.#messages;
     const at = this.#count * VECTOR_WORDS;
     setPointer(vectors, at, address + frame.start - OFFLOAD_HEADER_BYTES);
     vectors[at + VECTOR_BYTES] = OFFLOAD_HEADER_BYTES + frame.length;
-    if (++this.#count === BATCH_FRAMES) this.flush();
+    this.#count++;
+    if (this.#count === BATCH_FRAMES) this.flush();
   }
 
   /** Never waits: a port that is slow or down loses frames, and holds up no other. */
   flush(): void {
-    const { headers, vectors } = this.#messages, { counters } = this;
+    const { headers, vectors } = this.#messages;
+    const { counters } = this;
     while (this.#count > 0) {
       let done = libc.sendmmsg(this.fd, headers, this.#count, 0);
       if (done > 0) {
@@ -98,8 +111,8 @@ export class SendBatch {
           counters[PortCounter.sentBytes] += bytes - OFFLOAD_HEADER_BYTES;
         }
       } else {
-        const code = errno(),
-          isPortsFault = code === EAGAIN || code === ENETDOWN || code === ENOTSOCK;
+        const code = errno();
+        const isPortsFault = code === EAGAIN || code === ENETDOWN || code === ENOTSOCK;
         done = isPortsFault ? this.#count : 1;
         counters[PortCounter.sendErrors] += done;
       }

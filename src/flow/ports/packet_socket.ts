@@ -1,28 +1,27 @@
-/** Opens Linux packet sockets, and asks the kernel about network interfaces. @module */
+/** Opens Linux packet sockets. @module */
+import { UserError } from "../../base/errors.ts";
 import { encodeUtf8 } from "../../base/text.ts";
-import {
-  AF_NETLINK,
-  checked,
-  CLOEXEC,
-  ENODEV,
-  NONBLOCK,
-  SOCK_RAW,
-  SOL_SOCKET,
-  SystemError,
-} from "../../base/linux.ts";
+import { checked, CLOEXEC, NONBLOCK, SOCK_RAW, SOL_SOCKET } from "../../base/linux.ts";
 import { addressOf, libc, setPointer } from "./linux.ts";
 
-const AF_PACKET = 17, RTMGRP_LINK = 1;
+const AF_PACKET = 17;
 const SO_ATTACH_FILTER = 26;
-const SO_SNDBUF = 7, SO_RCVBUF = 8, SO_SNDBUFFORCE = 32, SO_RCVBUFFORCE = 33;
-const SOL_PACKET = 263, PACKET_ADD_MEMBERSHIP = 1, PACKET_STATISTICS = 6, PACKET_AUXDATA = 8;
-const PACKET_VNET_HDR = 15, PACKET_FANOUT = 18, PACKET_MR_PROMISC = 1;
+const SO_SNDBUF = 7;
+const SO_RCVBUF = 8;
+const SO_SNDBUFFORCE = 32;
+const SO_RCVBUFFORCE = 33;
+const SOL_PACKET = 263;
+const PACKET_ADD_MEMBERSHIP = 1;
+const PACKET_STATISTICS = 6;
+const PACKET_AUXDATA = 8;
+const PACKET_VNET_HDR = 15;
+const PACKET_FANOUT = 18;
+const PACKET_MR_PROMISC = 1;
 /** By flow hash, in a group whose id the kernel picks. */
 const NEW_FANOUT = 0x2000 << 16;
 /** ETH_P_ALL in network byte order. */
 const EVERY_PROTOCOL = 0x0300;
-const SIOCGIFFLAGS = 0x8913, SIOCGIFHWADDR = 0x8927, SIOCGIFINDEX = 0x8933;
-const IFF_UP = 0x1, IFF_RUNNING = 0x40, ARPHRD_ETHER = 1, IFNAMSIZ = 16;
+const IFNAMSIZ = 16;
 
 /** Room for a burst of offloaded TCP segments. Only packets that wait take memory. */
 const SOCKET_BUFFER_BYTES = 2 * 1024 * 1024;
@@ -32,44 +31,14 @@ const TAKE_NOTHING = [0x06, 0];
 /** Loads the packet's type, and refuses PACKET_OUTGOING: what this host sends has not arrived. */
 const TAKE_INCOMING = [0x20, -0x1000 + 4, 0x15 | 1 << 16, 4, 0x06, -1, 0x06, 0];
 
-export interface Link {
-  readonly index: number;
-  readonly isEthernet: boolean;
-  readonly isUp: boolean;
-  readonly hasCarrier: boolean;
-}
-
-/** Becomes readable when any interface changes. It also serves `readLink`. */
-export function openLinkWatch(): number {
-  return withSocket(AF_NETLINK, (fd) => {
-    checked("bind", libc.bind(fd, Int32Array.of(AF_NETLINK, 0, RTMGRP_LINK), 12));
-  });
-}
-
-/** Undefined if there is no such interface. */
-export function readLink(fd: number, name: string): Link | undefined {
-  const encoded = encodeUtf8(name), request = new Uint8Array(40);
+/** 0 if there is no such interface. */
+export function linkIndexOf(name: string): number {
+  const encoded = new Uint8Array(encodeUtf8(`${name}\0`));
   // The kernel would cut a long name short, or at a colon, and answer for another interface.
-  if (encoded.length >= IFNAMSIZ || /[:\0]/.test(name)) {
-    throw new Error(`an interface's name has at most ${IFNAMSIZ - 1} bytes, and no colon`);
+  if (encoded.length > IFNAMSIZ || /[:\0]/.test(name)) {
+    throw new UserError(`an interface's name has at most ${IFNAMSIZ - 1} bytes, and no colon`);
   }
-  const ask = (command: number) => {
-    request.fill(0).set(encoded);
-    checked("ioctl", libc.ioctl(fd, BigInt(command), request));
-    return new DataView(request.buffer).getInt32(IFNAMSIZ, true);
-  };
-  try {
-    const flags = ask(SIOCGIFFLAGS);
-    return {
-      index: ask(SIOCGIFINDEX),
-      isEthernet: (ask(SIOCGIFHWADDR) & 0xffff) === ARPHRD_ETHER,
-      isUp: (flags & IFF_UP) !== 0,
-      hasCarrier: (flags & IFF_RUNNING) !== 0,
-    };
-  } catch (error) {
-    if (error instanceof SystemError && error.code === ENODEV) return undefined;
-    throw error;
-  }
+  return libc.if_nametoindex(encoded);
 }
 
 /** Sockets among which the kernel shares an interface's frames, keeping each flow on one. */
@@ -78,8 +47,9 @@ export function openPacketSockets(linkIndex: number, count: number): number[] {
   let fanout = NEW_FANOUT;
   try {
     while (sockets.length < count) {
-      const fd = withSocket(AF_PACKET, (fd) => prepare(fd, linkIndex));
+      const fd = checked("socket", libc.socket(AF_PACKET, SOCK_RAW | CLOEXEC | NONBLOCK, 0));
       sockets.push(fd);
+      prepare(fd, linkIndex);
       if (count > 1) {
         setOption(fd, SOL_PACKET, PACKET_FANOUT, [fanout]);
         fanout = getOption(fd, PACKET_FANOUT)[0] & 0xffff;
@@ -103,17 +73,6 @@ export function boundLinkIndex(fd: number): number {
 /** The frames that found the socket's queue full since the last call. */
 export function takeQueueDrops(fd: number): number {
   return getOption(fd, PACKET_STATISTICS)[1] >>> 0;
-}
-
-function withSocket(family: number, setUp: (fd: number) => void): number {
-  const fd = checked("socket", libc.socket(family, SOCK_RAW | CLOEXEC | NONBLOCK, 0));
-  try {
-    setUp(fd);
-    return fd;
-  } catch (error) {
-    libc.close(fd);
-    throw error;
-  }
 }
 
 function prepare(fd: number, linkIndex: number): void {

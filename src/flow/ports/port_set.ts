@@ -4,18 +4,22 @@
  * write to a descriptor that was closed and then given to someone else.
  * @module
  */
-import { messageOf } from "../../base/errors.ts";
-import type { Logger } from "../../base/logger.ts";
-import type { Bridge } from "../bridge.ts";
+import { messageOf, UserError } from "../../base/errors.ts";
 import { checked, CLOEXEC, EPERM, SystemError } from "../../base/linux.ts";
-import { libc, openBell } from "./linux.ts";
+import type { Logger } from "../../base/logger.ts";
+import { watch } from "../../server/unix/poller.ts";
+import { EPOLLIN } from "../../server/unix/syscalls.ts";
+import type { Bridge } from "../bridge.ts";
 import {
-  boundLinkIndex,
-  openLinkWatch,
-  openPacketSockets,
-  readLink,
-  takeQueueDrops,
-} from "./packet_socket.ts";
+  readAddressedLinks,
+  RTMGRP_IPV4_IFADDR,
+  RTMGRP_IPV6_IFADDR,
+} from "../netlink/addresses.ts";
+import { type LinkInfo, readLinks } from "../netlink/links.ts";
+import { Netlink, RTMGRP_LINK } from "../netlink/socket.ts";
+import { FrameHider, useByStack } from "./hiding.ts";
+import { libc, openEventFd } from "./linux.ts";
+import { boundLinkIndex, linkIndexOf, openPacketSockets, takeQueueDrops } from "./packet_socket.ts";
 
 export type PortState = "up" | "down" | "absent" | "failed";
 
@@ -23,91 +27,156 @@ export interface Port {
   readonly bridge: Bridge;
   readonly number: number;
   readonly name: string;
-  /** One for each Worker. */
+  /** One for each Worker. Without sockets, they are never readable. */
   readonly descriptors: readonly number[];
+  readonly hider: FrameHider;
   state?: PortState;
   /** Why the state is `failed`. */
   problem?: string;
+  /** Why the router's own stack also gets the port's frames, if it does. */
+  notHidden?: string;
   hasSockets: boolean;
   queueDrops: number;
+}
+
+/** The interfaces at one moment. */
+interface Interfaces {
+  readonly links: readonly LinkInfo[];
+  readonly addressed: ReadonlySet<number>;
 }
 
 const STATE_MESSAGES = { up: "is up", down: "is down", absent: "does not exist (yet)" };
 
 export class PortSet {
   readonly ports: readonly Port[];
-  /** Readable when `refresh` is due. -1 if there are no ports. */
-  readonly linkWatch: number;
+  #stopWatching: (() => void) | undefined;
 
   constructor(bridges: readonly Bridge[], workers: number, private readonly logger: Logger) {
     this.ports = bridges.flatMap((bridge) =>
-      bridge.ports.map((name, index) => {
-        const descriptors = Array.from({ length: workers }, openBell);
-        return { bridge, number: index + 1, name, descriptors, hasSockets: false, queueDrops: 0 };
-      })
+      bridge.ports.map((name, index) => ({
+        bridge,
+        number: index + 1,
+        name,
+        descriptors: Array.from({ length: workers }, openEventFd),
+        hider: new FrameHider(),
+        hasSockets: false,
+        queueDrops: 0,
+      }))
     );
-    this.linkWatch = this.ports.length > 0 ? openLinkWatch() : -1;
   }
 
-  /** Catches up with the interfaces. Gives the ports that have lost their link or their sockets. */
-  refresh(): Port[] {
-    return this.ports.filter((port) => {
-      const wasUp = port.state === "up";
-      let state: PortState, problem: string | undefined, wasReplaced = false;
+  /**
+   * Opens the ports, and follows the interfaces from then on. `onChange` gets the ports that have
+   * lost their link or their sockets.
+   */
+  start(onChange: (lost: Port[]) => void): void {
+    if (this.ports.length === 0) return;
+    const requests = new Netlink();
+    const notices = new Netlink(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
+    const onReady = () => {
+      notices.drain();
       try {
-        const link = readLink(this.linkWatch, port.name);
-        wasReplaced = port.hasSockets && boundLinkIndex(port.descriptors[0]) !== link?.index;
-        if (wasReplaced) this.#detach(port);
-        if (link?.isEthernet === false) throw new Error("it is not an Ethernet interface");
-        // The kernel forms a fan-out group only on an interface that is up.
-        if (link?.isUp && !port.hasSockets) this.#attach(port, link.index);
-        state = link === undefined ? "absent" : link.isUp && link.hasCarrier ? "up" : "down";
+        const interfaces = { links: readLinks(requests), addressed: readAddressedLinks(requests) };
+        onChange(this.ports.filter((port) => this.#refresh(port, interfaces)));
       } catch (error) {
-        state = "failed";
-        problem = error instanceof SystemError && error.code === EPERM
-          ? "no permission for packet sockets; run as root or with CAP_NET_RAW"
-          : messageOf(error);
+        // The changes that kept interrupting the reading have sent further notices.
+        this.logger.warn(`cannot read the network interfaces: ${messageOf(error)}`);
       }
-      this.#setState(port, state, problem);
-      return wasReplaced || (wasUp && state !== "up");
-    });
+    };
+    const pollable = { fd: notices.fd, onReady };
+    watch(pollable, EPOLLIN, 0);
+    this.#stopWatching = () => {
+      watch(pollable, 0, EPOLLIN);
+      notices.close();
+      requests.close();
+    };
+    onReady();
   }
 
   /** Brings `queueDrops` up to date. */
   countQueueDrops(port: Port): void {
-    if (port.hasSockets) {
-      for (const fd of port.descriptors) {
-        port.queueDrops += takeQueueDrops(fd);
-      }
-    }
+    if (!port.hasSockets) return;
+    for (const fd of port.descriptors) port.queueDrops += takeQueueDrops(fd);
   }
 
   /** The Workers must have stopped. */
   close(): void {
-    for (const fd of this.ports.flatMap((port) => port.descriptors)) libc.close(fd);
-    if (this.linkWatch >= 0) libc.close(this.linkWatch);
+    this.#stopWatching?.();
+    for (const { hider, descriptors } of this.ports) {
+      hider.reveal();
+      for (const fd of descriptors) libc.close(fd);
+    }
   }
 
-  #attach(port: Port, linkIndex: number): void {
-    const sockets = openPacketSockets(linkIndex, port.descriptors.length);
-    sockets.forEach((socket, worker) => moveDescriptor(socket, port.descriptors[worker]));
-    port.hasSockets = true;
+  /** True if the port has lost its link or its sockets. */
+  #refresh(port: Port, interfaces: Interfaces): boolean {
+    const wasUp = port.state === "up";
+    let wasReplaced = false;
+    try {
+      const index = linkIndexOf(port.name);
+      const link = interfaces.links.find((it) => it.index === index);
+      wasReplaced = port.hasSockets && boundLinkIndex(port.descriptors[0]) !== link?.index;
+      if (wasReplaced) this.#detach(port);
+      this.#setState(port, link === undefined ? "absent" : this.#open(port, link, interfaces));
+    } catch (error) {
+      if (port.hasSockets) this.#detach(port);
+      const problem = error instanceof SystemError && error.code === EPERM
+        ? "no permission for packet sockets; run as root or with CAP_NET_RAW"
+        : messageOf(error);
+      this.#setState(port, "failed", problem);
+    }
+    return wasReplaced || (wasUp && port.state !== "up");
+  }
+
+  #open(port: Port, link: LinkInfo, { links, addressed }: Interfaces): PortState {
+    if (!link.isEthernet) throw new UserError("it is not an Ethernet interface");
+    const master = links.find((it) => it.index === link.master);
+    if (master?.kind === "bridge") {
+      throw new UserError(
+        `it belongs to the Linux bridge ${master.name}; configure that bridge with "kernel": true`,
+      );
+    }
+    // The kernel forms a fan-out group only on an interface that is up.
+    if (link.isUp && !port.hasSockets) {
+      const sockets = openPacketSockets(link.index, port.descriptors.length);
+      sockets.forEach((socket, worker) => moveDescriptor(socket, port.descriptors[worker]));
+      port.hasSockets = true;
+    }
+    if (port.hasSockets) {
+      const use = useByStack(link, links, addressed);
+      if (use !== undefined) port.hider.reveal();
+      this.#setNotHidden(port, use ?? port.hider.hide(link.index));
+    }
+    return link.isUp && link.hasCarrier ? "up" : "down";
   }
 
   #detach(port: Port): void {
     this.countQueueDrops(port);
     port.hasSockets = false;
-    for (const fd of port.descriptors) moveDescriptor(openBell(), fd);
+    port.hider.reveal();
+    port.notHidden = undefined;
+    for (const fd of port.descriptors) moveDescriptor(openEventFd(), fd);
   }
 
-  #setState(port: Port, state: PortState, problem: string | undefined): void {
+  #setNotHidden(port: Port, cause: string | undefined): void {
+    if (cause !== undefined && cause !== port.notHidden) {
+      this.logger.warn(`${label(port)} is not hidden from the router's own stack: ${cause}`);
+    }
+    port.notHidden = cause;
+  }
+
+  #setState(port: Port, state: PortState, problem?: string): void {
     if (state === port.state && problem === port.problem) return;
     port.state = state;
     port.problem = problem;
-    const name = `bridge ${port.bridge.name}: port ${port.name}`;
-    if (state === "failed") this.logger.error(`${name} cannot forward: ${problem}`);
-    else this.logger[state === "absent" ? "warn" : "info"](`${name} ${STATE_MESSAGES[state]}`);
+    if (state === "failed") this.logger.error(`${label(port)} cannot forward: ${problem}`);
+    else if (state === "absent") this.logger.warn(`${label(port)} ${STATE_MESSAGES[state]}`);
+    else this.logger.info(`${label(port)} ${STATE_MESSAGES[state]}`);
   }
+}
+
+function label({ bridge, name }: Port): string {
+  return `bridge ${bridge.name}: port ${name}`;
 }
 
 function moveDescriptor(from: number, to: number): void {

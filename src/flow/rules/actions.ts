@@ -1,17 +1,21 @@
 /** A rule's action text becomes a program (see opcodes.ts). @module */
 import { didYouMean } from "../../base/text.ts";
 import { isConfiguredPort, type PortNames } from "../bridge.ts";
-import { PORT, VLAN_ID_MASK } from "../datapath/key.ts";
+import { isVlanType, PORT } from "../datapath/key.ts";
 import { LAST_TABLE, MAX_ACTION_WORDS } from "../limits.ts";
-import { instruction, Op, SAME_TABLE } from "../datapath/opcodes.ts";
+import { FIRST_QUEUE_CLASS, instruction, Op, SAME_TABLE } from "../datapath/opcodes.ts";
 import { quote, RuleError } from "./error.ts";
+import type { Prerequisite } from "./fields.ts";
+import { compileAssignment, neededToSet, splitAssignment } from "./set_field.ts";
 import { splitTerms, type Term } from "./terms.ts";
-import { parseInteger, parseMac, parsePort } from "./values.ts";
+import { unsupportedAction } from "./unsupported.ts";
+import { parseInteger, parsePort } from "./values.ts";
 
 /** Where the rule is. */
 export interface ActionContext {
   readonly table: number;
   readonly portNames: PortNames;
+  readonly isKernel?: boolean;
 }
 
 type ActionParser = (term: Term, context: ActionContext) => number[];
@@ -28,21 +32,31 @@ const ACTIONS = new Map<string, ActionParser>([
   ["output", (term, context) => [instruction(Op.output, readOutputPort(term, context))]],
   ["resubmit", parseResubmit],
   ["goto_table", parseGotoTable],
-  ["mod_dl_src", (term) => setMac(Op.setSource, term)],
-  ["mod_dl_dst", (term) => setMac(Op.setDestination, term)],
-  ["mod_vlan_vid", (term) => [instruction(Op.setVlanId, readNumber(term, VLAN_ID_MASK))]],
-  ["mod_vlan_pcp", (term) => [instruction(Op.setVlanPriority, readNumber(term, 7))]],
+  ["mod_dl_src", assignTo("dl_src")],
+  ["mod_dl_dst", assignTo("dl_dst")],
+  ["mod_vlan_vid", assignTo("dl_vlan")],
+  ["set_vlan_vid", assignTo("dl_vlan")],
+  ["mod_vlan_pcp", assignTo("vlan_pcp")],
+  ["set_vlan_pcp", assignTo("vlan_pcp")],
+  ["mod_nw_src", assignTo("nw_src")],
+  ["mod_nw_dst", assignTo("nw_dst")],
+  ["mod_nw_tos", assignTo("nw_tos")],
+  ["mod_nw_ecn", assignTo("nw_ecn")],
+  ["mod_nw_ttl", assignTo("nw_ttl")],
+  ["mod_tp_src", assignTo("tp_src")],
+  ["mod_tp_dst", assignTo("tp_dst")],
+  ["set_field", parseSetField],
+  ["push_vlan", parsePushVlan],
   ["strip_vlan", (term) => bare(term, [instruction(Op.stripVlan, 0)])],
   ["pop_vlan", (term) => bare(term, [instruction(Op.stripVlan, 0)])],
   ["dec_ttl", (term) => bare(term, [instruction(Op.decrementTtl, 0)])],
+  ["set_queue", parseSetQueue],
+  ["note", parseNote],
 ]);
 
-/** Open vSwitch's other actions, which get a better message than a misspelt one. */
-const UNSUPPORTED = new RegExp(
-  "^(ct|ct_clear|controller|learn|load|move|set_field|set_queue|set_tunnel|enqueue|group|meter|" +
-    "clone|conjunction|note|exit|sample|table|push_vlan|(push|pop)_mpls|write_(actions|metadata)|" +
-    "clear_actions|mod_(nw|tp)_(src|dst)|mod_nw_(tos|ecn|ttl))$",
-);
+/** Open vSwitch has no traffic class for a higher one. */
+const LAST_QUEUE = 0xefff;
+const WHOLE_MARK = 0xffffffffn;
 
 /** Throws a RuleError. No actions at all, like `drop`, give an empty program. */
 export function parseActions(text: string, context: ActionContext): number[] {
@@ -61,11 +75,22 @@ export function parseActions(text: string, context: ActionContext): number[] {
   return program;
 }
 
+/** What the rule's match must say, for the fields that its `set_field` actions set. */
+export function prerequisitesOf(text: string): { name: string; needs: Prerequisite }[] {
+  return splitTerms(text).flatMap(({ name, value }) => {
+    if (name.toLowerCase() !== "set_field") return [];
+    const { field } = splitAssignment(value);
+    const needs = neededToSet(field);
+    return needs === undefined ? [] : { name: `set_field on ${field}`, needs };
+  });
+}
+
 function parseAction(term: Term, context: ActionContext): number[] {
   const name = term.name.toLowerCase();
   const parser = ACTIONS.get(name);
   if (parser !== undefined) return parser({ name, value: term.value }, context);
-  if (UNSUPPORTED.test(name)) throw new RuleError(`the action ${name} is not supported`);
+  const refusal = unsupportedAction(name);
+  if (refusal !== undefined) throw refusal;
   const port = RESERVED_PORTS.get(name) ?? parseBarePort(term.name, context);
   if (port !== undefined) return bare({ ...term, name: "a port" }, [instruction(Op.output, port)]);
   const hint = didYouMean(name, [...ACTIONS.keys(), ...RESERVED_PORTS.keys()]);
@@ -87,12 +112,6 @@ function bare(term: Term, words: number[]): number[] {
   return words;
 }
 
-function readNumber(term: Term, most: number): number {
-  const value = parseInteger(term.value);
-  if (value === undefined || value > most) throw expected(term, `a number from 0 to ${most}`);
-  return Number(value);
-}
-
 function readOutputPort(term: Term, { portNames }: ActionContext): number {
   const port = RESERVED_PORTS.get(term.value.toLowerCase()) ?? parsePort(term.value, portNames);
   if (port === undefined) throw expected(term, "a port's number or name, in_port, normal or flood");
@@ -104,15 +123,56 @@ function readTable(name: string, value: string): number {
   throw expected({ name, value }, `a table from 0 to ${LAST_TABLE}`);
 }
 
-function setMac(op: number, term: Term): number[] {
-  const mac = parseMac(term.value);
-  if (mac === undefined) throw expected(term, "a MAC address");
-  return [instruction(op, Number(mac >> 32n)), Number(BigInt.asIntN(32, mac))];
+/** An action such as `mod_nw_dst`. Unlike `set_field`, it has no mask and no prerequisite. */
+function assignTo(field: string): ActionParser {
+  return (term) => {
+    if (term.value.includes("/")) throw expected(term, "no mask; set_field does");
+    return compileAssignment(term.name, { field, text: term.value });
+  };
+}
+
+function parseSetField({ value }: Term, context: ActionContext): number[] {
+  const assignment = splitAssignment(value);
+  if (assignment.field === "pkt_mark") return parseMark(assignment.text, context);
+  return compileAssignment(`set_field on ${assignment.field}`, assignment);
+}
+
+function parseMark(text: string, context: ActionContext): number[] {
+  requireKernel("pkt_mark", context);
+  const parts = text.split("/").map(parseInteger);
+  if (parts.length > 2 || parts.some((it) => it === undefined || it > WHOLE_MARK)) {
+    throw expected({ name: "pkt_mark", value: text }, "a 32-bit number, with an optional /MASK");
+  }
+  const [mark, mask = WHOLE_MARK] = parts as bigint[];
+  return [instruction(Op.setMark, 0), Number(mark & mask) | 0, Number(mask) | 0];
+}
+
+function parseSetQueue(term: Term, context: ActionContext): number[] {
+  requireKernel(term.name, context);
+  const queue = Number(parseInteger(term.value));
+  if (queue <= LAST_QUEUE) return [instruction(Op.setPriority, FIRST_QUEUE_CLASS + queue)];
+  throw expected(term, `a number from 0 to ${LAST_QUEUE}`);
+}
+
+/** The Workers send a copy of the frame's bytes, which has none of the kernel's notes on it. */
+function requireKernel(name: string, { isKernel }: ActionContext): void {
+  if (!isKernel) throw new RuleError(`${name} needs a Linux bridge with "kernel": true`);
+}
+
+function parsePushVlan(term: Term): number[] {
+  const type = Number(parseInteger(term.value));
+  if (!isVlanType(type)) throw expected(term, "0x8100 or 0x88a8");
+  return [instruction(Op.pushVlan, type)];
+}
+
+function parseNote(term: Term): number[] {
+  if (/^(\.?[\da-f]{2})*\.?$/i.test(term.value)) return [];
+  throw expected(term, "pairs of hexadecimal digits, as in note:01.ab");
 }
 
 function parseResubmit(term: Term, { portNames }: ActionContext): number[] {
   const [portText, tableText, extra] = term.value.split(",").map((part) => part.trim());
-  if (extra === "ct") throw new RuleError("resubmit with ct is not supported");
+  if (extra === "ct") throw unsupportedAction("ct");
   const port = /^(in_port)?$/i.test(portText) ? PORT.inPort : parsePort(portText, portNames);
   const table = tableText ? readTable(term.name, tableText) : SAME_TABLE;
   if (port === undefined || extra !== undefined || (port === PORT.inPort && !tableText)) {

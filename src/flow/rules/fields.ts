@@ -1,7 +1,7 @@
 /** The match fields: their names, their place in the key, their syntax and their prerequisites. @module */
 import type { PortNames } from "../bridge.ts";
 import * as K from "../datapath/key.ts";
-import { type Bits, bitsAt } from "../datapath/key.ts";
+import { BITS, type Bits, bitsAt } from "../datapath/key.ts";
 import {
   type Masked,
   ones,
@@ -149,42 +149,50 @@ function discovery(...types: number[]): Prerequisite {
 
 const TABLE: [names: string, bits: Bits, syntax: Syntax, needs?: Prerequisite][] = [
   ["in_port in_port_oxm", bitsAt(K.PORT_WORD, 16, 16), PORT],
-  ["dl_dst eth_dst", bitsAt(K.MAC_WORD, 0, 48), MAC],
-  ["dl_src eth_src", bitsAt(K.MAC_WORD, 48, 48), MAC],
+  ["dl_dst eth_dst", BITS.destinationMac, MAC],
+  ["dl_src eth_src", BITS.sourceMac, MAC],
   ["dl_type eth_type", bitsAt(K.TYPE_WORD, 16, 16), upTo(0xffff)],
   ["vlan_tci", bitsAt(K.TYPE_WORD, 0, 16), SHORT],
   ["dl_vlan", bitsAt(K.TYPE_WORD, 0, 16), DL_VLAN],
   ["dl_vlan_pcp vlan_pcp", bitsAt(K.TYPE_WORD, 0, 16), VLAN_PCP],
   ["vlan_vid", bitsAt(K.TYPE_WORD, 3, 13), VLAN_VID],
   ["ip_frag nw_frag", bitsAt(K.IP_WORD, 6, 2), FRAGMENT, anyIp],
-  ["nw_tos", bitsAt(K.IP_WORD, 8, 6), TOS, anyIp],
-  ["ip_dscp", bitsAt(K.IP_WORD, 8, 6), upTo(63), anyIp],
-  ["nw_ecn ip_ecn", bitsAt(K.IP_WORD, 14, 2), upTo(3), anyIp],
-  ["nw_ttl", bitsAt(K.IP_WORD, 16, 8), BYTE, anyIp],
-  ["nw_proto ip_proto", bitsAt(K.IP_WORD, 24, 8), BYTE, anyIpOrArp],
-  ["nw_src ip_src", bitsAt(K.SOURCE_WORD, 0, 32), IPV4, ipv4OrArp],
-  ["nw_dst ip_dst", bitsAt(K.DESTINATION_WORD, 0, 32), IPV4, ipv4OrArp],
-  ["ipv6_src", bitsAt(K.SOURCE_WORD, 0, 128), IPV6, ipv6],
-  ["ipv6_dst", bitsAt(K.DESTINATION_WORD, 0, 128), IPV6, ipv6],
-  ["ipv6_label", bitsAt(K.FLAGS_WORD, 0, 20), withMask(0xfffff), ipv6],
-  ["arp_op", bitsAt(K.IP_WORD, 24, 8), BYTE, arp],
-  ["arp_spa", bitsAt(K.SOURCE_WORD, 0, 32), IPV4, arp],
-  ["arp_tpa", bitsAt(K.DESTINATION_WORD, 0, 32), IPV4, arp],
-  ["arp_sha", bitsAt(K.SOURCE_WORD, 32, 48), MAC, arp],
-  ["arp_tha", bitsAt(K.DESTINATION_WORD, 32, 48), MAC, arp],
-  ["tp_src", bitsAt(K.TRANSPORT_WORD, 0, 16), SHORT, transportOrIcmp],
-  ["tp_dst", bitsAt(K.TRANSPORT_WORD, 16, 16), SHORT, transportOrIcmp],
-  ["tcp_src udp_src sctp_src", bitsAt(K.TRANSPORT_WORD, 0, 16), SHORT, transport],
-  ["tcp_dst udp_dst sctp_dst", bitsAt(K.TRANSPORT_WORD, 16, 16), SHORT, transport],
+  ["nw_tos", BITS.dscp, TOS, anyIp],
+  ["ip_dscp", BITS.dscp, upTo(63), anyIp],
+  ["nw_ecn ip_ecn", BITS.ecn, upTo(3), anyIp],
+  ["nw_ttl", BITS.ttl, BYTE, anyIp],
+  ["nw_proto ip_proto", BITS.protocol, BYTE, anyIpOrArp],
+  ["nw_src ip_src", BITS.ipv4Source, IPV4, ipv4OrArp],
+  ["nw_dst ip_dst", BITS.ipv4Destination, IPV4, ipv4OrArp],
+  ["ipv6_src", BITS.ipv6Source, IPV6, ipv6],
+  ["ipv6_dst", BITS.ipv6Destination, IPV6, ipv6],
+  ["ipv6_label", BITS.ipv6Label, withMask(0xfffff), ipv6],
+  ["arp_op", BITS.protocol, BYTE, arp],
+  ["arp_spa", BITS.ipv4Source, IPV4, arp],
+  ["arp_tpa", BITS.ipv4Destination, IPV4, arp],
+  ["arp_sha", BITS.arpSourceMac, MAC, arp],
+  ["arp_tha", BITS.arpTargetMac, MAC, arp],
+  ["tp_src", BITS.sourcePort, SHORT, transportOrIcmp],
+  ["tp_dst", BITS.destinationPort, SHORT, transportOrIcmp],
+  ["tcp_src udp_src sctp_src", BITS.sourcePort, SHORT, transport],
+  ["tcp_dst udp_dst sctp_dst", BITS.destinationPort, SHORT, transport],
   ["tcp_flags", bitsAt(K.FLAGS_WORD, 20, 12), TCP_FLAGS, tcp],
-  ["icmp_type", bitsAt(K.TRANSPORT_WORD, 0, 16), BYTE, icmp],
-  ["icmp_code", bitsAt(K.TRANSPORT_WORD, 16, 16), BYTE, icmp],
-  ["icmpv6_type", bitsAt(K.TRANSPORT_WORD, 0, 16), BYTE, icmp6],
-  ["icmpv6_code", bitsAt(K.TRANSPORT_WORD, 16, 16), BYTE, icmp6],
-  ["nd_target", bitsAt(K.ND_TARGET_WORD, 0, 128), IPV6, discovery(K.ND_SOLICIT, K.ND_ADVERT)],
-  ["nd_sll", bitsAt(K.ND_LINK_WORD, 0, 48), MAC, discovery(K.ND_SOLICIT)],
-  ["nd_tll", bitsAt(K.ND_LINK_WORD, 0, 48), MAC, discovery(K.ND_ADVERT)],
+  ["icmp_type", BITS.sourcePort, BYTE, icmp],
+  ["icmp_code", BITS.destinationPort, BYTE, icmp],
+  ["icmpv6_type", BITS.sourcePort, BYTE, icmp6],
+  ["icmpv6_code", BITS.destinationPort, BYTE, icmp6],
+  ["nd_target", BITS.ndTarget, IPV6, discovery(K.ND_SOLICIT, K.ND_ADVERT)],
+  ["nd_sll", BITS.ndLink, MAC, discovery(K.ND_SOLICIT)],
+  ["nd_tll", BITS.ndLink, MAC, discovery(K.ND_ADVERT)],
 ];
+
+/** What `set_field` asks of the match where that is more than matching the field does. */
+export const NEEDED_TO_SET: ReadonlyMap<string, Prerequisite> = new Map([
+  ["nw_src", ipv4],
+  ["nw_dst", ipv4],
+  ["tp_src", transport],
+  ["tp_dst", transport],
+]);
 
 export const FIELDS: ReadonlyMap<string, Field> = new Map(
   TABLE.flatMap(([names, bits, syntax, needs]) =>

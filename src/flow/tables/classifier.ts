@@ -18,7 +18,7 @@ export class Classifier {
 
   constructor(readonly memory: Int32Array) {}
 
-  attach({ epoch, classifiers }: L.SharedTables): void {
+  attach({ epoch, classifiers }: Pick<L.SharedTables, "epoch" | "classifiers">): void {
     this.#epoch = epoch;
     this.#tables = classifiers.map((memory) => Ehash.attach(memory, { lockWaitMs: LOCK_WAIT_MS }));
   }

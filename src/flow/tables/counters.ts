@@ -14,6 +14,10 @@ export const Counter = {
   /** The rules could not be read in time. */
   busy: 7,
   receiveErrors: 8,
+  /** Copies that were output to a port which the bridge does not have, or cannot use. */
+  undelivered: 9,
+  /** A kernel bridge could not read all the headers that a rule might match. */
+  unreadable: 10,
 } as const;
 
 export const PortCounter = {

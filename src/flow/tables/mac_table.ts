@@ -4,6 +4,7 @@
  * @module
  */
 import { Ehash, EhashBusyError, Outcome, type SweepPredicate } from "../../ehash/mod.ts";
+import { formatMac } from "../datapath/format.ts";
 import { MAC_AGE_SECONDS, MAC_ENTRIES } from "../limits.ts";
 
 const BUCKETS = MAC_ENTRIES / 2;
@@ -11,6 +12,14 @@ const PORT = 0, SEEN = 1;
 /** An address that cannot be looked up in this time is flooded to. */
 const LOCK_WAIT_MS = 1;
 const BUCKETS_AGED_PER_SECOND = 256;
+
+export interface LearntAddress {
+  readonly mac: string;
+  readonly vlan: number;
+  readonly port: number;
+  /** Since a frame last came from it. */
+  readonly ageSeconds: number;
+}
 
 export class MacTable {
   readonly #key = new Int32Array(3);
@@ -62,6 +71,22 @@ export class MacTable {
     value[PORT] = port;
     value[SEEN] = this.#now;
     this.table.pushOrEvict(this.#key, 0, value, 0);
+  }
+
+  list(bridge: number, now: number): LearntAddress[] {
+    const addresses: LearntAddress[] = [];
+    this.expire(now);
+    this.#sweep(0, BUCKETS, (words, key, value) => {
+      if (words[key] !== bridge) return false;
+      addresses.push({
+        mac: formatMac(BigInt(words[key + 1] & 0xffff) << 32n | BigInt(words[key + 2] >>> 0)),
+        vlan: words[key + 1] >>> 16,
+        port: words[value + PORT],
+        ageSeconds: Math.max(0, now - words[value + SEEN]),
+      });
+      return false;
+    });
+    return addresses;
   }
 
   forgetPort(bridge: number, port: number): void {

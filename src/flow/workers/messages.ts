@@ -1,18 +1,15 @@
 /** What the main thread and a Worker say to each other. @module */
-import type { Bridge } from "../bridge.ts";
 import type { ReplayJob, ReplayTally } from "../datapath/replayer.ts";
 import type { Trace, TraceJob } from "../datapath/tracer.ts";
-import type { Descriptors } from "../ports/forwarder.ts";
+import type { ForwarderSetup } from "../ports/forwarder.ts";
 import type { SharedTables } from "../tables/layout.ts";
 
-export interface Setup {
-  readonly bridges: readonly Bridge[];
+export interface Setup extends ForwarderSetup {
   readonly ruleMemory: Int32Array;
   readonly tables: SharedTables;
   readonly counters: Float64Array;
-  readonly descriptors: Descriptors;
   /** One shared word: how many messages this Worker has been sent. */
-  readonly mailCount: Int32Array;
+  readonly messageCount: Int32Array;
 }
 
 /** Each kind of request, with its argument and its answer. */
@@ -29,6 +26,6 @@ export type Request = {
 }[keyof Requests];
 
 export type Notice =
-  | { readonly kind: "listening" | "linksChanged" }
+  | { readonly kind: "listening" }
   | { readonly kind: "failed"; readonly message: string }
   | { readonly kind: "answer"; readonly id: number; readonly answer: unknown };

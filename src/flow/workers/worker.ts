@@ -25,30 +25,27 @@ interface WorkerScope {
 class Session {
   readonly #pipeline: Pipeline;
   #forwarder: Forwarder | undefined;
-  #mailTaken = 0;
+  #messagesTaken = 0;
   #tableBytes: number;
   /** Requests wait here while the tables that they need are on their way. */
   readonly #waiting: Request[] = [];
 
   constructor(private readonly scope: WorkerScope, private readonly setup: Setup) {
-    const { bridges, descriptors } = setup;
     this.#tableBytes = bytesOfRules(setup.tables);
-    const portCounts = bridges.map(({ ports }) => ports.length);
-    this.#pipeline = new Pipeline({ ...setup, portCounts });
-    if (descriptors.ports.length === 0) return;
-    const onLinksChanged = () => scope.postMessage({ kind: "linksChanged" });
-    this.#forwarder = new Forwarder(this.#pipeline, bridges, descriptors, onLinksChanged);
+    this.#pipeline = new Pipeline(setup.ruleMemory, setup.counters);
+    this.#pipeline.attach(setup.tables);
+    if (setup.portFds.length > 0) this.#forwarder = new Forwarder(this.#pipeline, setup);
   }
 
   take(request: Request): void {
-    this.#mailTaken = (this.#mailTaken + 1) | 0;
+    this.#messagesTaken = (this.#messagesTaken + 1) | 0;
     if (request.kind === "attach") this.#attach(request.argument);
     this.#waiting.push(request);
     while (this.#waiting.length > 0 && this.#answer(this.#waiting[0])) this.#waiting.shift();
-    this.#forwarder?.run(this.#hasMail);
+    this.#forwarder?.run(this.#hasMessage);
   }
 
-  readonly #hasMail = () => Atomics.load(this.setup.mailCount, 0) !== this.#mailTaken;
+  readonly #hasMessage = () => Atomics.load(this.setup.messageCount, 0) !== this.#messagesTaken;
 
   /** A thread that allocates nothing never collects, and would keep the old tables for good. */
   #attach(tables: SharedTables): void {
@@ -63,7 +60,7 @@ class Session {
     switch (request.kind) {
       case "trace":
       case "replay":
-        this.#pipeline.macs.advance(monotonicSeconds());
+        this.#pipeline.advance(monotonicSeconds());
         answer = request.kind === "trace"
           ? trace(this.#pipeline, request.argument)
           : replay(this.#pipeline, request.argument);

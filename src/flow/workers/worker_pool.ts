@@ -1,21 +1,23 @@
 /** Starts the Workers, carries requests to them, and replaces one that dies. @module */
+import type { Clock } from "../../base/clock.ts";
 import { UserError } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
+import { Backoff } from "../../base/retry.ts";
+import { libc, openEventFd } from "../ports/linux.ts";
 import type { Notice, Requests, Setup } from "./messages.ts";
-import { libc, openBell } from "../ports/linux.ts";
 import { WORKER_URL } from "./worker.ts";
 
 export interface PoolOwner {
   readonly logger: Logger;
+  readonly clock: Clock;
   /** What the Worker with this index starts from, as of now. */
-  setupOf(index: number, bell: number): Omit<Setup, "mailCount">;
+  setupOf(index: number): Omit<Setup, "messageCount" | "wakeFd">;
   /** A dead Worker may have held locks, so no shared table can be trusted. */
   onDeath(): void;
-  onLinksChanged(): void;
 }
 
 /** A Worker that dies again and again is restarted ever more slowly. */
-const FIRST_RESTART_MS = 10, LAST_RESTART_MS = 10_000;
+const RESTART = { firstMs: 10, maxMs: 10_000 };
 
 /** One life of a Worker. */
 class Thread {
@@ -23,14 +25,14 @@ class Thread {
   readonly ready: Promise<void>;
   isListening = false;
   readonly #worker = new Worker(WORKER_URL, { type: "module", name: "forward" });
-  readonly #mailCount = new Int32Array(new SharedArrayBuffer(4));
+  readonly #messageCount = new Int32Array(new SharedArrayBuffer(4));
   readonly #pending = new Map<number, ReturnType<typeof Promise.withResolvers<unknown>>>();
   #death: Error | undefined;
 
   constructor(
     owner: PoolOwner,
     index: number,
-    private readonly bell: number,
+    private readonly wakeFd: number,
     onError: (message: string) => void,
   ) {
     const started = Promise.withResolvers<unknown>();
@@ -42,10 +44,9 @@ class Thread {
       else if (notice.kind === "answer") {
         this.#pending.get(notice.id)?.resolve(notice.answer);
         this.#pending.delete(notice.id);
-      } else if (notice.kind === "linksChanged") owner.onLinksChanged();
-      else {
+      } else {
         this.isListening = true;
-        const setup = { ...owner.setupOf(index, bell), mailCount: this.#mailCount };
+        const setup = { ...owner.setupOf(index), wakeFd, messageCount: this.#messageCount };
         this.ask("setUp", setup).then(started.resolve, started.reject);
       }
     };
@@ -60,10 +61,11 @@ class Thread {
     argument: Requests[Kind][0],
   ): Promise<Requests[Kind][1]> {
     if (this.#death !== undefined) return Promise.reject(this.#death);
-    const id = Atomics.add(this.#mailCount, 0, 1) + 1, pending = Promise.withResolvers<unknown>();
+    const id = Atomics.add(this.#messageCount, 0, 1) + 1;
+    const pending = Promise.withResolvers<unknown>();
     this.#pending.set(id, pending);
     this.#worker.postMessage({ id, kind, argument });
-    libc.eventfd_write(this.bell, 1n);
+    libc.eventfd_write(this.wakeFd, 1n);
     return pending.promise as Promise<Requests[Kind][1]>;
   }
 
@@ -78,15 +80,17 @@ class Thread {
 
 export class WorkerPool {
   restarts = 0;
-  readonly #bells: readonly number[];
+  /** One of each for each Worker. */
+  readonly #wakeFds: readonly number[];
+  readonly #backoffs: readonly Backoff[];
   readonly #threads: Thread[];
-  readonly #timers = new Set<ReturnType<typeof setTimeout>>();
   #turn = 0;
   #isStopping = false;
 
   constructor(count: number, private readonly owner: PoolOwner) {
-    this.#bells = Array.from({ length: count }, openBell);
-    this.#threads = this.#bells.map((_, index) => this.#spawn(index, FIRST_RESTART_MS));
+    this.#wakeFds = Array.from({ length: count }, openEventFd);
+    this.#backoffs = this.#wakeFds.map(() => new Backoff(owner.clock, RESTART));
+    this.#threads = this.#wakeFds.map((_, index) => this.#spawn(index));
   }
 
   get size(): number {
@@ -121,35 +125,35 @@ export class WorkerPool {
 
   /** Makes each Worker wait anew, and so on the sockets that its descriptors now stand for. */
   wake(): void {
-    for (const bell of this.#bells) libc.eventfd_write(bell, 1n);
+    for (const fd of this.#wakeFds) libc.eventfd_write(fd, 1n);
   }
 
   async stop(): Promise<void> {
     this.#isStopping = true;
-    for (const timer of this.#timers) clearTimeout(timer);
+    for (const backoff of this.#backoffs) backoff.cancel();
     await Promise.allSettled(this.#threads.map(async (thread) => {
       // It must have left its loop before the descriptors are closed.
       await thread.ready;
       await thread.ask("stop", undefined);
     }));
     for (const thread of this.#threads) thread.end("the agent is stopping");
-    for (const bell of this.#bells) libc.close(bell);
+    for (const fd of this.#wakeFds) libc.close(fd);
   }
 
-  #spawn(index: number, restartMs: number): Thread {
-    const bornMs = performance.now();
-    const thread = new Thread(this.owner, index, this.#bells[index], (message) => {
-      this.owner.logger.error(`Worker ${index + 1} died and will be replaced: ${message}`);
+  #spawn(index: number): Thread {
+    const { clock, logger } = this.owner;
+    const startedMs = clock.now();
+    const thread = new Thread(this.owner, index, this.#wakeFds[index], (message) => {
+      logger.error(`Worker ${index + 1} died and will be replaced: ${message}`);
       thread.end(`a Worker died: ${message}`);
       if (this.#isStopping) return;
       this.owner.onDeath();
-      const delayMs = performance.now() - bornMs > LAST_RESTART_MS ? FIRST_RESTART_MS : restartMs;
-      const timer = setTimeout(() => {
-        this.#timers.delete(timer);
+      const backoff = this.#backoffs[index];
+      if (clock.now() - startedMs > RESTART.maxMs) backoff.reset();
+      backoff.wait(() => {
         this.restarts++;
-        this.#threads[index] = this.#spawn(index, Math.min(2 * delayMs, LAST_RESTART_MS));
-      }, delayMs);
-      this.#timers.add(timer);
+        this.#threads[index] = this.#spawn(index);
+      });
     });
     thread.ready.catch(() => {}); // Logged above.
     return thread;

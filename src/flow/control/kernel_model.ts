@@ -1,0 +1,81 @@
+/**
+ * Foretells what the BPF program and a Linux bridge would do with a frame, for `flow trace` and
+ * `flow replay`. It runs the Workers' code on the main thread, since a kernel bridge has no Worker.
+ * @module
+ */
+import { addressKey, type BridgeView } from "../datapath/bridge_view.ts";
+import { PORT } from "../datapath/key.ts";
+import { Pipeline } from "../datapath/pipeline.ts";
+import { replay, type ReplayJob, type ReplayTally } from "../datapath/replayer.ts";
+import { type Trace, trace, type TraceJob } from "../datapath/tracer.ts";
+import { readForwardingEntries } from "../netlink/addresses.ts";
+import { Netlink } from "../netlink/socket.ts";
+import type { ClassifierWriter } from "../tables/classifier_writer.ts";
+import { EPOCH } from "../tables/layout.ts";
+import type { LearntAddress } from "../tables/mac_table.ts";
+
+/** A port of a kernel bridge. LOCAL is one, whose interface is the bridge's own. */
+export interface ModelPort {
+  readonly number: number;
+  readonly linkIndex: number | undefined;
+  readonly isMember: boolean;
+  /** Whether a frame can leave by it. */
+  readonly isForwarding: boolean;
+}
+
+export class KernelModel {
+  #pipeline: Pipeline | undefined;
+
+  /** Replayed frames are counted in `counters`. */
+  constructor(private readonly writer: ClassifierWriter, private readonly counters: Float64Array) {}
+
+  trace(job: TraceJob): Trace[] {
+    return trace(this.#currentPipeline(), job)!;
+  }
+
+  replay(job: ReplayJob): ReplayTally {
+    return replay(this.#currentPipeline(), job)!;
+  }
+
+  /** No commit can come between this and its use, so its tables are never on their way. */
+  #currentPipeline(): Pipeline {
+    const { memory, tables } = this.writer;
+    this.#pipeline ??= new Pipeline(memory, this.counters);
+    this.#pipeline.classifier.attach({ epoch: memory[EPOCH], classifiers: tables });
+    return this.#pipeline;
+  }
+}
+
+export function viewOfKernelBridge(index: number, ports: readonly ModelPort[]): BridgeView {
+  const numbersOf = (some: readonly ModelPort[]) => some.map(({ number }) => number);
+  const members = ports.filter((port) => port.isMember || port.number === PORT.local);
+  const learnt = readLearntAddresses(ports).map(({ mac, vlan, port }) =>
+    [addressKey(mac, vlan), port] as const
+  );
+  return {
+    index,
+    ports: numbersOf(ports.filter((port) => port.isForwarding)),
+    members: numbersOf(members.filter((port) => port.isForwarding)),
+    kernel: {
+      blocked: numbersOf(members.filter((port) => !port.isForwarding)),
+      learnt: new Map(learnt),
+    },
+  };
+}
+
+/** The router's own addresses are on the port LOCAL. */
+export function readLearntAddresses(ports: readonly ModelPort[]): LearntAddress[] {
+  const bridgeIndex = ports.find((port) => port.number === PORT.local)?.linkIndex;
+  if (bridgeIndex === undefined) return [];
+  const numbers = new Map(ports.map((port) => [port.linkIndex, port.number]));
+  const netlink = new Netlink();
+  try {
+    return readForwardingEntries(netlink, bridgeIndex).flatMap((entry) => {
+      const { mac, vlan, ageSeconds } = entry;
+      const port = entry.isLocal ? PORT.local : numbers.get(entry.linkIndex);
+      return port === undefined ? [] : { mac, vlan, port, ageSeconds };
+    });
+  } finally {
+    netlink.close();
+  }
+}

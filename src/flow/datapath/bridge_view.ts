@@ -1,0 +1,43 @@
+/** What carrying out a plan needs to know about a bridge. @module */
+import { formatMac } from "./format.ts";
+import { PORT } from "./key.ts";
+
+export interface BridgeView {
+  /** Its number in flow keys. */
+  readonly index: number;
+  /** The ports that a frame can leave by. */
+  readonly ports: readonly number[];
+  /** Those of them that `flood` sends to. */
+  readonly members: readonly number[];
+  /** For a kernel bridge: its state at one moment, from which a trace or a replay foretells. */
+  readonly kernel?: KernelState;
+}
+
+export interface KernelState {
+  /** Members that do not forward, as when STP blocks them. */
+  readonly blocked: readonly number[];
+  /** The port of each address that the bridge knows, by `addressKey`. */
+  readonly learnt: ReadonlyMap<string, number>;
+}
+
+export function viewOfPorts(index: number, count: number): BridgeView {
+  const ports = Array.from({ length: count }, (_, position) => position + 1);
+  return { index, ports, members: ports };
+}
+
+export function addressKey(mac: string, vlan: number): string {
+  return `${mac} ${vlan}`;
+}
+
+/** 0 if the bridge does not know the address. One that does not filter by VLAN learns in VLAN 0. */
+export function learntPort({ learnt }: KernelState, address: bigint, vlan: number): number {
+  const mac = formatMac(address);
+  return learnt.get(addressKey(mac, vlan)) ?? learnt.get(addressKey(mac, 0)) ?? 0;
+}
+
+export function canDeliver(bridge: BridgeView, inPort: number, port: number): boolean {
+  // What enters by a blocked port may be copied to a tap, but must not close a loop.
+  const isBlocked = bridge.kernel !== undefined && bridge.kernel.blocked.includes(inPort);
+  if (isBlocked && (port === PORT.local || bridge.members.includes(port))) return false;
+  return bridge.ports.includes(port);
+}

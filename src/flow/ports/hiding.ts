@@ -1,0 +1,55 @@
+/**
+ * A packet socket gets only a copy of each frame, so the router's own stack would route one that a
+ * rule drops. A BPF program that drops everything hides the original. It runs after packet sockets
+ * have taken their copies, and goes when its descriptor is closed, as by the end of the agent.
+ * @module
+ */
+import { messageOf } from "../../base/errors.ts";
+import { EPERM } from "../../base/linux.ts";
+import { close, hasCode, loadProgram } from "../kernel/bpf.ts";
+import { hasTcx, linkIngress } from "../kernel/hooks.ts";
+import type { LinkInfo } from "../netlink/links.ts";
+
+/** `return TC_ACT_SHOT` */
+const DROP_ALL = Uint8Array.of(0xb7, 0, 0, 0, 2, 0, 0, 0, 0x95, 0, 0, 0, 0, 0, 0, 0);
+
+/** Why the router's stack needs the frames of this interface, if it does. */
+export function useByStack(
+  link: LinkInfo,
+  links: readonly LinkInfo[],
+  addressedLinks: ReadonlySet<number>,
+): string | undefined {
+  if (addressedLinks.has(link.index)) return "it has an IP address";
+  // A veth names its peer as others name the device below them.
+  const upper = links.find((it) =>
+    it.index === link.master || (it.lower === link.index && it.kind !== "veth" && it !== link)
+  );
+  return upper && `${upper.name} is stacked on it`;
+}
+
+/** Hides one interface's frames at a time. */
+export class FrameHider {
+  #linkFd: number | undefined;
+
+  /** Gives the cause if it cannot. */
+  hide(linkIndex: number): string | undefined {
+    if (this.#linkFd !== undefined) return undefined;
+    try {
+      if (!hasTcx()) return "that needs Linux 6.6";
+      const programFd = loadProgram("ovsagent_hide", DROP_ALL);
+      try {
+        this.#linkFd = linkIngress(programFd, linkIndex);
+      } finally {
+        close(programFd);
+      }
+      return undefined;
+    } catch (error) {
+      return hasCode(error, EPERM) ? "that needs CAP_BPF and CAP_NET_ADMIN" : messageOf(error);
+    }
+  }
+
+  reveal(): void {
+    if (this.#linkFd !== undefined) close(this.#linkFd);
+    this.#linkFd = undefined;
+  }
+}
