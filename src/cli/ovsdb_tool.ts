@@ -18,7 +18,13 @@ interface Subcommand {
   readonly usage: string;
   readonly summary: string;
   /** Gives a line to print, or the answer to a test, or nothing. */
-  run(operands: string[], more: number): string | boolean | void;
+  run(operands: string[], flags: Flags): string | boolean | void;
+}
+
+interface Flags {
+  /** How often -m was given. */
+  readonly more: number;
+  readonly role?: string;
 }
 
 function command(usage: string, summary: string, run: Subcommand["run"]): Subcommand {
@@ -58,17 +64,17 @@ const COMMANDS = new Map<string, Subcommand>(Object.entries({
   "query": command(
     "[DB] TRANSACTION",
     "run it, and discard its changes",
-    (operands) => runTransaction(files.query, operands),
+    (operands, { role }) => runTransaction(files.query, operands, role),
   ),
   "transact": command(
     "[DB] TRANSACTION",
     "run it",
-    (operands) => runTransaction(files.transact, operands),
+    (operands, { role }) => runTransaction(files.transact, operands, role),
   ),
   "show-log": command(
     "[DB]",
     "list the records; -m adds rows, -mm columns",
-    ([db], more) => showLog(orDefault(db), more),
+    ([db], { more }) => showLog(orDefault(db), more),
   ),
 }));
 
@@ -90,12 +96,13 @@ function commandList(): string {
 }
 
 function help(): string {
-  return `Usage: ovsdb-tool [-m]... COMMAND [ARG...]
+  return `Usage: ovsdb-tool [-m]... [--rbac-role=ROLE] COMMAND [ARG...]
 
 Commands:
 ${commandList()}
 DB defaults to conf.db in $OVS_DBDIR or /etc/openvswitch, and SCHEMA to vswitch.ovsschema in
 $OVS_PKGDATADIR or /usr/share/openvswitch. Without DST, the file is replaced in one step.
+With a role, query and transact run as a client that has no certificate, and so may only read.
 Clustered databases are not supported.
 
 Examples:
@@ -117,9 +124,10 @@ function execute(args: string[]): number {
   else if (name === "list-commands") print(commandList());
   else {
     const subcommand = findCommand(name, operands.length);
-    const unsupported = ["rbac-role", "cid", "election-timer"].find(count);
+    const unsupported = ["cid", "election-timer"].find(count);
     if (unsupported) throw new UserError(`--${unsupported} is not supported`);
-    const outcome = subcommand.run(operands, count("more"));
+    const role = options.findLast(({ name }) => name === "rbac-role")?.value || undefined;
+    const outcome = subcommand.run(operands, { more: count("more"), role });
     if (outcome === false) return 2;
     if (typeof outcome === "string") print(`${printable(outcome)}\n`);
   }
@@ -172,7 +180,8 @@ function rewrite(db: string | undefined, schema: Schema | undefined, to: string 
 }
 
 function needsConversion([db, schema]: string[]): string {
-  const [old, wanted] = [files.schemaOfDatabase(orDefault(db)), schemaFile(schema)];
+  const old = files.schemaOfDatabase(orDefault(db));
+  const wanted = schemaFile(schema);
   return sortedJson(schemaToJson(old)) === sortedJson(schemaToJson(wanted)) ? "no" : "yes";
 }
 
@@ -190,10 +199,11 @@ function compareVersions([a, operator, b]: string[]): boolean {
   if (!/^([<>]=?|[=!]=)$/.test(operator)) throw new UserError(`"${operator}" is not a comparison`);
   const difference = left.map((part, i) => part - right[i]).find(Boolean) ?? 0;
   if (operator === "!=") return difference !== 0;
-  return operator.includes(difference < 0 ? "<" : difference > 0 ? ">" : "=");
+  if (difference === 0) return operator.includes("=");
+  return operator.includes(difference < 0 ? "<" : ">");
 }
 
-function runTransaction(runOn: typeof files.query, operands: string[]): string {
+function runTransaction(runOn: typeof files.query, operands: string[], role?: string): string {
   const request = new JsoncFile("TRANSACTION", operands.at(-1)!).parse();
-  return sortedJson(runOn(orDefault(operands.at(-2)), request));
+  return sortedJson(runOn(orDefault(operands.at(-2)), request, role));
 }

@@ -29,7 +29,8 @@ const LONG_NUMBER_VALUES = 4;
 /** A message past either may take several MiB to parse and answer. */
 const HEAVY_BYTES = 512 * 1024, HEAVY_VALUES = 32 * 1024;
 const NOTHING = new Uint8Array(0);
-const decoder = new TextDecoder("utf-8", { fatal: true }), quickDecoder = new TextDecoder();
+const strictDecoder = new TextDecoder("utf-8", { fatal: true });
+const lenientDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export class Framer {
   #bytes: Uint8Array = NOTHING;
@@ -115,9 +116,8 @@ export class Framer {
     this.#values = 0;
     this.#plain = true;
     try {
-      return plain ? JSON.parse(quickDecoder.decode(message)) : parseJson(decoder.decode(message));
+      return plain ? JSON.parse(lenientDecoder.decode(message)) : parseJson(decodeMarked(message));
     } catch (cause) {
-      if (cause instanceof TypeError) throw new FramingError("message is not valid UTF-8");
       // The parser quotes the text around the fault, and that may hold a password.
       const reason = (cause as Error).message.replace(/, (\.\.\.)?".*$/s, "");
       throw new FramingError(`message is not valid JSON: ${reason}`);
@@ -186,5 +186,27 @@ export class Framer {
     this.#inString = inString;
     this.#values = values;
     return complete;
+  }
+}
+
+/**
+ * Bytes that are not UTF-8 become half a surrogate pair. No column takes a string with one, so only
+ * the transaction that holds them fails, as in Open vSwitch, and the connection stays.
+ */
+function decodeMarked(bytes: Uint8Array): string {
+  try {
+    return strictDecoder.decode(bytes);
+  } catch {
+    // The lenient decoder gives U+FFFD for them, so decode around the U+FFFDs that were sent.
+    const parts: Uint8Array[] = [];
+    let start = 0;
+    for (let at = bytes.indexOf(0xef); at >= 0; at = bytes.indexOf(0xef, at + 1)) {
+      if (bytes[at + 1] !== 0xbf || bytes[at + 2] !== 0xbd) continue;
+      parts.push(bytes.subarray(start, at));
+      start = at + 3;
+    }
+    parts.push(bytes.subarray(start));
+    const mark = (part: Uint8Array) => lenientDecoder.decode(part).replaceAll("\ufffd", "\udcff");
+    return parts.map(mark).join("\ufffd");
   }
 }

@@ -15,8 +15,8 @@ export const INT64_MAX = 2n ** 63n - 1n;
 /** A number that the native parser may round: 16 digits or more, or an exponent. */
 const LONG_NUMBER = /[-\d](?<![-+\w.].)(?:\d{15}|[\d.]*[eE])[-+\d.eE]*(?=\s*(?:[,\]}]|$))/g;
 const NUMBER = /^(-?(?:0|[1-9]\d*))(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
-/** Every escape; the group holds one that stands for NUL or for half a surrogate pair. */
-const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f])|.)/gis;
+/** Every escape; the group holds one that stands for NUL or for an unfinished surrogate pair. */
+const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89ab])|.)/gis;
 
 export function isObject(json: Json | undefined): json is JsonObject {
   return typeof json === "object" && json !== null && !Array.isArray(json);
@@ -34,7 +34,7 @@ export function narrowInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(rounded) ? rounded : value;
 }
 
-/** Throws a SyntaxError, also for NUL and lone surrogates, which OVSDB strings cannot hold. */
+/** Throws a SyntaxError. As in Open vSwitch, also for NUL and for an unfinished surrogate pair. */
 export function parseJson(text: string): Json {
   if (text.includes("\\u")) checkEscapes(text);
   const marked = markLongNumbers(text);

@@ -148,9 +148,9 @@ export class Database {
    * Runs operations in their JSON form and gives their results, an error among them if it failed.
    * A `wait` that does not hold at once times out.
    */
-  transact(operations: readonly Json[]): (JsonObject | null)[] {
+  transact(operations: readonly Json[], author = AGENT): (JsonObject | null)[] {
     const out = new JsonWriter();
-    execute(this, operations, IN_PROCESS_CALLER, UNLIMITED, out);
+    execute(this, operations, { ...IN_PROCESS_CALLER, author }, UNLIMITED, out);
     return parseJson(out.toString()) as (JsonObject | null)[];
   }
 

@@ -1,10 +1,11 @@
 /** Datums to and from their JSON form (RFC 7047, 5.1). @module */
 import type { Json } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
-import { checkAtom, sizeFault } from "./constraints.ts";
+import { checkAtom, sizeFault, violation } from "./constraints.ts";
 import { atomsOf, compareAtoms, datumOf, strideOf } from "./datum.ts";
 import { OvsdbError, syntaxError } from "./error.ts";
 import { isIdentifier, isInteger } from "./members.ts";
+import { exactDecimal, isSubnormal } from "./subnormal.ts";
 import type { Atom, AtomKind, BaseType, ColumnType, Datum } from "./types.ts";
 
 /** Gives the uuid that a `named-uuid` stands for. */
@@ -24,8 +25,9 @@ export function parseUuid(text: Json | undefined): string {
 function readAtom(kind: AtomKind, json: Json, names?: UuidNames): Atom {
   switch (kind) {
     case "string":
-      if (typeof json === "string") return json;
-      break;
+      if (typeof json !== "string") break;
+      if (!json.isWellFormed()) throw violation("not a valid UTF-8 string");
+      return json;
     case "integer":
       if (isInteger(json)) return json || 0; // No -0.
       break;
@@ -126,7 +128,8 @@ function writeAtom(out: JsonWriter, kind: AtomKind, atom: Atom): void {
   else if (kind === "real" && Math.abs(atom as number) >= 1e15) {
     // Plain digits would read as an integer, and C parsers refuse one past 64 bits.
     out.ascii((atom as number).toExponential());
-  } else if (typeof atom === "number") out.number(atom);
+  } else if (kind === "real" && isSubnormal(atom)) out.ascii(exactDecimal(atom as number));
+  else if (typeof atom === "number") out.number(atom);
   else out.ascii(`${atom}`);
 }
 

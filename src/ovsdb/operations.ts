@@ -252,7 +252,7 @@ function abort(): void {
 }
 
 function comment({ transaction, out }: Execution, operation: JsonObject): void {
-  const text = required(operation, "comment", "a string");
+  const text = required(operation, "comment", "a string").toWellFormed();
   transaction.comment = transaction.comment ? `${transaction.comment}\n${text}` : text;
   out.ascii("{}");
 }

@@ -6,11 +6,16 @@ import { type Logger, silentLogger } from "../base/logger.ts";
 import { printError } from "../base/output.ts";
 import { printable } from "../base/text.ts";
 import type { Json } from "../json/json.ts";
+import { splitPath } from "../net/unix_path.ts";
 import { Database } from "../ovsdb/database.ts";
 import { DatabaseFile } from "../ovsdb/database_file.ts";
 import { OvsdbError, syntaxError } from "../ovsdb/error.ts";
 import { describeFault, readSchemaRecord, replayFile, withLogReader } from "../ovsdb/log_replay.ts";
+import { ROLE_TABLE } from "../ovsdb/rbac.ts";
 import type { Schema } from "../ovsdb/schema.ts";
+
+/** As the kernel allows. */
+const MAX_LINKS = 40;
 
 const warn = (message: string) => printError(`ovsdb-tool: warning: ${printable(message)}\n`);
 const logger: Logger = { ...silentLogger, error: warn, warn };
@@ -20,7 +25,8 @@ export function schemaOfDatabase(path: string): Schema {
 }
 
 export function create(path: string, schema: Schema): void {
-  DatabaseFile.create(path, new Database(schema), { logger }).close();
+  // It will hold keys and passwords, so others may not read it.
+  DatabaseFile.create(followLinks(path), new Database(schema), { logger, mode: 0o640 }).close();
 }
 
 /** Replaces the log with one snapshot, under `schema` if that is given. */
@@ -43,21 +49,24 @@ export function rewriteTo(path: string, schema: Schema | undefined, destination:
 }
 
 /** Runs the transaction in memory only. */
-export function query(path: string, request: Json): Json {
+export function query(path: string, request: Json, role?: string): Json {
   const { database, fault } = replayUndamaged(path);
   if (fault) warn(describeFault(path, fault));
-  return execute(database, request);
+  return runRequest(database, request, role);
 }
 
-export function transact(path: string, request: Json): Json {
-  return withOpenFile(path, ({ database }) => execute(database, request));
+export function transact(path: string, request: Json, role?: string): Json {
+  return withOpenFile(path, ({ database }) => runRequest(database, request, role));
 }
 
-function execute(database: Database, request: Json): Json {
-  if (Array.isArray(request) && request[0] === database.name) {
-    return database.transact(request.slice(1)) as Json;
+function runRequest(database: Database, request: Json, role: string | undefined): Json {
+  if (role !== undefined && database.table(ROLE_TABLE) === undefined) {
+    throw new UserError(`--rbac-role: the database has no table ${ROLE_TABLE}`);
   }
-  return syntaxError(`expected an array that starts with "${database.name}"`).toJSON();
+  if (!Array.isArray(request) || request[0] !== database.name) {
+    return syntaxError(`expected an array that starts with "${database.name}"`).toJSON();
+  }
+  return database.transact(request.slice(1), { kind: "client", name: "ovsdb-tool", role }) as Json;
 }
 
 function underSchema(path: string, database: Database, schema: Schema | undefined): Database {
@@ -80,7 +89,8 @@ function withOpenFile<T>(path: string, use: (file: DatabaseFile) => T): T {
 }
 
 function replayUndamaged(path: string) {
-  const replayed = replayFile(path), { fault } = replayed;
+  const replayed = replayFile(path);
+  const { fault } = replayed;
   if (fault === undefined || fault.torn) return replayed;
   throw new UserError(
     `${path}: damaged at byte ${fault.offset}: ${fault.reason}; ` +
@@ -88,16 +98,24 @@ function replayUndamaged(path: string) {
   );
 }
 
-/** An empty file, such as mktemp makes, is; a schema given in the wrong place is not. */
+/** True for an empty file, as from mktemp, but not for a schema given in the wrong place. */
 function isReplaceable(path: string): boolean {
   const { isFile, size } = Deno.lstatSync(path);
   return isFile && (size === 0 || kindOfFile(path) === "standalone");
 }
 
+/** Where the file is, or will be: Debian links conf.db to a file that does not exist yet. */
 function followLinks(path: string): string {
-  try {
-    return Deno.realPathSync(path);
-  } catch {
-    return path; // It does not exist yet.
+  let target = path;
+  for (let links = 0; links < MAX_LINKS; links++) {
+    const { folder, file } = splitPath(target);
+    try {
+      target = `${Deno.realPathSync(folder).replace(/\/$/, "")}/${file}`;
+      const next = Deno.readLinkSync(target);
+      target = next.startsWith("/") ? next : `${folder}/${next}`;
+    } catch {
+      return target; // It is no link.
+    }
   }
+  throw new UserError(`${path}: too many levels of symbolic links`);
 }

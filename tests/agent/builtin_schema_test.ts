@@ -14,10 +14,10 @@ async function canonicalTables(schemaPath) {
   return (await client.getSchema("Open_vSwitch")).tables;
 }
 
-Deno.test("the built-in schema can persist WAN settings, rules and tags", () => {
+Deno.test("the built-in schema can persist WAN settings, rules, tags and roles", () => {
   const persistent = Object.keys(BUILTIN_SCHEMA.tables)
     .filter((name) => BUILTIN_SCHEMA.tables[name].columns.os_persist?.type === "boolean");
-  assert.deepEqual(persistent, ["WAN_Config", ...RULE_TABLES]);
+  assert.deepEqual(persistent, ["WAN_Config", ...RULE_TABLES, "RBAC_Role", "RBAC_Permission"]);
 });
 
 testWith(
@@ -31,6 +31,9 @@ testWith(
     }
     for (const name of RULE_TABLES) delete ours[name].columns.os_persist;
     delete ours.Openflow_State.columns.reason;
+    delete ours.Manager.columns.role;
+    delete ours.RBAC_Role;
+    delete ours.RBAC_Permission;
     delete theirs.Manager.maxRows; // The agent can have several controllers.
     // The rest of this table belongs to ovs-vswitchd.
     const { columns } = theirs.Open_vSwitch;

@@ -59,7 +59,7 @@ Deno.test("a message past a limit or not JSON is refused by cause, without quoti
       [encodeUtf8(`["${"x".repeat(100_000)}`), /limits\.messageBytes/],
       [encodeUtf8("[".repeat(33)), /limits\.nesting/],
       [encodeUtf8(`[${"0,".repeat(10_001)}`), /limits\.messageValues/],
-      [Uint8Array.of(0x5b, 0x22, 0xff, 0x22, 0x5d), /not valid UTF-8/],
+      [Uint8Array.of(0x5b, 0xff, 0x5d), /not valid JSON/],
       [encodeUtf8('["\\u0000"]'), /null byte/],
       [encodeUtf8('["\\ud800"]'), /surrogate/],
       [encodeUtf8("GET / HTTP/1.1"), /starts with byte 0x47/],

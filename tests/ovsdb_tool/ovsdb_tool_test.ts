@@ -226,7 +226,13 @@ testBesideOriginal("clustered commands and files are refused by name", async (at
   for (const command of ["db-name", "compact", "show-log", "db-cid", "check-cluster"]) {
     await refused(/clustered database/, command, db);
   }
-  await refused(/--rbac-role is not supported/, "--rbac-role=r", "query", db, "[]");
+  await refused(
+    /--rbac-role: the database has no table RBAC_Role/,
+    "--rbac-role=r",
+    "query",
+    db,
+    "[]",
+  );
 });
 
 testBesideOriginal("ovsdb-tool finds its default files by Open vSwitch's variables", async (at) => {
