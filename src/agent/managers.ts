@@ -4,7 +4,6 @@ import type { Manager, ManagerContext } from "../manager/manager.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { remotesManager } from "../server/remotes/manager.ts";
 import type { Server } from "../server/server.ts";
-import type { FlowService } from "../flow/service.ts";
 import { createWanManager } from "../wan/service.ts";
 import type { Config } from "./config.ts";
 
@@ -22,10 +21,10 @@ type Create = (
 
 /** By their names in `status`, in the order of their start. One that is not configured is not loaded. */
 const MANAGERS: Record<string, Create> = {
-  async flows({ logger }, { config: { bridges, workers }, database }) {
-    if (bridges.size === 0) return undefined;
-    const { startFlows } = await import("../flow/service.ts");
-    return startedLater(() => startFlows({ database, bridges, workers, logger }));
+  async flows(context, { config }) {
+    if (config.bridges.size === 0) return undefined;
+    const { FlowManager } = await import("../flow/service.ts");
+    return new FlowManager(context, config);
   },
   wan: (context, { config }) => createWanManager(context, config),
   remotes(context, { config: { remotes, tls, runDir }, server }) {
@@ -37,19 +36,4 @@ export async function addManagers(parts: AgentParts): Promise<void> {
   for (const [name, create] of Object.entries(MANAGERS)) {
     await parts.host.add(name, (context) => create(context, parts));
   }
-}
-
-function startedLater(start: () => Promise<FlowService>): Manager {
-  let service: FlowService | undefined;
-  return {
-    tables: [],
-    async start() {
-      service = await start();
-    },
-    get commands() {
-      return service?.commands;
-    },
-    status: () => service!.status(),
-    stop: () => service?.stop(),
-  };
 }

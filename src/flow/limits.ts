@@ -7,10 +7,14 @@ export const MAX_RULES = 32_000;
 export const MAX_TAGS_PER_RULE = 5;
 /** What one rule may become once its tags and ranges are expanded. */
 export const MAX_FLOWS_PER_RULE = 16_384;
-/** Replacing this many at once, beside a full database, must fit the default heap. */
+/** In all. The default heap holds a full database and twice this many, as a commit may need. */
 export const MAX_FLOWS = 32_768;
 /** Distinct masks, counted once for each bridge and table. A lookup costs a probe for each. */
 export const MAX_MASKS = 4096;
+/** Tag values and group members that all the rules together read. It bounds the time of a commit. */
+export const MAX_TAG_READS = 524_288;
+/** The flows of rules that are refused only once they are expanded, as for too many masks. */
+export const MAX_WASTED_FLOWS = 65_536;
 /** An action takes one word, or two with a MAC address, or three for each 32 bits of a field. */
 export const MAX_ACTION_WORDS = 63;
 

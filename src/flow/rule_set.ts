@@ -1,55 +1,24 @@
-/** The rules as rows describe them: which are installed, why others are not, and their counts. @module */
-import { UserError } from "../base/errors.ts";
-import type { Bridge } from "./bridge.ts";
-import { LAST_TABLE, MAX_PRIORITY, MAX_RULES } from "./limits.ts";
-import { parseActions } from "./rules/actions.ts";
+/**
+ * The rules as rows describe them: which are installed, why others are not, and their counts.
+ *
+ * The outcome depends on the rows alone. Rules get room in the order of `byRank`, and one that does
+ * not fit in what is left is refused whole. While there is room to spare the order cannot matter, so
+ * a commit then looks only at the rules that changed.
+ * @module
+ */
+import { LAST_TABLE, MAX_PRIORITY } from "./limits.ts";
+import { type Refusal, Room } from "./rule_set/room.ts";
+import { byRank, isSameRow, Rule, type RuleRow, type Traffic } from "./rule_set/rule.ts";
+import { Slots } from "./rule_set/slots.ts";
+import { type CachedTerm, NoReadsLeft, TagCache } from "./rule_set/tag_cache.ts";
+import { parseActions, prerequisitesOf } from "./rules/actions.ts";
 import { RuleError } from "./rules/error.ts";
-import { parseMatch } from "./rules/match.ts";
+import { expandMatch, type Expansion, type Match, parseMatch } from "./rules/match.ts";
+import { referencesIn } from "./rules/tag_reference.ts";
 import { type TagKind, Tags } from "./rules/tags.ts";
-import { ClassifierWriter, NoRoomError, type Placed } from "./tables/classifier_writer.ts";
-import { ruleCountersAt, sumCounter } from "./tables/counters.ts";
-import { IdPool } from "./tables/id_pool.ts";
-import { RULE_SLOTS, tableId } from "./tables/layout.ts";
+import { ClassifierWriter, maskNamesOf } from "./tables/classifier_writer.ts";
 
-/** An `Openflow_Config` row. */
-export interface RuleRow {
-  readonly bridge: Bridge;
-  readonly table: number;
-  readonly priority: number;
-  readonly match: string;
-  readonly actions: string;
-  readonly token: string;
-}
-
-export interface Traffic {
-  readonly packets: number;
-  readonly bytes: number;
-}
-
-/** A Worker may still count a packet for a rule that has just gone, so its slot rests. */
-const RESTING_SLOTS = 256;
-
-export class Rule implements Placed {
-  /** 0 until the rule is first installed. */
-  slot = 0;
-  keys: readonly string[] = [];
-  /** Not the RuleError itself, whose stack trace would weigh more than the rule. */
-  error: Pick<RuleError, "reason" | "message"> | undefined;
-  /** The tags and groups that its match reads. */
-  subjects: readonly string[] = [];
-  /** What the slot's counters stood at when this rule got it. */
-  baseline: Traffic | undefined;
-
-  constructor(readonly uuid: string, readonly row: RuleRow) {}
-
-  get tableId(): number {
-    return tableId(this.row.bridge.index, this.row.table);
-  }
-
-  get priority(): number {
-    return this.row.priority;
-  }
-}
+export type { Rule, RuleRow, Traffic };
 
 export interface Commit {
   /** The rules that are new, or whose outcome has changed. */
@@ -58,25 +27,30 @@ export interface Commit {
   readonly tablesReplaced: boolean;
 }
 
+interface ParsedRule {
+  readonly program: readonly number[];
+  readonly match: Match;
+}
+
+const NO_TERMS: readonly CachedTerm[] = [];
+
 export class RuleSet {
   readonly classifier = new ClassifierWriter();
   readonly #rules = new Map<string, Rule>();
-  readonly #bySlot = new Map<number, Rule>();
-  /** Rules that are in `#bySlot` only because an answer that is on its way may name them. */
-  readonly #gone: Rule[] = [];
-  readonly #slots = new IdPool(RULE_SLOTS, RESTING_SLOTS);
+  readonly #slots: Slots;
   readonly #tags = new Tags();
-  readonly #readers = new Map<string, Set<Rule>>();
+  readonly #tagCache = new TagCache(this.#tags);
+  /** Counts every installed rule, and also those that have gone since room was last shared out. */
+  #room = new Room();
   readonly #added = new Set<Rule>();
-  readonly #retagged = new Set<Rule>();
-  readonly #waitingForRoom = new Map<Rule, () => boolean>();
-  readonly #retired: Rule[] = [];
-  #slotsInUse = 0;
-  /** How often a held slot had to be let go, to bound memory or for want of others. */
-  #brokenHolds = 0;
+  #hasRemoved = false;
+  /** During a commit: the earlier `reason` of each old rule that has had another since. */
+  readonly #earlierReasons = new Map<Rule, string | undefined>();
 
-  /** `counters` has one array for each Worker. */
-  constructor(private readonly counters: readonly Float64Array[]) {}
+  /** `trafficOf` reads a slot's counters, which never start again. */
+  constructor(trafficOf: (slot: number) => Traffic) {
+    this.#slots = new Slots(trafficOf);
+  }
 
   /** By the uuid of their row. */
   get rules(): ReadonlyMap<string, Rule> {
@@ -87,10 +61,11 @@ export class RuleSet {
   setRule(uuid: string, row: RuleRow | undefined): void {
     const old = this.#rules.get(uuid);
     if (old !== undefined) {
-      if (row !== undefined && sameRow(old.row, row)) return;
+      if (row !== undefined && isSameRow(old.row, row)) return;
       this.#rules.delete(uuid);
       this.#added.delete(old);
-      this.#retired.push(old);
+      this.#uninstall(old);
+      this.#hasRemoved = true;
     }
     if (row === undefined) return;
     const rule = new Rule(uuid, row);
@@ -98,126 +73,149 @@ export class RuleSet {
     this.#added.add(rule);
   }
 
-  setTag(kind: TagKind, name: string, uuid: string, values: readonly string[]): void {
-    for (const subject of this.#tags.set(kind, name, uuid, values)) {
-      for (const rule of this.#readers.get(subject) ?? []) this.#retagged.add(rule);
-    }
+  /** See Tags.set. Nothing takes effect before `commit`. */
+  setTag(kind: TagKind, name: string, uuid: string, values: readonly string[] | undefined): void {
+    this.#tags.set(kind, name, uuid, values);
+  }
+
+  clearTags(): void {
+    this.#tags.clear();
   }
 
   commit(): Commit {
-    const { classifier } = this, { flows, masks } = classifier;
-    const retired = this.#retired.splice(0);
-    for (const rule of retired) {
-      this.#uninstall(rule);
-      this.#retagged.delete(rule);
-      if (rule.slot !== 0) this.#slotsInUse--;
+    const changed = [...this.#resetRetagged(), ...this.#added];
+    for (const rule of changed) {
+      if (this.#isTight) break;
+      this.#place(rule);
     }
-    for (const rule of this.#retagged) this.#uninstall(rule);
-    // Rules that were in place have the first claim on room.
-    const outcomes = [...this.#retagged].filter((rule) => this.#install(rule));
-    const waiting = [...this.#waitingForRoom];
-    for (const rule of this.#added) {
-      this.#install(rule);
-      outcomes.push(rule);
+    if (this.#isTight && (changed.length > 0 || this.#hasRemoved)) this.#shareOutRoom();
+    const tablesReplaced = this.classifier.commit();
+    this.#slots.committed();
+
+    const outcomes = [...this.#added];
+    for (const [rule, reason] of this.#earlierReasons) {
+      if (rule.reason !== reason) outcomes.push(rule);
     }
-    if (retired.length > 0 || classifier.flows < flows || classifier.masks < masks) {
-      for (const [rule, mayFitNow] of waiting) {
-        if (!mayFitNow()) continue;
-        this.#uninstall(rule);
-        if (this.#install(rule)) outcomes.push(rule);
-      }
-    }
+    this.#earlierReasons.clear();
     this.#added.clear();
-    this.#retagged.clear();
-    const tablesReplaced = classifier.commit();
-    for (const { slot } of retired) if (slot !== 0) this.#slots.give(slot);
-    for (const rule of retired) this.#gone.push(rule);
-    this.#forgetGoneRules();
+    this.#hasRemoved = false;
     return { outcomes, tablesReplaced };
   }
 
   traffic(rule: Rule): Traffic {
-    if (rule.slot === 0) return { packets: 0, bytes: 0 };
-    const at = ruleCountersAt(rule.slot);
-    return {
-      packets: sumCounter(this.counters, at) - (rule.baseline?.packets ?? 0),
-      bytes: sumCounter(this.counters, at + 1) - (rule.baseline?.bytes ?? 0),
+    return this.#slots.traffic(rule);
+  }
+
+  /** The tags and groups that a rule names, or its groups do, and that have no row. */
+  missingTags({ row }: Rule): string[] {
+    return [...new Set(referencesIn(row.match).flatMap((it) => this.#tags.summaryOf(it).missing))];
+  }
+
+  /** For work whose answer names rules by slot. See Slots.whileHeld. */
+  withSlotsHeld<T>(work: (ruleIn: (slot: number) => Rule) => Promise<T>): Promise<T> {
+    return this.#slots.whileHeld(work);
+  }
+
+  get #isTight(): boolean {
+    return this.#room.isTight || this.#tagCache.isTight;
+  }
+
+  /** Takes the flows from the old rules whose tags have changed, and gives those rules. */
+  #resetRetagged(): Rule[] {
+    const hasChanged = this.#tags.takeChanges();
+    if (hasChanged === undefined) return [];
+    this.#tagCache.invalidate(hasChanged);
+    const retagged: Rule[] = [];
+    for (const rule of this.#rules.values()) {
+      if (this.#added.has(rule) || !referencesIn(rule.row.match).some(hasChanged)) continue;
+      this.classifier.remove(rule);
+      rule.demand = undefined;
+      retagged.push(rule);
+    }
+    return retagged;
+  }
+
+  #shareOutRoom(): void {
+    this.#room = new Room();
+    this.#tagCache.restart(() => {
+      for (const rule of [...this.#rules.values()].sort(byRank)) this.#place(rule);
+    });
+  }
+
+  #place(rule: Rule): void {
+    const earlierReason = rule.reason;
+    rule.error = this.#tryInstall(rule);
+    if (rule.error !== undefined) this.#uninstall(rule);
+    if (this.#added.has(rule) || this.#earlierReasons.has(rule)) return;
+    if (rule.reason !== earlierReason) this.#earlierReasons.set(rule, earlierReason);
+  }
+
+  /** A rule whose demand is known is parsed again only if it is about to be installed. */
+  #tryInstall(rule: Rule): Refusal | undefined {
+    if (rule.demand !== undefined) {
+      const { terms, flows, fault } = rule.demand;
+      const refusal = this.#tagCache.chargeAgain(terms) ?? fault ?? this.#room.check(flows);
+      if (refusal !== undefined) return refusal;
+      if (rule.slot !== 0) return this.#room.claim(flows, this.classifier.maskNames(rule));
+    }
+    const parsed = this.#parse(rule);
+    if ("reason" in parsed) return parsed;
+    return this.#room.check(parsed.match.count) ?? this.#install(rule, parsed);
+  }
+
+  /** Also sets the rule's demand. */
+  #parse(rule: Rule): ParsedRule | Refusal {
+    const { bridge, table, priority, actions } = rule.row;
+    const { portNames } = bridge;
+    const used: CachedTerm[] = [];
+    const setDemand = (flows: number, fault?: Refusal) => {
+      rule.demand = { terms: used.length > 0 ? used.slice() : NO_TERMS, flows, fault };
     };
-  }
-
-  /** For work whose answer names rules by slot: `ruleIn` is true to it, or throws a UserError. */
-  async withSlotsHeld<T>(work: (ruleIn: (slot: number) => Rule) => Promise<T>): Promise<T> {
-    const brokenBefore = this.#brokenHolds;
-    this.#slots.holds++;
-    try {
-      return await work((slot) => {
-        if (this.#brokenHolds === brokenBefore) return this.#bySlot.get(slot)!;
-        throw new UserError("too many rules changed before the answer was ready; try again");
-      });
-    } finally {
-      this.#slots.holds--;
-      this.#forgetGoneRules();
-    }
-  }
-
-  #forgetGoneRules(): void {
-    if (this.#slots.holds > 0 && this.#gone.length < MAX_RULES) return;
-    if (this.#slots.holds > 0) this.#brokenHolds++;
-    for (const rule of this.#gone.splice(0)) {
-      if (this.#bySlot.get(rule.slot) === rule) this.#bySlot.delete(rule.slot);
-    }
-  }
-
-  /** True if the outcome differs from the rule's last one. */
-  #install(rule: Rule): boolean {
-    const { bridge, table, priority, match, actions } = rule.row;
-    const before = rule.error?.message, subjects = new Set<string>();
     try {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
-      const program = parseActions(actions, { table, portNames: bridge.portNames });
-      const tags = this.#tags.resolver(subjects);
-      const flows = parseMatch(match, bridge.portNames, tags, this.classifier.checkRoom);
-      if (rule.slot === 0) this.#giveSlot(rule, program);
-      this.classifier.add(rule, flows);
-      rule.error = undefined;
+      const program = parseActions(actions, { table, portNames, isKernel: bridge.kernel });
+      const tags = this.#tagCache.reader(bridge.name, used);
+      const match = parseMatch(rule.row.match, portNames, tags, prerequisitesOf(actions));
+      setDemand(match.count);
+      return { program, match };
     } catch (error) {
-      if (!(error instanceof RuleError)) throw error;
-      rule.error = { reason: error.reason, message: error.message };
-      if (error instanceof NoRoomError) this.#waitingForRoom.set(rule, error.mayFitNow);
+      const fault = refusalFor(error);
+      if (!(error instanceof NoReadsLeft)) setDemand(0, fault);
+      return fault;
     }
-    rule.subjects = [...subjects];
-    for (const subject of subjects) {
-      this.#readers.set(subject, (this.#readers.get(subject) ?? new Set<Rule>()).add(rule));
+  }
+
+  #install(rule: Rule, { program, match }: ParsedRule): Refusal | undefined {
+    let expansion: Expansion;
+    try {
+      expansion = expandMatch(match);
+    } catch (error) {
+      this.#room.waste(match.count);
+      return refusalFor(error);
     }
-    return rule.error?.message !== before;
+    const refusal = this.#room.claim(match.count, maskNamesOf(rule.tableId, expansion.flows));
+    if (refusal !== undefined) return refusal;
+    if (rule.slot === 0) {
+      this.#slots.assign(rule);
+      this.classifier.setProgram(rule.slot, program);
+    }
+    this.classifier.add(rule, expansion.flows);
+    rule.skipped = expansion.skipped;
+    return undefined;
   }
 
   #uninstall(rule: Rule): void {
     this.classifier.remove(rule);
-    this.#waitingForRoom.delete(rule);
-    for (const subject of rule.subjects) {
-      const readers = this.#readers.get(subject)!;
-      readers.delete(rule);
-      if (readers.size === 0) this.#readers.delete(subject);
-    }
-    rule.subjects = [];
-  }
-
-  #giveSlot(rule: Rule, program: readonly number[]): void {
-    NoRoomError.unless(() => this.#slotsInUse < MAX_RULES, MAX_RULES, "rules");
-    this.#slotsInUse++;
-    rule.slot = this.#slots.take();
-    if (this.#bySlot.has(rule.slot)) this.#brokenHolds++;
-    const inherited = this.traffic(rule);
-    if (inherited.packets > 0) rule.baseline = inherited;
-    this.#bySlot.set(rule.slot, rule);
-    this.classifier.setProgram(rule.slot, program);
+    this.#slots.release(rule);
+    rule.skipped = undefined;
   }
 }
 
-function sameRow(a: RuleRow, b: RuleRow): boolean {
-  return (Object.keys(a) as (keyof RuleRow)[]).every((column) => a[column] === b[column]);
+/** Throws what is not a RuleError again. */
+function refusalFor(error: unknown): Refusal {
+  if (!(error instanceof RuleError)) throw error;
+  return { reason: error.reason, message: error.message };
 }
 
 function checkColumn(name: string, value: number, most: number): void {

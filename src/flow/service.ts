@@ -1,72 +1,106 @@
-/** Joins the switch to the database: rows become rules, and their outcomes become rows. @module */
-import type { Logger } from "../base/logger.ts";
-import type { Database } from "../ovsdb/database.ts";
+/** The flows' manager: rows become the switch's rules, and their outcomes become rows. @module */
 import type { ControlCommand } from "../base/control_command.ts";
-import { type BridgeSettings, numberBridges } from "./bridge.ts";
+import type { Changes, Manager, ManagerContext, Problem } from "../manager/manager.ts";
+import { type Bridge, type BridgeSettings, numberBridges } from "./bridge.ts";
 import { flowCommands } from "./control/commands.ts";
 import { readStatus } from "./control/inspect.ts";
-import { CONFIG_TABLE, RuleRows } from "./database/rule_rows.ts";
+import { logOutcomes, portProblems, ruleProblems } from "./database/problems.ts";
+import { RuleRows } from "./database/rule_rows.ts";
 import { StateRows } from "./database/state_rows.ts";
+import type { State } from "./database/state_values.ts";
+import { CONFIG_TABLE, FLOW_TABLES } from "./database/tables.ts";
 import type { FlowStatus } from "./status.ts";
 import { Switch } from "./switch.ts";
 
 export interface FlowOptions {
-  readonly database: Database;
   readonly bridges: BridgeSettings;
   readonly workers: number;
-  readonly logger: Logger;
 }
 
-export interface FlowService {
-  readonly commands: ControlCommand[];
-  status(): FlowStatus;
-  stop(): Promise<void>;
-}
+export class FlowManager implements Manager {
+  readonly tables = FLOW_TABLES;
+  commands: readonly ControlCommand[] = [];
+  readonly #bridges: ReadonlyMap<string, Bridge>;
+  readonly #stateRows: StateRows;
+  /** Made by `start`, so that no packet meets rules that are only half restored. */
+  #running: { readonly datapath: Switch; readonly ruleRows: RuleRows } | undefined;
+  /** Whether the rule set has changes that are not yet in force. */
+  #isBehind = false;
 
-/** Resolves once the rules are installed, their state is written and the Workers run. */
-export async function startFlows(options: FlowOptions): Promise<FlowService> {
-  const { database, logger } = options, bridges = numberBridges(options.bridges);
-  const datapath = new Switch(bridges, options.workers, logger);
-  const ruleRows = new RuleRows(datapath.ruleSet, bridges);
-  const stateRows = new StateRows(database, datapath.ruleSet, logger);
+  constructor(private readonly context: ManagerContext, private readonly options: FlowOptions) {
+    this.#bridges = new Map(numberBridges(options.bridges).map((it) => [it.name, it]));
+    this.#stateRows = new StateRows(
+      context.db,
+      (bridge) => this.#bridges.has(bridge),
+      (rule) => this.#stateOf(rule),
+    );
+  }
 
-  const commit = () => {
-    for (const { uuid, error } of datapath.commit()) {
-      stateRows.markDue(uuid);
-      if (error) logger.warn(`${CONFIG_TABLE} ${uuid} is not installed: ${error.reason}`);
-    }
-  };
-  const load = () => {
-    if (database.table(CONFIG_TABLE) === undefined) {
+  check(changes: Changes, freeBytes: number): void {
+    this.#stateRows.check(changes, freeBytes);
+  }
+
+  changed(changes: Changes): void {
+    this.#stateRows.changed(changes);
+    if (this.#running === undefined) return;
+    this.#isBehind = true;
+    if (changes.cause === "load") this.#load();
+    else for (const change of changes.rows) this.#running.ruleRows.apply(change);
+  }
+
+  /** Resolves once the rules are in force and the Workers run. */
+  async start(): Promise<void> {
+    const { db, logger } = this.context;
+    const datapath = new Switch([...this.#bridges.values()], this.options.workers, logger);
+    this.#running = { datapath, ruleRows: new RuleRows(datapath.ruleSet, this.#bridges) };
+    this.commands = flowCommands(datapath, db);
+    this.#load();
+    this.#commitRules();
+    await datapath.start();
+  }
+
+  reconcile(): void {
+    if (this.#isBehind) this.#commitRules();
+    this.#stateRows.write();
+  }
+
+  problems(): Problem[] {
+    if (this.#running === undefined) return [];
+    const { ruleSet } = this.#running.datapath;
+    return [...portProblems(this.status().ports), ...ruleProblems(ruleSet.rules.values())];
+  }
+
+  status(): FlowStatus {
+    return readStatus(this.#running!.datapath);
+  }
+
+  async stop(): Promise<void> {
+    await this.#running?.datapath.stop();
+  }
+
+  #load(): void {
+    const { db, logger } = this.context;
+    if (!db.schema.tables.has(CONFIG_TABLE)) {
       logger.warn(`the schema has no ${CONFIG_TABLE} table, so bridges switch without rules`);
     }
-    ruleRows.load(database);
-    commit();
-    stateRows.load(bridges);
-    database.defer(() => stateRows.write());
-  };
-  const stopObserving = database.observe({
-    committed({ changes }) {
-      let rulesChanged = false;
-      for (const change of changes) {
-        rulesChanged = ruleRows.apply(change) || rulesChanged;
-        stateRows.apply(change);
-      }
-      if (rulesChanged) commit();
-      if (stateRows.isDue) database.defer(() => stateRows.write());
-    },
-    converted: load,
-  });
-  const stop = () => {
-    stopObserving();
-    return datapath.stop();
-  };
-  try {
-    load();
-    await datapath.start();
-  } catch (error) {
-    await stop();
-    throw error;
+    this.#running!.ruleRows.load((table) => db.rows(table));
   }
-  return { commands: flowCommands(datapath), status: () => readStatus(datapath), stop };
+
+  #commitRules(): void {
+    const outcomes = this.#running!.datapath.commit();
+    this.#isBehind = false;
+    for (const { uuid } of outcomes) this.#stateRows.markDue(uuid);
+    logOutcomes(this.context.logger, outcomes);
+  }
+
+  #stateOf(uuid: string): State | undefined {
+    const rule = this.#running!.datapath.ruleSet.rules.get(uuid);
+    return rule && {
+      bridge: rule.row.bridge.name,
+      token: rule.row.token,
+      success: rule.error === undefined,
+      reason: rule.reason,
+      openflow_config: uuid,
+    };
+  }
 }

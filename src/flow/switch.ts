@@ -7,7 +7,7 @@ import type { Bridge } from "./bridge.ts";
 import { type Port, PortSet } from "./ports/port_set.ts";
 import { type Rule, RuleSet } from "./rule_set.ts";
 import { FlowCache } from "./tables/cache.ts";
-import { createCounters } from "./tables/counters.ts";
+import { createCounters, ruleTraffic } from "./tables/counters.ts";
 import { EPOCH, type SharedTables } from "./tables/layout.ts";
 import { MacTable } from "./tables/mac_table.ts";
 import { WorkerPool } from "./workers/worker_pool.ts";
@@ -27,7 +27,7 @@ export class Switch {
     this.portSet = new PortSet(bridges, workers, logger);
     const { ports } = this.portSet;
     this.counters = Array.from({ length: workers }, () => createCounters(ports.length));
-    this.ruleSet = new RuleSet(this.counters);
+    this.ruleSet = new RuleSet((slot) => ruleTraffic(this.counters, slot));
     this.pool = new WorkerPool(workers, {
       logger,
       clock: systemClock,

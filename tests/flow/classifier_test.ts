@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { Ehash } from "../../src/ehash/mod.ts";
 import { toWords } from "../../src/flow/datapath/key.ts";
 import { MAX_FLOWS, MAX_FLOWS_PER_RULE, MAX_MASKS, MAX_RULES } from "../../src/flow/limits.ts";
-import { parseMatch, parsePacketText } from "../../src/flow/rules/match.ts";
+import { parsePacketText } from "../../src/flow/rules/match.ts";
 import { Random, rounds } from "../support/random.ts";
+import { expand } from "./flows_of.ts";
 import { udpFrame } from "./frames.ts";
 import { generateMatch, generatePacketText } from "./generate.ts";
 import { LocalPipeline } from "./local_pipeline.ts";
@@ -51,7 +52,7 @@ Deno.test("after generated changes, a lookup finds what a search of all rules fi
         model.delete(token);
       } else {
         local.set(token, { priority, rule, action: "drop" });
-        model.set(token, { priority, ...parseMatch(rule, [], () => [])[0] });
+        model.set(token, { priority, ...expand(rule).flows[0] });
       }
     }
     local.commit();
@@ -153,7 +154,7 @@ Deno.test("a rule that does not fit is left out whole, and comes in when there i
   for (let table = 1; table <= MAX_FLOWS / MAX_FLOWS_PER_RULE; table++) {
     local.set(`big${table}`, { table, rule: "tcp,tp_src=${t},tp_dst=${t}", action: "2" });
   }
-  local.set("late", { rule: "udp", action: "3" }).commit();
+  local.set("late", { priority: 0, rule: "udp", action: "3" }).commit();
   assert.match(ruleSet.rules.get("late").error.message, /does not fit.*32768 flows/);
   assert.deepEqual(local.ports(1, udpFrame()), [2, 3]);
   ruleSet.setTag("@", "t", "row", ["1"]);
@@ -174,7 +175,7 @@ Deno.test("a rule that does not fit is left out whole, and comes in when there i
   assert.deepEqual([ruleSet.classifier.flows, ruleSet.classifier.masks], [3, 3]);
 });
 
-Deno.test("the most rules can all be replaced at once, and one more is refused", () => {
+Deno.test("the most rules can all be replaced at once, and the lowest of one more is refused", () => {
   const local = new LocalPipeline();
   for (const port of [2, 3, 2]) {
     for (let index = 0; index <= MAX_RULES; index++) {
@@ -185,7 +186,7 @@ Deno.test("the most rules can all be replaced at once, and one more is refused",
       });
     }
     const refused = local.commit().outcomes.filter(({ error }) => error);
-    assert.deepEqual(refused.map(({ uuid }) => uuid), [`r${MAX_RULES}`]);
+    assert.deepEqual(refused.map(({ uuid }) => uuid), ["r0"]);
     assert.deepEqual(local.ports(1, udpFrame()), [port]);
   }
 });

@@ -1,7 +1,9 @@
 // The flow service on an in-process database, with real Workers.
 import assert from "node:assert/strict";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
-import { startFlows } from "../../src/flow/service.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import { FlowManager } from "../../src/flow/service.ts";
+import { ManagerHost } from "../../src/manager/host.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 
@@ -42,19 +44,18 @@ export function mutateTag(name, mutator, values) {
 export async function startSwitch(
   { database = newDatabase(), bridges = { br0: absentPorts(3) }, workers = 1 } = {},
 ) {
-  const log = [], record = (line) => log.push(line);
-  const service = await startFlows({
-    database,
-    bridges: new Map(Object.entries(bridges).map(([name, ports]) => [name, { ports }])),
-    workers,
-    logger: {
-      bug: (_, error) => record(error.stack),
-      error: record,
-      warn: record,
-      info: record,
-      debug: record,
-    },
+  const log = [];
+  const record = (line) => log.push(line);
+  const bug = (_, error) => record(error.stack);
+  const logger = { bug, error: record, warn: record, info: record, debug: record };
+  const settings = new Map(Object.entries(bridges).map(([name, ports]) => [name, { ports }]));
+  const host = new ManagerHost(database, systemClock, logger);
+  let service;
+  await host.add("flows", (context) => {
+    service = new FlowManager(context, { bridges: settings, workers });
+    return service;
   });
+  await host.start();
   const ask = async (name, ...args) =>
     JSON.parse(await service.commands.find((it) => it.name === `flow/${name}`).run(args));
   const trace = async (packet, bridge = "br0") => (await ask("trace", bridge, packet))[0];
@@ -65,6 +66,7 @@ export async function startSwitch(
   };
   return {
     service,
+    host,
     log,
     ask,
     trace,
@@ -73,7 +75,7 @@ export async function startSwitch(
     outputs: async (packet, bridge) => (await trace(packet, bridge)).outputs,
     dumped: async (token) => (await ask("dump")).find((rule) => rule.token === token),
     select: (table) => transact({ op: "select", table, where: [] })[0].rows,
-    [Symbol.asyncDispose]: () => service.stop(),
+    [Symbol.asyncDispose]: () => host.stop(),
   };
 }
 

@@ -5,7 +5,7 @@ import { Frame } from "../../src/flow/datapath/frame.ts";
 import { Pipeline } from "../../src/flow/datapath/pipeline.ts";
 import { RuleSet } from "../../src/flow/rule_set.ts";
 import { FlowCache } from "../../src/flow/tables/cache.ts";
-import { createCounters } from "../../src/flow/tables/counters.ts";
+import { createCounters, ruleTraffic } from "../../src/flow/tables/counters.ts";
 import { EPOCH } from "../../src/flow/tables/layout.ts";
 import { MacTable } from "../../src/flow/tables/mac_table.ts";
 
@@ -13,7 +13,7 @@ const [bridge] = numberBridges(new Map([["br0", { ports: ["p1", "p2", "p3"] }]])
 
 export class LocalPipeline {
   counters = createCounters(3);
-  ruleSet = new RuleSet([this.counters]);
+  ruleSet = new RuleSet((slot) => ruleTraffic([this.counters], slot));
   cache = FlowCache.create();
   macs = MacTable.create();
   frame = new Frame(1);

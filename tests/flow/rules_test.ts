@@ -3,14 +3,15 @@ import { toWords } from "../../src/flow/datapath/key.ts";
 import { MAX_FLOWS_PER_RULE } from "../../src/flow/limits.ts";
 import { parseActions } from "../../src/flow/rules/actions.ts";
 import { RuleError } from "../../src/flow/rules/error.ts";
-import { parseMatch, parsePacketText } from "../../src/flow/rules/match.ts";
+import { parsePacketText } from "../../src/flow/rules/match.ts";
 import { Tags } from "../../src/flow/rules/tags.ts";
-import { coverRange } from "../../src/flow/rules/values.ts";
+import { countPrefixes, coverRange } from "../../src/flow/rules/values.ts";
 import { Random, rounds } from "../support/random.ts";
+import { expand } from "./flows_of.ts";
 import { garble, generateActions, generateMatch } from "./generate.ts";
 
 const PORTS = ["eth1", "eth2"];
-const match = (text, tags = {}) => parseMatch(text, PORTS, (name) => tags[name.slice(2, -1)] ?? []);
+const match = (text, tags = {}) => expand(text, tags, PORTS).flows;
 const actions = (text) => parseActions(text, { table: 3, portNames: PORTS });
 const numbers = (count) => Array.from({ length: count }, (_, index) => `${index}`);
 
@@ -44,6 +45,9 @@ Deno.test("a match that cannot be taken as written is refused with its cause", (
       ["icmp6,nd_target=::1", /icmp_type 135 or 136/],
       ["tp_dst=${empty}", /prerequisite/],
       ["tcp,ip_frag=later,tp_dst=80", /no TCP, UDP or ICMP header/],
+      ["tcp,ip_frag=later,tp_dst=${empty}", /no TCP, UDP or ICMP header/],
+      ["nw_proto=${empty},tp_dst=53", /nw_proto lacks its prerequisite/],
+      ["tcp,tp_dst=$<1-9>,tp_dst=3", /tp_dst contradicts/],
       ["tcp,udp", /udp contradicts/],
       ["in_port=1,in_port=2", /in_port contradicts/],
       ["ct_state=+trk", /ct_state is not supported/],
@@ -105,8 +109,8 @@ Deno.test("tags give one flow for each combination of their values", () => {
   const tags = { nets: ["10.0.0.0", "10.0.1.0"], ports: ["53", "67"] };
   assert.deepEqual(
     match("udp,nw_dst=${nets}/24,tp_dst=${ports}", tags),
-    tags.nets.flatMap((net) =>
-      tags.ports.flatMap((it) => match(`udp,nw_dst=${net}/24,tp_dst=${it}`))
+    tags.ports.flatMap((port) =>
+      tags.nets.flatMap((net) => match(`udp,nw_dst=${net}/24,tp_dst=${port}`))
     ),
   );
   assert.deepEqual(match("udp,tp_dst=${absent}"), []);
@@ -115,16 +119,50 @@ Deno.test("tags give one flow for each combination of their values", () => {
 
 Deno.test("a tag's value is only ever a value", () => {
   for (const value of ["1,dl_vlan=5", "*", "${other}", ""]) {
-    assert.throws(
-      () => match("in_port=${tag}", { tag: [value], other: ["1"] }),
-      /from "\$\{tag\}"/,
-    );
+    const { flows, skipped } = expand("in_port=${tag}", { tag: [value], other: ["1"] });
+    assert.deepEqual([flows, skipped.values], [[], [value]]);
+  }
+});
+
+Deno.test("a tag's value that does not suit the rule is skipped, and the others hold", () => {
+  for (
+    const [text, good, bad, reason] of [
+      ["dl_src=${t}", "02:00:00:00:00:0a", "kitchen tablet", /dl_src takes a MAC address/],
+      ["ip,nw_dst=${t}/24", "10.0.0.0", "10.0.1.0/24", /IPv4 address/],
+      ["ipv6,ipv6_dst=${t}", "fd00::1", "10.0.0.256", /IPv6 address/],
+      ["dl_src=${t}", "02:00:00:00:00:0a", "10.0.0.1", /MAC address/],
+      ["tcp,tp_dst=${t}", "$<1-9>", "$<9-1>", /ends before it starts/],
+      ["in_port=${t}", "1", "eth9", /port's number or name/],
+      ["ip,dl_type=${t}", "0x800", "0x806", /dl_type contradicts/],
+      ["ip,nw_proto=${t},tp_dst=${ports}", "6", "47", /tp_dst lacks its prerequisite/],
+      ["tcp,ip_frag=${t},tp_dst=80", "no", "later", /no TCP, UDP or ICMP header/],
+    ]
+  ) {
+    const withValues = (...t) => expand(text, { t, ports: ["53", "67"] });
+    const { flows, skipped } = withValues(bad, good);
+    assert(flows.length > 0, text);
+    assert.deepEqual({ flows, skipped: undefined }, withValues(good), text);
+    assert.equal(skipped.count, 1, text);
+    assert(skipped.values[0].startsWith(bad), text);
+    assert.match(skipped.reason, reason);
+    assert.deepEqual(withValues(bad).flows, [], text);
+  }
+});
+
+Deno.test("one list of addresses serves an IPv4 and an IPv6 rule, and is no fault", () => {
+  const four = ["10.0.0.1", "10.1.0.0/16", "$<10.2.0.1-10.2.0.9>"];
+  const six = ["fd00::1", "fd01::/64", "::ffff:10.0.0.7", "$<fd02::1-fd02::9>"];
+  for (const [text, own] of [["ip,nw_dst=${t}", four], ["ipv6,ipv6_dst=${t}", six]]) {
+    const flows = match(text, { t: own });
+    assert.deepEqual(expand(text, { t: [...four, ...six] }), { flows, skipped: undefined });
   }
 });
 
 Deno.test("expansion stops at its limits", () => {
   const tags = { half: numbers(128), more: numbers(129), big: numbers(1000), one: ["1"] };
   assert.equal(match("tcp,tp_src=${half},tp_dst=${half}", tags).length, MAX_FLOWS_PER_RULE);
+  const withJunk = { half: [...tags.half, "junk"] };
+  assert.equal(match("tcp,tp_src=${half},tp_dst=${half}", withJunk).length, MAX_FLOWS_PER_RULE);
   assert.throws(() => match("tcp,tp_src=${half},tp_dst=${more}", tags), /limit of 16384 flows/);
   assert.throws(() => match("ip,nw_src=${big}.${big}.${big}.${big}", tags), /limit of 16384/);
   assert.throws(() => match("in_port=${one},".repeat(6), tags), /more than 5 tags/);
@@ -133,10 +171,10 @@ Deno.test("expansion stops at its limits", () => {
 Deno.test("a tag's prefix picks device, cloud or local values, in groups too", () => {
   const tags = new Tags();
   for (const name of ["a", "b"]) {
-    for (const kind of "@#*") tags.set(kind, name, "row", [kind + name, "both"]);
+    for (const kind of "@#*") tags.set(kind, name, `row ${name}`, [kind + name, "both"]);
   }
   tags.set("group", "g", "row", ["a", "#b", "absent"]);
-  const resolve = (text) => tags.resolver(new Set())(text).toSorted().join(" ");
+  const resolve = (text) => tags.valuesOf(text).join(" ");
   assert.equal(resolve("${a}"), "#a *a @a both");
   assert.equal(resolve("${@a}"), "@a both");
   assert.equal(resolve("${#a}"), "#a both");
@@ -151,6 +189,7 @@ Deno.test("a range's prefixes cover each of its values once, and no other", () =
   for (let round = 0; round < rounds(300); round++) {
     const [first, last] = [random.below(256), random.below(256)].sort((a, b) => a - b);
     const prefixes = coverRange(BigInt(first), BigInt(last), 8);
+    assert.equal(countPrefixes(BigInt(first), BigInt(last)), prefixes.length);
     for (let value = 0n; value < 256n; value++) {
       const count = prefixes.filter((prefix) => (value & prefix.mask) === prefix.value).length;
       assert.equal(count, Number(value >= first && value <= last), `${value} in ${first}-${last}`);

@@ -86,9 +86,6 @@ Deno.test("rules follow their tags and groups", async () => {
   assert.deepEqual(await frozen(), [["pause"], ["group"]]);
 
   flows.transact(H.mutateTag("frozen", "insert", ["junk", HOST_B]));
-  assert.deepEqual(await frozen(), [[], ["group"]], "never half installed");
-  assert.deepEqual(states(flows), ["br0 group true group", "br0 pause false pause"]);
-  flows.transact(H.mutateTag("frozen", "delete", ["junk"]));
   assert.deepEqual(await frozen(), [["pause"], ["pause"]]);
   assert.deepEqual(states(flows), ["br0 group true group", "br0 pause true pause"]);
   flows.transact({ op: "update", table: "Openflow_Tag", where: [], row: { name: "kids" } });
@@ -138,7 +135,7 @@ Deno.test("a rule works even if the database has no room for its state row", asy
   database.maxBytes = database.bytes;
   await using flows = await H.startSwitch({ database });
   assert.deepEqual([await flows.outputs(DNS), states(flows)], [[2], []]);
-  assert.match(flows.log.join("\n"), /Openflow_State is out of date: .*the database is full/);
+  assert.match(flows.log.join("\n"), /Openflow_State lacks some rules' rows: the database is full/);
   database.maxBytes = Infinity;
   flows.transact(H.deleteRules("b"));
   assert.deepEqual(states(flows), ["br0 a true a"]);

@@ -51,7 +51,17 @@ export function renderDump(rules: readonly DumpedRule[]): string[] {
     rule.success
       ? `  packets=${rule.packets} bytes=${rule.bytes} flows=${rule.flows}`
       : `  not installed: ${rule.reason}`,
+    ...renderSkipped(rule),
+    ...(rule.missingTags ?? []).map((reference) => `  ${reference} does not exist`),
   ]);
+}
+
+function renderSkipped({ reason, skippedValues, skippedCount = 0 }: DumpedRule): string[] {
+  if (skippedValues === undefined) return [];
+  const shown = skippedValues.map((value) => `"${value}"`).join(", ");
+  const hidden = skippedCount - skippedValues.length;
+  const list = `  skipped: ${shown}${hidden > 0 ? ` and ${hidden} more` : ""}`;
+  return skippedCount > 1 ? [`  ${reason}`, list] : [`  ${reason}`];
 }
 
 function percent(part: number, whole: number): string {

@@ -1,15 +1,17 @@
 /** The switch's commands on the control socket. Each answers in JSON (see reports.ts). @module */
 import { UserError } from "../../base/errors.ts";
 import type { ControlCommand } from "../../base/control_command.ts";
+import type { ManagerDatabase } from "../../manager/manager.ts";
 import type { Bridge } from "../bridge.ts";
 import { type BridgeView, viewOfPorts } from "../datapath/bridge_view.ts";
 import { ETHERNET_BYTES } from "../datapath/frame.ts";
 import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";
-import { describeRule, dumpRule, readAddresses, readStats } from "./inspect.ts";
+import { dumpPage } from "./dump.ts";
+import { describeRule, readAddresses, readStats } from "./inspect.ts";
 import { PORT_WORD, toWords } from "../datapath/key.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import type { CapturedFrame } from "../datapath/pcap.ts";
-import type { DumpedRule, ReplayReport, TraceReport } from "./reports.ts";
+import type { ReplayReport, TraceReport } from "./reports.ts";
 import type { Rule } from "../rule_set.ts";
 import { quote, RuleError } from "../rules/error.ts";
 import { parsePacketText } from "../rules/match.ts";
@@ -21,10 +23,9 @@ type RuleIn = (slot: number) => Rule;
 /** A loop makes a trace thousands of steps long, so the size of one answer is bounded by these. */
 const MAX_TRACES_PER_CALL = 16;
 const MAX_STEPS_SHOWN = 200;
-const MAX_RULES_PER_CALL = 2000;
 const MAX_PACKET_TEXT = 2048;
 
-export function flowCommands(datapath: Switch): ControlCommand[] {
+export function flowCommands(datapath: Switch, db: ManagerDatabase): ControlCommand[] {
   const command = (
     name: string,
     usage: string,
@@ -39,7 +40,7 @@ export function flowCommands(datapath: Switch): ControlCommand[] {
       return traceAll(datapath, datapath.bridgeNamed(bridge), packets);
     }),
     command("flow/dump", "[BRIDGE [AFTER-UUID]]", [0, 2], ([bridge, after = ""]) => {
-      return dumpPage(datapath, bridge ? datapath.bridgeNamed(bridge) : undefined, after);
+      return dumpPage(datapath, db, bridge, after);
     }),
     command("flow/macs", "[BRIDGE]", [0, 1], ([name]) => {
       const bridges = name ? [datapath.bridgeNamed(name)] : datapath.bridges;
@@ -55,15 +56,6 @@ export function flowCommands(datapath: Switch): ControlCommand[] {
       },
     ),
   ];
-}
-
-/** The next rules in the order of their uuids. None means that there are no more. */
-function dumpPage(datapath: Switch, bridge: Bridge | undefined, after: string): DumpedRule[] {
-  return [...datapath.ruleSet.rules.values()]
-    .filter(({ uuid, row }) => uuid > after && (bridge === undefined || row.bridge === bridge))
-    .sort((a, b) => a.uuid < b.uuid ? -1 : 1)
-    .slice(0, MAX_RULES_PER_CALL)
-    .map((rule) => dumpRule(datapath, rule));
 }
 
 /** Answers for the first packets only, if there are many. The caller asks again for the rest. */

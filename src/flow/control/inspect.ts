@@ -1,7 +1,7 @@
 /** Reads the switch's state for `status`, `flow dump` and `flow stats`. @module */
 import type { Bridge } from "../bridge.ts";
 import { monotonicSeconds } from "../ports/linux.ts";
-import type { AddressReport, DumpedRule, PortReport, RuleReport, StatsReport } from "./reports.ts";
+import type { AddressReport, PortReport, RuleReport, StatsReport } from "./reports.ts";
 import type { Rule } from "../rule_set.ts";
 import type { FlowStatus } from "../status.ts";
 import type { Switch } from "../switch.ts";
@@ -11,11 +11,6 @@ import { KEY_WIDTHS } from "../tables/layout.ts";
 export function describeRule({ uuid, row }: Rule): RuleReport {
   const { bridge, table, priority, token, match, actions } = row;
   return { uuid, bridge: bridge.name, table, priority, token, rule: match, action: actions };
-}
-
-export function dumpRule({ ruleSet }: Switch, rule: Rule): DumpedRule {
-  const outcome = { success: rule.error === undefined, reason: rule.error?.message };
-  return { ...describeRule(rule), ...outcome, flows: rule.keys.length, ...ruleSet.traffic(rule) };
 }
 
 export function readStatus({ bridges, ruleSet, pool, portSet, counters }: Switch): FlowStatus {

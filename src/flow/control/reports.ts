@@ -15,7 +15,13 @@ export interface RuleReport {
 
 export interface DumpedRule extends RuleReport {
   readonly success: boolean;
+  /** Why it is not installed, or else why tag values were skipped. */
   readonly reason?: string;
+  /** The first few of the `skippedCount` values of its tags that do not suit it. */
+  readonly skippedValues?: readonly string[];
+  readonly skippedCount?: number;
+  /** The tags and groups that it reads and that have no row, such as `${frozen}`. */
+  readonly missingTags?: readonly string[];
   readonly flows: number;
   readonly packets: number;
   readonly bytes: number;

@@ -1,88 +1,72 @@
 /** Follows the database's rule and tag tables into a RuleSet. @module */
-import type { RowChange } from "../../ovsdb/change_set.ts";
-import type { Database } from "../../ovsdb/database.ts";
-import { atomsOf, EMPTY } from "../../ovsdb/datum.ts";
-import type { Row } from "../../ovsdb/row.ts";
-import type { Table } from "../../ovsdb/table.ts";
+import type { PlainRow, RowDelta } from "../../ovsdb/plain_row.ts";
 import type { Bridge } from "../bridge.ts";
 import type { RuleRow, RuleSet } from "../rule_set.ts";
 import type { TagKind } from "../rules/tags.ts";
-
-export const CONFIG_TABLE = "Openflow_Config";
+import { CONFIG_TABLE, GROUP_TABLE, LOCAL_TAG_TABLE, TAG_TABLE } from "./tables.ts";
 
 const TAG_COLUMNS = new Map<string, readonly [column: string, kind: TagKind][]>([
-  ["Openflow_Tag", [["device_value", "@"], ["cloud_value", "#"]]],
-  ["Openflow_Local_Tag", [["values", "*"]]],
-  ["Openflow_Tag_Group", [["tags", "group"]]],
+  [TAG_TABLE, [["device_value", "@"], ["cloud_value", "#"]]],
+  [LOCAL_TAG_TABLE, [["values", "*"]]],
+  [GROUP_TABLE, [["tags", "group"]]],
 ]);
 
 export class RuleRows {
-  readonly #bridges: ReadonlyMap<string, Bridge>;
-  /** The tables as of the last `load`, which a conversion has since replaced. */
-  #loaded: Table[] = [];
+  constructor(
+    private readonly ruleSet: RuleSet,
+    private readonly bridges: ReadonlyMap<string, Bridge>,
+  ) {}
 
-  constructor(private readonly ruleSet: RuleSet, bridges: readonly Bridge[]) {
-    this.#bridges = new Map(bridges.map((bridge) => [bridge.name, bridge]));
-  }
-
-  /** Takes all rows: at the start, and after the schema has changed. */
-  load(database: Database): void {
-    for (const table of this.#loaded) {
-      for (const [uuid, before] of table.rows) {
-        const survives = table.name === CONFIG_TABLE &&
-          database.table(CONFIG_TABLE)?.rows.has(uuid);
-        if (!survives) this.apply({ table, uuid, before, after: undefined });
+  /** Starts again from all the rows. A rule whose row is the same keeps its counts. */
+  load(rowsOf: (table: string) => readonly PlainRow[]): void {
+    const gone = new Set(this.ruleSet.rules.keys());
+    this.ruleSet.clearTags();
+    for (const table of [CONFIG_TABLE, ...TAG_COLUMNS.keys()]) {
+      for (const after of rowsOf(table)) {
+        this.apply({ table, uuid: after._uuid, before: undefined, after });
+        if (table === CONFIG_TABLE) gone.delete(after._uuid);
       }
     }
-    this.#loaded = [CONFIG_TABLE, ...TAG_COLUMNS.keys()].flatMap((it) => database.table(it) ?? []);
-    for (const table of this.#loaded) {
-      for (const [uuid, after] of table.rows) this.apply({ table, uuid, before: undefined, after });
-    }
+    for (const uuid of gone) this.ruleSet.setRule(uuid, undefined);
   }
 
-  /** False if the change is to a table that has no bearing on rules. */
-  apply({ table, uuid, before, after }: RowChange): boolean {
-    if (table.name === CONFIG_TABLE) {
-      this.ruleSet.setRule(uuid, after && this.#ruleRow(table, after));
-      return true;
-    }
-    const columns = TAG_COLUMNS.get(table.name);
-    for (const [column, kind] of columns ?? []) {
-      const isSame = (name: string) =>
-        before && after && table.get(before, name) === table.get(after, name);
-      if (isSame("name") && isSame(column)) continue;
-      if (before) this.ruleSet.setTag(kind, textOf(table, before, "name"), uuid, []);
-      if (after) {
-        this.ruleSet.setTag(
-          kind,
-          textOf(table, after, "name"),
-          uuid,
-          textsOf(table, after, column),
-        );
+  apply(change: RowDelta): void {
+    if (change.table !== CONFIG_TABLE) {
+      for (const [column, kind] of TAG_COLUMNS.get(change.table) ?? []) {
+        this.#applyToList(change, column, kind);
       }
+      return;
     }
-    return columns !== undefined;
+    const { uuid, after } = change;
+    const bridge = after && this.bridges.get(textOf(after, "bridge"));
+    this.ruleSet.setRule(uuid, bridge && ruleRowOf(after, bridge));
   }
 
-  #ruleRow(table: Table, row: Row): RuleRow | undefined {
-    const text = (column: string) => textOf(table, row, column);
-    const bridge = this.#bridges.get(text("bridge"));
-    return bridge && {
-      bridge,
-      table: Number(text("table")),
-      priority: Number(text("priority")),
-      match: text("rule"),
-      actions: text("action"),
-      token: text("token"),
-    };
+  #applyToList({ uuid, before, after }: RowDelta, column: string, kind: TagKind): void {
+    if (before && after && before.name === after.name && before[column] === after[column]) return;
+    if (before) this.ruleSet.setTag(kind, textOf(before, "name"), uuid, undefined);
+    if (after) this.ruleSet.setTag(kind, textOf(after, "name"), uuid, textsOf(after, column));
   }
 }
 
-function textsOf(table: Table, row: Row, column: string): string[] {
-  return atomsOf(table.get(row, column) ?? EMPTY).map(String);
+function ruleRowOf(row: PlainRow, bridge: Bridge): RuleRow {
+  return {
+    bridge,
+    table: Number(row.table ?? 0),
+    priority: Number(row.priority ?? 0),
+    match: textOf(row, "rule"),
+    actions: textOf(row, "action"),
+    token: textOf(row, "token"),
+  };
 }
 
 /** Empty if the column is, or if this schema lacks it. */
-export function textOf(table: Table, row: Row, column: string): string {
-  return textsOf(table, row, column).join();
+export function textOf(row: PlainRow, column: string): string {
+  return String(row[column] ?? "");
+}
+
+/** Shares the row's own array where it can, since tags may fill the database. */
+function textsOf(row: PlainRow, column: string): readonly string[] {
+  const values: unknown[] = Array.isArray(row[column]) ? row[column] : [row[column] ?? []].flat();
+  return values.every((value) => typeof value === "string") ? values : values.map(String);
 }

@@ -1,125 +1,212 @@
-/** Keeps one `Openflow_State` row for each rule. Other bridges' rows are left alone. @module */
-import { messageOf } from "../../base/errors.ts";
-import type { Logger } from "../../base/logger.ts";
-import type { RowChange } from "../../ovsdb/change_set.ts";
-import type { Database } from "../../ovsdb/database.ts";
-import { assign, parseAssignments } from "../../ovsdb/row.ts";
-import type { Table } from "../../ovsdb/table.ts";
-import type { Transaction } from "../../ovsdb/transaction.ts";
-import type { JsonObject } from "../../json/json.ts";
-import type { Bridge } from "../bridge.ts";
-import { CONFIG_TABLE, textOf } from "./rule_rows.ts";
-import type { Rule, RuleSet } from "../rule_set.ts";
+/**
+ * Keeps exactly one `Openflow_State` row for each rule. Other bridges' rows are left alone.
+ *
+ * `check` refuses a commit that leaves no room for its rules' state rows. Reasons are not known by
+ * then, so they use the margin that managers have, and are left out if that runs out too.
+ * @module
+ */
+import { UserError } from "../../base/errors.ts";
+import type { Changes, ManagerDatabase, ManagerTransaction } from "../../manager/manager.ts";
+import { OvsdbError } from "../../ovsdb/error.ts";
+import type { PlainRow, RowDelta } from "../../ovsdb/plain_row.ts";
+import { listOf, UuidsByKey } from "../../ovsdb/row_index.ts";
+import type { TableSchema } from "../../ovsdb/schema.ts";
+import { textOf } from "./rule_rows.ts";
+import { RULE_COLUMN, type State, stateBytes, stateValues } from "./state_values.ts";
+import { CONFIG_TABLE, STATE_TABLE } from "./tables.ts";
 
-const STATE_TABLE = "Openflow_State";
-const RULE_COLUMN = "openflow_config";
+const FULL = "the database is full (limits.databaseBytes)";
+/** How many rows are tried at once in a database that is full. */
+const BATCH_ROWS = 64;
+/**
+ * The part of their state rows for which restored rules must find room. The managers' margin holds
+ * the rest, so that rules which just fitted under an older schema are all restored.
+ */
+const RESTORED_SHARE = 7 / 8;
 
 export class StateRows {
   /** The uuid of each rule's state row, by the uuid of the rule's row. */
   readonly #states = new Map<string, string>();
-  readonly #dueRules = new Set<string>();
-  #strays: string[] = [];
-  #isWriting = false;
-  /** After a failure, another try waits for a rule to change or for the database to shrink. */
-  #failedAtBytes: number | undefined;
-  #hasNews = false;
+  /** Other bridges' state rows, by the rule that they name. It may yet move to one of ours. */
+  #foreign = new UuidsByKey();
+  readonly #surplus = new Set<string>();
+  /** Rules whose state row may be wrong. */
+  readonly #due = new Set<string>();
+  /** Rules for which a full database has not yet taken a state row, or its reason. */
+  readonly #lackingRow = new Set<string>();
+  readonly #lackingReason = new Set<string>();
+  /** What the state rows will grow by once they are written. */
+  #owedBytes = 0;
 
+  /** `stateOf` gives undefined for a row that is no rule, or no longer one. */
   constructor(
-    private readonly database: Database,
-    private readonly ruleSet: RuleSet,
-    private readonly logger: Logger,
+    private readonly db: ManagerDatabase,
+    private readonly isConfigured: (bridge: string) => boolean,
+    private readonly stateOf: (rule: string) => State | undefined,
   ) {}
 
-  /** Adopts the rows that an earlier run left, and marks those that report on no rule. */
-  load(bridges: readonly Bridge[]): void {
-    const table = this.database.table(STATE_TABLE);
-    this.#states.clear();
-    this.#strays = [];
-    for (const [uuid, row] of table?.rows ?? []) {
-      if (!bridges.some(({ name }) => name === textOf(table!, row, "bridge"))) continue;
-      const rule = textOf(table!, row, RULE_COLUMN);
-      if (this.ruleSet.rules.has(rule) && !this.#states.has(rule)) this.#states.set(rule, uuid);
-      else this.#strays.push(uuid);
-    }
-    for (const uuid of this.ruleSet.rules.keys()) this.#dueRules.add(uuid);
+  check({ rows, cause }: Changes, freeBytes: number): void {
+    const growth = this.#growthOf(rows);
+    const isRestore = cause === "restore";
+    if (growth <= 0 && !isRestore) return;
+    const needed = (this.#owedBytes + growth) * (isRestore ? RESTORED_SHARE : 1);
+    if (needed <= Math.max(0, freeBytes)) return;
+    throw new OvsdbError(
+      "resources exhausted",
+      `${FULL}: each rule needs room for its ${STATE_TABLE} row`,
+    );
   }
 
-  /** Notes a rule that came or went, or a state row that a client changed. */
-  apply({ table, uuid, before }: RowChange): void {
-    if (table.name === CONFIG_TABLE) this.markDue(uuid);
-    else if (table.name === STATE_TABLE && before !== undefined && !this.#isWriting) {
-      this.markDue(textOf(table, before, RULE_COLUMN));
+  changed({ rows, cause }: Changes): void {
+    if (cause === "load") this.#reset();
+    this.#owedBytes += this.#growthOf(rows);
+    for (const change of rows) {
+      if (change.table === CONFIG_TABLE) this.markDue(change.uuid);
+      else if (change.table === STATE_TABLE) this.#stateChanged(change);
     }
   }
 
   markDue(rule: string): void {
-    if (!this.ruleSet.rules.has(rule) && !this.#states.has(rule)) return;
-    this.#dueRules.add(rule);
-    this.#hasNews = true;
+    this.#due.add(rule);
   }
 
-  get isDue(): boolean {
-    const mayHaveRoom = this.#hasNews || this.database.bytes < (this.#failedAtBytes ?? Infinity);
-    return !this.#isWriting && mayHaveRoom && this.#dueRules.size + this.#strays.length > 0;
-  }
-
-  /** What cannot be written, as when the database is full, stays due. */
+  /** Throws a UserError if something stays unwritten. The next call tries that again. */
   write(): void {
-    const table = this.database.table(STATE_TABLE), due = [...this.#dueRules];
-    this.#isWriting = true;
-    this.#hasNews = false;
+    const table = this.#table;
+    if (table === undefined) {
+      this.#reset();
+      return;
+    }
     try {
-      // Apart, so that no row stays wrong only because there is no room for new ones.
-      const fresh = due.filter((rule) => !this.#states.has(rule));
-      this.#writeSome(table, due.filter((rule) => this.#states.has(rule)));
-      this.#writeSome(table, fresh);
-      this.#failedAtBytes = undefined;
-    } catch (error) {
-      if (this.#failedAtBytes === undefined) {
-        this.logger.warn(`${STATE_TABLE} is out of date: ${messageOf(error)}`);
-      }
-      this.#failedAtBytes = this.database.bytes;
+      if (this.#due.size + this.#surplus.size > 0) this.#writeDue(table);
+      this.#writeInBatches(table, this.#lackingRow, false);
+      this.#writeInBatches(table, this.#lackingReason, true);
+    } catch (cause) {
+      if (!isFull(cause)) throw cause;
+      const lacking = this.#lackingRow.size > 0 ? "some rules' rows" : "some reasons";
+      throw new UserError(`${STATE_TABLE} lacks ${lacking}: ${FULL}`, 1, { cause });
     } finally {
-      this.#isWriting = false;
+      this.#owedBytes = 0;
+      for (const rule of this.#lackingRow) {
+        const state = this.stateOf(rule);
+        if (state) this.#owedBytes += stateBytes(table, state.bridge, state.token, rule);
+      }
     }
   }
 
-  #writeSome(table: Table | undefined, rules: readonly string[]): void {
-    const states = table && this.database.write((transaction) => {
-      for (const uuid of this.#strays) deleteRow(transaction, table, uuid);
-      return rules.map((rule) => this.#writeOne(transaction, table, rule));
-    });
-    this.#strays = [];
-    rules.forEach((rule, index) => {
-      this.#dueRules.delete(rule);
-      if (states?.[index] === undefined) this.#states.delete(rule);
-      else this.#states.set(rule, states[index]);
-    });
+  get #table(): TableSchema | undefined {
+    return this.db.schema.tables.get(STATE_TABLE);
   }
 
-  #writeOne(transaction: Transaction, table: Table, ruleUuid: string): string | undefined {
-    const rule = this.ruleSet.rules.get(ruleUuid), stateUuid = this.#states.get(ruleUuid) ?? "";
-    if (rule === undefined) return void deleteRow(transaction, table, stateUuid);
-    const assignments = parseAssignments(table.schema, stateOf(rule, table));
-    const row = table.rows.get(stateUuid), values = row?.values ?? table.schema.defaults;
-    return row === undefined
-      ? transaction.insert(table, assign(values, assignments)).uuid
-      : transaction.update(table, row, assign(values, assignments)).uuid;
+  #reset(): void {
+    const sets = [this.#surplus, this.#due, this.#lackingRow, this.#lackingReason];
+    for (const it of [this.#states, ...sets]) it.clear();
+    this.#foreign = new UuidsByKey();
+    this.#owedBytes = 0;
+  }
+
+  /** A rule adds to what is owed, and a state row takes from it, whoever wrote that. */
+  #growthOf(changes: readonly RowDelta[]): number {
+    const table = this.#table;
+    if (table === undefined) return 0;
+    const bytesFor = (row: PlainRow | undefined) => {
+      if (row === undefined || !this.isConfigured(textOf(row, "bridge"))) return 0;
+      return stateBytes(table, textOf(row, "bridge"), textOf(row, "token"), row._uuid);
+    };
+    let growth = 0;
+    for (const change of changes) {
+      if (change.table !== CONFIG_TABLE && change.table !== STATE_TABLE) continue;
+      const { before, after } = change;
+      if (before?.bridge === after?.bridge && before?.token === after?.token) continue;
+      const difference = bytesFor(after) - bytesFor(before);
+      growth += change.table === CONFIG_TABLE ? difference : -difference;
+    }
+    return growth;
+  }
+
+  /** A client made the change, or an earlier run did, or the database cleared a weak reference. */
+  #stateChanged({ uuid, before, after }: RowDelta): void {
+    if (before !== undefined) {
+      const rule = textOf(before, RULE_COLUMN);
+      this.#foreign.remove(rule, uuid);
+      this.#surplus.delete(uuid);
+      if (this.#states.get(rule) === uuid) {
+        this.markDue(rule);
+        return;
+      }
+    }
+    if (after === undefined) return;
+    const rule = textOf(after, RULE_COLUMN);
+    if (!this.isConfigured(textOf(after, "bridge"))) {
+      if (rule !== "") this.#foreign.add(rule, uuid);
+    } else if (this.#states.has(rule)) {
+      this.#surplus.add(uuid);
+    } else {
+      this.#states.set(rule, uuid);
+    }
+    this.markDue(rule);
+  }
+
+  #writeDue(table: TableSchema): void {
+    const due = [...this.#due];
+    try {
+      this.#commit(table, due, true);
+    } catch (error) {
+      if (!isFull(error)) throw error;
+      // No row may stay wrong only because there is no room for new ones.
+      this.#commit(table, due.filter((rule) => this.#states.has(rule)), false);
+      for (const rule of due) if (!this.#states.has(rule)) this.#lackingRow.add(rule);
+    }
+    this.#due.clear();
+  }
+
+  #writeInBatches(table: TableSchema, rules: Set<string>, withReasons: boolean): void {
+    const all = [...rules];
+    for (let start = 0; start < all.length; start += BATCH_ROWS) {
+      this.#commit(table, all.slice(start, start + BATCH_ROWS), withReasons);
+    }
+  }
+
+  #commit(table: TableSchema, rules: readonly string[], withReasons: boolean): void {
+    const uuids = this.db.write((transaction) => {
+      const written = rules.map((rule) => this.#writeRow(transaction, table, rule, withReasons));
+      for (const _uuid of this.#surplus) transaction.delete(STATE_TABLE, { _uuid });
+      return written;
+    });
+    this.#surplus.clear();
+    for (const [index, rule] of rules.entries()) {
+      const uuid = uuids[index];
+      if (uuid === undefined) this.#states.delete(rule);
+      else this.#states.set(rule, uuid);
+      this.#lackingRow.delete(rule);
+      this.#lackingReason.delete(rule);
+      if (!withReasons && this.stateOf(rule)?.reason !== undefined) this.#lackingReason.add(rule);
+    }
+  }
+
+  /** Gives the uuid of the rule's state row, if it is to have one. */
+  #writeRow(
+    transaction: ManagerTransaction,
+    table: TableSchema,
+    rule: string,
+    withReason: boolean,
+  ): string | undefined {
+    const state = this.stateOf(rule);
+    const _uuid = this.#states.get(rule);
+    if (state === undefined) {
+      if (_uuid !== undefined) transaction.delete(STATE_TABLE, { _uuid });
+      return undefined;
+    }
+    for (const other of listOf(this.#foreign.get(rule))) {
+      this.#foreign.remove(rule, other);
+      this.#surplus.add(other);
+    }
+    const values = stateValues(table, withReason ? state : { ...state, reason: undefined });
+    const isUpdated = _uuid !== undefined && transaction.update(STATE_TABLE, { _uuid }, values) > 0;
+    return isUpdated ? _uuid : transaction.insert(STATE_TABLE, values);
   }
 }
 
-function deleteRow(transaction: Transaction, table: Table, uuid: string): void {
-  const row = table.rows.get(uuid);
-  if (row !== undefined) transaction.delete(table, row);
-}
-
-function stateOf({ uuid, row, error }: Rule, { schema: { columnsByName } }: Table): JsonObject {
-  const longest = Number(columnsByName.get("token")?.type.key.max ?? Infinity);
-  const state = {
-    bridge: row.bridge.name,
-    token: [...row.token].slice(0, longest).join(""),
-    success: error === undefined,
-    [RULE_COLUMN]: ["uuid", uuid],
-  };
-  return Object.fromEntries(Object.entries(state).filter(([name]) => columnsByName.has(name)));
+function isFull(error: unknown): boolean {
+  return error instanceof OvsdbError && error.tag === "resources exhausted";
 }

@@ -10,6 +10,10 @@ export class RuleError extends UserError {
 
 const QUOTED_LENGTH = 80;
 
+export function shorten(text: string): string {
+  return text.length > QUOTED_LENGTH ? `${text.slice(0, QUOTED_LENGTH).toWellFormed()}...` : text;
+}
+
 export function quote(text: string): string {
-  return `"${text.length > QUOTED_LENGTH ? `${text.slice(0, QUOTED_LENGTH)}...` : text}"`;
+  return `"${shorten(text)}"`;
 }

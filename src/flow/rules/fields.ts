@@ -220,10 +220,3 @@ export const SHORTHANDS: ReadonlyMap<string, readonly [ethernet: number, ip?: nu
   ["mpls", [0x8847]],
   ["mplsm", [0x8848]],
 ]);
-
-/** Open vSwitch's other fields, which get a better message than a misspelt one. */
-export const UNSUPPORTED_FIELD = new RegExp(
-  "^(ct_(state|zone|mark|label|nw_proto|(nw|ipv6|tp)_(src|dst))|x{0,2}reg\\d\\d?|metadata|" +
-    "pkt_mark|skb_priority|conj_id|tun_(id|src|dst|flags)|mpls_(label|tc|bos|ttl)|cookie|" +
-    "(idle|hard)_timeout)$",
-);

@@ -1,127 +1,171 @@
 /**
  * A rule's match text becomes flows: a value and a mask over the whole key, one for each
- * combination of its tags' values. Where `ovs-ofctl` would drop or overwrite a field, and so match
- * more than was written, the rule is refused.
+ * combination of its tags' values. `parseMatch` counts them, and `expandMatch` makes them.
+ *
+ * Where `ovs-ofctl` would drop or overwrite a field, and so match more than was written, the rule is
+ * refused. If the fault lies in a tag's value, only that value is skipped.
  * @module
  */
 import { didYouMean } from "../../base/text.ts";
 import type { PortNames } from "../bridge.ts";
-import { extract, LATER_FRAGMENT, place, PORT } from "../datapath/key.ts";
+import { extract, PORT } from "../datapath/key.ts";
 import { MAX_FLOWS_PER_RULE, MAX_TAGS_PER_RULE } from "../limits.ts";
 import { quote, RuleError } from "./error.ts";
-import { type Field, FIELDS, type Protocols, SHORTHANDS, UNSUPPORTED_FIELD } from "./fields.ts";
-import type { TagResolver } from "./tags.ts";
-import { splitTerms, type Term } from "./terms.ts";
-import { coverRange, type Masked, ones } from "./values.ts";
+import { type FieldTerm, type FieldValues, literalValues } from "./field_values.ts";
+import { type Field, FIELDS, SHORTHANDS } from "./fields.ts";
+import {
+  decidesProtocol,
+  exactly,
+  fragmentFault,
+  missingPrerequisite,
+  type Requirement,
+} from "./prerequisites.ts";
+import { mergeSkipped, type Skipped, SkippedValues } from "./skipped.ts";
+import { referencesIn } from "./tag_reference.ts";
+import { splitTerms } from "./terms.ts";
+import { unsupportedField } from "./unsupported.ts";
+import type { Masked } from "./values.ts";
 
-/** One term of a match. A packet must satisfy one of its choices. */
-interface Clause {
-  readonly name: string;
-  readonly field?: Field;
-  readonly choices: readonly Masked[];
+/** Gives the values of a match's terms that have tags. */
+export interface TagReader {
+  /** True if one of the term's tags has no values. It reads none. */
+  isEmpty(term: FieldTerm): boolean;
+  read(term: FieldTerm): FieldValues;
 }
 
-const TAG = /\$\{[^}]+\}|\$\[[^\]]+\]/g;
-const RANGE = /^\$<([^-]+)-([^-]+)>$/;
+/** A term that a packet satisfies with any one of several values. */
+interface Clause {
+  readonly term: FieldTerm;
+  readonly values: FieldValues;
+}
+
+export interface Match {
+  /** The number of combinations. `expandMatch` makes at most this many flows. */
+  readonly count: number;
+  readonly requirements: readonly Requirement[];
+  /** What the terms with a single value come to. */
+  readonly fixed: Masked;
+  readonly ranges: readonly Clause[];
+  readonly tagged: readonly Clause[];
+}
+
+export interface Expansion {
+  readonly flows: readonly Masked[];
+  readonly skipped: Skipped | undefined;
+}
+
 const ANYTHING: Masked = { value: 0n, mask: 0n };
 const IN_PORT = FIELDS.get("in_port")!;
 const DL_TYPE = FIELDS.get("dl_type")!;
 const NW_PROTO = FIELDS.get("nw_proto")!;
-const ICMP_TYPE = FIELDS.get("icmp_type")!;
-const IN_LATER_FRAGMENT = exactly(FIELDS.get("ip_frag")!, LATER_FRAGMENT).value;
-const TRANSPORT_BITS = bitsOf("tp_src", "tp_dst", "tcp_flags");
-const PROTOCOL_BITS = bitsOf("dl_type", "nw_proto", "icmp_type");
 
 /**
  * Throws a RuleError. A rule with an empty tag has no flows, but the rest of it is checked.
- * `checkRoom` gets the number of flows before the work of making them is done.
+ * `ofActions` is what the rule's actions require.
  */
 export function parseMatch(
   text: string,
   portNames: PortNames,
-  tags: TagResolver,
-  checkRoom: (flows: number) => void = () => {},
-): Masked[] {
-  if ((text.match(TAG)?.length ?? 0) > MAX_TAGS_PER_RULE) {
+  tags: TagReader,
+  ofActions: readonly Requirement[] = [],
+): Match {
+  if (referencesIn(text).length > MAX_TAGS_PER_RULE) {
     throw new RuleError(`the rule has more than ${MAX_TAGS_PER_RULE} tags`);
   }
-  const clauses = splitTerms(text).map((term) => parseClause(term, portNames, tags));
-  const count = clauses.reduce((count, { choices }) => count * choices.length, 1);
-  checkFlowCount(count);
-  // Most faults show in any one flow. An empty tag may be what would have named the protocol.
-  const sample = firstFlow(clauses);
-  if (!clauses.some((it) => it.choices.length === 0 && mayNameProtocol(it))) {
-    checkPrerequisites(clauses, sample);
+  const { requirements, fixed, ranges, taggedTerms } = parseTerms(text, portNames);
+  requirements.push(...ofActions);
+  refuseIf(missingPrerequisite(requirements, fixed, taggedTerms));
+  refuseIf(fragmentFault(fixed, [...taggedTerms, ...ranges.map(({ term }) => term)]));
+  if (taggedTerms.some((term) => tags.isEmpty(term))) {
+    return { count: 0, requirements, fixed, ranges, tagged: [] };
   }
-  if (count === 0) return [];
-  checkRoom(count);
-  const flows = clauses.reduce(
-    (flows, { name, choices }) =>
-      flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, name))),
-    [ANYTHING],
-  );
-  const protocolVaries = clauses.some((it) => it.choices.length > 1 && mayNameProtocol(it));
-  for (const flow of flows) {
-    if (protocolVaries) checkPrerequisites(clauses, flow);
-    if ((flow.value & IN_LATER_FRAGMENT) === 0n || (flow.mask & TRANSPORT_BITS) === 0n) continue;
-    throw new RuleError("ip_frag=later leaves no TCP, UDP or ICMP header to match");
+  let count = ranges.reduce((product, { values }) => product * values.count, 1);
+  const tagged: Clause[] = [];
+  for (const term of taggedTerms) {
+    if (count > MAX_FLOWS_PER_RULE) break;
+    const values = tags.read(term);
+    count *= values.count;
+    tagged.push({ term, values });
   }
-  return flows;
+  if (count > MAX_FLOWS_PER_RULE) throw tooManyFlows();
+  return { count, requirements, fixed, ranges, tagged };
+}
+
+export function tooManyFlows(): RuleError {
+  return new RuleError(`the rule expands to more than the limit of ${MAX_FLOWS_PER_RULE} flows`);
+}
+
+/** Throws a RuleError if a range contradicts another term. */
+export function expandMatch({ count, requirements, fixed, ranges, tagged }: Match): Expansion {
+  let unsuitable: Skipped | undefined;
+  for (const { values } of tagged) unsuitable = mergeSkipped(unsuitable, values.skipped);
+  if (count === 0) return { flows: [], skipped: unsuitable };
+
+  let flows = [fixed];
+  for (const { term, values } of ranges) {
+    const choices = values.choices();
+    flows = flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, term.name)));
+  }
+  // Tags that decide the protocol go last, so that they are blamed for a missing prerequisite.
+  const deciding = tagged.filter(({ term }) => decidesProtocol(term.field));
+  const others = tagged.filter((clause) => !deciding.includes(clause));
+  const impossible = new SkippedValues();
+  for (const clause of [...others, ...deciding]) {
+    const isLastDeciding = clause === deciding.at(-1);
+    flows = multiply(flows, clause, isLastDeciding ? requirements : undefined, impossible);
+  }
+  return { flows, skipped: mergeSkipped(unsuitable, impossible.summary()) };
 }
 
 /** The key of a packet that is described as for `ovs-appctl ofproto/trace`. */
 export function parsePacketText(text: string, portNames: PortNames): bigint {
   if (text.includes("$")) throw new RuleError("a packet has no tags or ranges", quote(text));
-  const terms = splitTerms(text), masked = terms.find(({ value }) => value.includes("/"));
+  const masked = splitTerms(text).find(({ value }) => value.includes("/"));
   if (masked) throw new RuleError("a packet has no masks", quote(`${masked.name}=${masked.value}`));
-  const clauses = terms.map((term) => parseClause(term, portNames, () => []));
-  const packet = firstFlow(clauses);
-  checkPrerequisites(clauses, packet);
-  const hasPort = extract(IN_PORT.bits, packet.mask) !== 0n;
-  return hasPort ? packet.value : packet.value | exactly(IN_PORT, PORT.none).value;
+  const { requirements, fixed } = parseTerms(text, portNames);
+  refuseIf(missingPrerequisite(requirements, fixed));
+  const hasPort = extract(IN_PORT.bits, fixed.mask) !== 0n;
+  return hasPort ? fixed.value : fixed.value | exactly(IN_PORT, PORT.none).value;
 }
 
-function firstFlow(clauses: readonly Clause[]): Masked {
-  return clauses.reduce(
-    (flow, { name, choices: [choice = ANYTHING] }) => combine(flow, choice, name),
-    ANYTHING,
-  );
-}
-
-function mayNameProtocol({ field }: Clause): boolean {
-  return field !== undefined && (exactly(field, 0).mask & PROTOCOL_BITS) !== 0n;
-}
-
-function parseClause(term: Term, portNames: PortNames, tags: TagResolver): Clause {
-  const { name, value } = term;
-  const shorthand = SHORTHANDS.get(name);
-  if (shorthand !== undefined) {
-    if (value !== "") throw new RuleError(`${name} takes no value`, quote(value));
-    const [ethernet, ip] = shorthand;
-    const protocol = ip === undefined ? ANYTHING : exactly(NW_PROTO, ip);
-    return { name, choices: [combine(exactly(DL_TYPE, ethernet), protocol, name)] };
+/** Reads the terms without tags, and sets those with tags aside. */
+function parseTerms(text: string, portNames: PortNames) {
+  let fixed = ANYTHING;
+  const requirements: Requirement[] = [];
+  const ranges: Clause[] = [];
+  const taggedTerms: FieldTerm[] = [];
+  for (const { name, value } of splitTerms(text)) {
+    if (SHORTHANDS.has(name)) {
+      fixed = combine(fixed, parseShorthand(name, value), name);
+      continue;
+    }
+    const term = { name, field: fieldNamed(name), text: value, portNames };
+    if (value === "*") continue;
+    if (term.field.needs !== undefined) requirements.push({ name, needs: term.field.needs });
+    if (referencesIn(value).length > 0) {
+      taggedTerms.push(term);
+      continue;
+    }
+    const values = literalValues(term);
+    if (values.count > 1) ranges.push({ term, values });
+    else fixed = combine(fixed, values.choices()[0], name);
   }
+  return { requirements, fixed, ranges, taggedTerms };
+}
+
+function parseShorthand(name: string, value: string): Masked {
+  if (value !== "") throw new RuleError(`${name} takes no value`, quote(value));
+  const [ethernet, ip] = SHORTHANDS.get(name)!;
+  return union(exactly(DL_TYPE, ethernet), ip === undefined ? ANYTHING : exactly(NW_PROTO, ip));
+}
+
+function fieldNamed(name: string): Field {
   const field = FIELDS.get(name);
-  if (field === undefined) throw unknownField(name);
-  if (value === "*") return { name, choices: [ANYTHING] };
-  const choices: Masked[] = [];
-  for (const text of substitute(value, tags)) {
-    const parsed = parseValue(field, text, portNames);
-    if (parsed === undefined) {
-      const origin = text === value ? "" : ` from ${quote(value)}`;
-      const { description } = field.syntax;
-      throw new RuleError(`${name} takes ${description}`, `got ${quote(text)}${origin}`);
-    }
-    for (const { value, mask } of parsed) {
-      choices.push({ value: place(field.bits, value), mask: place(field.bits, mask) });
-    }
-    checkFlowCount(choices.length);
-  }
-  return { name, field, choices };
+  if (field !== undefined) return field;
+  throw unsupportedField(name) ?? unknownField(name);
 }
 
 function unknownField(name: string): RuleError {
-  if (UNSUPPORTED_FIELD.test(name)) return new RuleError(`the field ${name} is not supported`);
   if (["table", "priority", "action", "actions"].includes(name)) {
     return new RuleError(`${name} is not a match field; a rule has a column for it`);
   }
@@ -130,61 +174,46 @@ function unknownField(name: string): RuleError {
   return new RuleError("unknown field", `${quote(name)}${hint}`);
 }
 
-/** Tags are filled in after the text is split, so a tag's value cannot add terms or more tags. */
-function substitute(value: string, tags: TagResolver): string[] {
-  const [first, ...literals] = value.split(TAG);
-  let texts = [first];
-  for (const [index, reference] of (value.match(TAG) ?? []).entries()) {
-    const values = tags(reference);
-    checkFlowCount(texts.length * values.length);
-    texts = texts.flatMap((start) => values.map((it) => start + it + literals[index]));
+/** Each flow with each of the clause's values. `requirements`, if given, must then hold. */
+function multiply(
+  flows: readonly Masked[],
+  { term, values }: Clause,
+  requirements: readonly Requirement[] | undefined,
+  skipped: SkippedValues,
+): Masked[] {
+  const product: Masked[] = [];
+  let lastSkipped: string | undefined;
+  for (const choice of values.choices()) {
+    for (const flow of flows) {
+      const both = union(flow, choice);
+      const fault = contradiction(flow, choice, term.name) ??
+        (requirements && (missingPrerequisite(requirements, both) ?? fragmentFault(both)));
+      if (fault === undefined) {
+        product.push(both);
+      } else if (choice.text !== lastSkipped) {
+        lastSkipped = choice.text;
+        skipped.add(choice.text, term.text, fault);
+      }
+    }
   }
-  return texts;
-}
-
-function parseValue(field: Field, text: string, ports: PortNames): Masked[] | undefined {
-  const { syntax, bits: { width } } = field;
-  const range = RANGE.exec(text);
-  if (range === null) {
-    const parsed = syntax.parse(text, width, ports);
-    return parsed && [parsed];
-  }
-  const first = syntax.parseBound?.(range[1]), last = syntax.parseBound?.(range[2]);
-  if (first === undefined || last === undefined || last > ones(width)) return undefined;
-  if (first > last) throw new RuleError("a range ends before it starts", quote(text));
-  return coverRange(first, last, width);
-}
-
-function checkFlowCount(count: number): void {
-  if (count <= MAX_FLOWS_PER_RULE) return;
-  throw new RuleError(`the rule expands to more than the limit of ${MAX_FLOWS_PER_RULE} flows`);
-}
-
-function exactly({ bits }: Field, value: number): Masked {
-  return { value: place(bits, BigInt(value)), mask: place(bits, ones(bits.width)) };
-}
-
-function bitsOf(...names: string[]): bigint {
-  return names.reduce((bits, name) => bits | exactly(FIELDS.get(name)!, 0).mask, 0n);
+  return product;
 }
 
 function combine(a: Masked, b: Masked, name: string): Masked {
-  if (((a.value ^ b.value) & a.mask & b.mask) !== 0n) {
-    throw new RuleError(`${name} contradicts an earlier field`);
-  }
+  refuseIf(contradiction(a, b, name));
+  return union(a, b);
+}
+
+function union(a: Masked, b: Masked): Masked {
   return { value: a.value | b.value, mask: a.mask | b.mask };
 }
 
-function checkPrerequisites(clauses: readonly Clause[], flow: Masked): void {
-  const read = ({ bits }: Field) =>
-    extract(bits, flow.mask) === ones(bits.width) ? Number(extract(bits, flow.value)) : -1;
-  const protocols: Protocols = {
-    ethernet: read(DL_TYPE),
-    ip: read(NW_PROTO),
-    icmpType: read(ICMP_TYPE),
-  };
-  for (const { name, field } of clauses) {
-    if (field?.needs === undefined || field.needs.holds(protocols)) continue;
-    throw new RuleError(`${name} lacks its prerequisite: add ${field.needs.description}`);
-  }
+function contradiction(a: Masked, b: Masked, name: string): string | undefined {
+  const shared = a.mask & b.mask;
+  if (shared === 0n || (a.value & shared) === (b.value & shared)) return undefined;
+  return `${name} contradicts another field`;
+}
+
+function refuseIf(fault: string | undefined): void {
+  if (fault !== undefined) throw new RuleError(fault);
 }

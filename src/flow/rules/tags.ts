@@ -1,77 +1,161 @@
-/** OpenSync's tags: named lists of values, for which a rule says `${tag}` or `$[group]`. @module */
+/**
+ * OpenSync's tags: named lists of values, for which a rule says `${tag}` or `$[group]`.
+ *
+ * Names need not be unique, so a list is the union of all rows with its name. This keeps each row's
+ * own array and nothing for each value or member, so its memory follows the number of rows.
+ * @module
+ */
+import { listOf, UuidsByKey } from "../../ovsdb/row_index.ts";
+import {
+  isGroupReference,
+  parseReference,
+  parseTagName,
+  VALUE_KINDS,
+  type ValueKind,
+} from "./tag_reference.ts";
 
-/** `@` device values, `#` cloud values, `*` local values; `group` lists the names of tags. */
-export type TagKind = "@" | "#" | "*" | "group";
+/** A group's list holds the names of tags. */
+export type TagKind = ValueKind | "group";
 
-const VALUE_KINDS = ["@", "#", "*"] as const;
+/** What can be known of a reference without reading its values. */
+export interface TagSummary {
+  /** The values, with duplicates. */
+  readonly values: number;
+  /** The members of a group, with duplicates. */
+  readonly members: number;
+  /** The first few tags or groups that have no row, written as references. */
+  readonly missing: readonly string[];
+}
 
-/** Gives the values of `${...}` or `$[...]`. */
-export type TagResolver = (reference: string) => readonly string[];
+const MAX_MISSING_SHOWN = 8;
 
-export class Tags {
-  /** By list, then by the row that gave them, since nothing makes a tag's name unique. */
-  readonly #lists = new Map<string, Map<string, readonly string[]>>();
-  /** By a tag's name: the groups that list it, and how often. */
-  readonly #groupsOf = new Map<string, Map<string, number>>();
+/** The lists of one kind. */
+class Lists {
+  readonly #rowsByName = new UuidsByKey();
+  readonly #valuesByRow = new Map<string, readonly string[]>();
+  readonly #sizes = new Map<string, number>();
 
-  /**
-   * Sets, or with no values removes, what one row adds to a list. Gives the subjects whose values
-   * may have changed: a subject is a reference without its prefix.
-   */
-  set(kind: TagKind, name: string, row: string, values: readonly string[]): string[] {
-    const id = listId(kind, name);
-    const rows = this.#lists.get(id) ?? new Map<string, readonly string[]>();
-    if (kind === "group") {
-      for (const member of rows.get(row) ?? []) this.#countMember(name, member, -1);
-      for (const member of values) this.#countMember(name, member, 1);
-    }
-    if (values.length > 0) rows.set(row, values);
-    else rows.delete(row);
-    if (rows.size > 0) this.#lists.set(id, rows);
-    else this.#lists.delete(id);
-    if (kind === "group") return [groupSubject(name)];
-    return [tagSubject(name), ...[...this.#groupsOf.get(name)?.keys() ?? []].map(groupSubject)];
+  set(name: string, row: string, values: readonly string[] | undefined): void {
+    const oldCount = this.#valuesByRow.get(row)?.length ?? 0;
+    const size = this.size(name) - oldCount + (values?.length ?? 0);
+    if (size > 0) this.#sizes.set(name, size);
+    else this.#sizes.delete(name);
+    if (values?.length) this.#valuesByRow.set(row, values);
+    else this.#valuesByRow.delete(row);
+    if (values === undefined) this.#rowsByName.remove(name, row);
+    else this.#rowsByName.add(name, row);
   }
 
-  /** A resolver that adds to `subjects` each one that it is asked about, even an absent one. */
-  resolver(subjects: Set<string>): TagResolver {
-    const read = (kind: TagKind, name: string) =>
-      [...this.#lists.get(listId(kind, name))?.values() ?? []].flat();
+  has(name: string): boolean {
+    return this.#rowsByName.get(name) !== undefined;
+  }
+
+  size(name: string): number {
+    return this.#sizes.get(name) ?? 0;
+  }
+
+  addValues(name: string, to: Set<string>): Set<string> {
+    if (this.size(name) === 0) return to;
+    for (const row of listOf(this.#rowsByName.get(name))) {
+      for (const value of this.#valuesByRow.get(row) ?? []) to.add(value);
+    }
+    return to;
+  }
+}
+
+function emptyLists(): Record<TagKind, Lists> {
+  return { "@": new Lists(), "#": new Lists(), "*": new Lists(), group: new Lists() };
+}
+
+export class Tags {
+  #lists = emptyLists();
+  /** By reference, until the next change. A group can take long to sum up. */
+  readonly #groupSummaries = new Map<string, TagSummary>();
+  #changedTags = new Set<string>();
+  #changedGroups = new Set<string>();
+  #wasCleared = false;
+
+  /** Sets what one row adds to a list. Without `values`, the row no longer has that name. */
+  set(kind: TagKind, name: string, row: string, values: readonly string[] | undefined): void {
+    this.#lists[kind].set(name, row, values);
+    (kind === "group" ? this.#changedGroups : this.#changedTags).add(name);
+    if (this.#groupSummaries.size > 0) this.#groupSummaries.clear();
+  }
+
+  clear(): void {
+    this.#lists = emptyLists();
+    this.#groupSummaries.clear();
+    this.#wasCleared = true;
+  }
+
+  /** Gives a test of whether a reference has changed since the last call, if any may have. */
+  takeChanges(): ((reference: string) => boolean) | undefined {
+    const tags = this.#changedTags;
+    const groups = this.#changedGroups;
+    const wasCleared = this.#wasCleared;
+    if (tags.size + groups.size === 0 && !wasCleared) return undefined;
+    this.#changedTags = new Set();
+    this.#changedGroups = new Set();
+    this.#wasCleared = false;
+    if (wasCleared) return () => true;
+    const unchangedGroups = new Set<string>();
     return (reference) => {
-      const outer = splitKinds(reference.slice(2, -1)), isGroup = reference[1] === "[";
-      subjects.add(isGroup ? groupSubject(outer.name) : tagSubject(outer.name));
-      const members = isGroup ? read("group", outer.name).map(splitKinds) : [outer];
-      const values = members.flatMap(({ name, kinds }) =>
-        kinds.filter((kind) => outer.kinds.includes(kind)).flatMap((kind) => read(kind, name))
-      );
-      return [...new Set(values)];
+      const { name } = parseReference(reference);
+      if (!isGroupReference(reference)) return tags.has(name);
+      if (groups.has(name)) return true;
+      if (tags.size === 0 || unchangedGroups.has(name)) return false;
+      const hasChanged = this.#membersOf(name).some((it) => tags.has(parseTagName(it).name));
+      (hasChanged ? groups : unchangedGroups).add(name);
+      return hasChanged;
     };
   }
 
-  #countMember(group: string, member: string, delta: number): void {
-    const { name } = splitKinds(member);
-    const groups = this.#groupsOf.get(name) ?? new Map<string, number>();
-    const count = (groups.get(group) ?? 0) + delta;
-    if (count > 0) groups.set(group, count);
-    else groups.delete(group);
-    if (groups.size > 0) this.#groupsOf.set(name, groups);
-    else this.#groupsOf.delete(name);
+  summaryOf(reference: string): TagSummary {
+    const { name } = parseReference(reference);
+    if (!isGroupReference(reference)) return this.#summarize(reference, 0);
+    const groups = this.#lists.group;
+    if (!groups.has(name)) return { values: 0, members: 0, missing: [`$[${name}]`] };
+    const summary = this.#groupSummaries.get(reference) ??
+      this.#summarize(reference, groups.size(name));
+    this.#groupSummaries.set(reference, summary);
+    return summary;
   }
-}
 
-function listId(kind: TagKind, name: string): string {
-  return `${kind} ${name}`;
-}
+  /** Sorted and without duplicates, so that they do not depend on the order of the rows. */
+  valuesOf(reference: string): string[] {
+    const values = new Set<string>();
+    for (const [name, kinds] of this.#tagsOf(reference)) {
+      for (const kind of kinds) this.#lists[kind].addValues(name, values);
+    }
+    return [...values].sort();
+  }
 
-function tagSubject(name: string): string {
-  return `\${${name}}`;
-}
+  #summarize(reference: string, members: number): TagSummary {
+    let values = 0;
+    const missing: string[] = [];
+    for (const [name, kinds] of this.#tagsOf(reference)) {
+      for (const kind of kinds) values += this.#lists[kind].size(name);
+      if (!VALUE_KINDS.some((kind) => this.#lists[kind].has(name))) missing.push(name);
+    }
+    const shown = missing.sort().slice(0, MAX_MISSING_SHOWN);
+    return { values, members, missing: shown.map((name) => `\${${name}}`) };
+  }
 
-function groupSubject(name: string): string {
-  return `$[${name}]`;
-}
+  /** Each tag that a reference reads, once, with the kinds of value that it takes from it. */
+  #tagsOf(reference: string): Map<string, readonly ValueKind[]> {
+    const outer = parseReference(reference);
+    if (!isGroupReference(reference)) return new Map([[outer.name, outer.kinds]]);
+    const tags = new Map<string, readonly ValueKind[]>();
+    for (const member of this.#membersOf(outer.name)) {
+      const { name, kinds } = parseTagName(member);
+      const earlier = tags.get(name);
+      const wanted = outer.kinds.filter((it) => kinds.includes(it) || earlier?.includes(it));
+      tags.set(name, wanted.length === outer.kinds.length ? outer.kinds : wanted);
+    }
+    return tags;
+  }
 
-function splitKinds(text: string): { name: string; kinds: readonly TagKind[] } {
-  const kind = VALUE_KINDS.find((prefix) => text.startsWith(prefix));
-  return kind ? { name: text.slice(1), kinds: [kind] } : { name: text, kinds: VALUE_KINDS };
+  #membersOf(group: string): string[] {
+    return [...this.#lists.group.addValues(group, new Set())];
+  }
 }

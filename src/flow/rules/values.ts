@@ -75,7 +75,8 @@ export function parseFragmentKind(text: string): Masked | undefined {
 /** `syn|ack` is exactly those flags. `+syn-ack` is one set, one clear, and the others free. */
 export function parseTcpFlags(text: string): Masked | undefined {
   const isExact = !/^[+-]/.test(text);
-  let value = 0n, mask = 0n;
+  let value = 0n;
+  let mask = 0n;
   for (const item of isExact ? text.split("|") : text.split(/(?=[+-])/)) {
     const index = TCP_FLAGS.indexOf(isExact ? item : item.slice(1));
     if (index < 0 || mask >> BigInt(index) & 1n) return undefined;
@@ -83,6 +84,19 @@ export function parseTcpFlags(text: string): Masked | undefined {
     if (item[0] !== "-") value |= 1n << BigInt(index);
   }
   return { value, mask: isExact ? ones(12) : mask };
+}
+
+/** The length of `coverRange`, without making it. */
+export function countPrefixes(first: bigint, last: bigint): number {
+  // Prefixes grow up to the roundest number in the range, and shrink after it.
+  const end = last + 1n;
+  const lowBits = BigInt((first ^ end).toString(2).length - 1);
+  const roundest = end >> lowBits << lowBits;
+  return countOnes(roundest - first) + countOnes(end - roundest);
+}
+
+function countOnes(value: bigint): number {
+  return value.toString(2).replaceAll("0", "").length;
 }
 
 /** The fewest prefixes that cover `first` to `last`: at most two for each bit of the field. */

@@ -1,8 +1,6 @@
 /** The main thread's side of the classifier. Changes take effect together, at `commit`. @module */
 import { Ehash, Outcome, type Statistics } from "../../ehash/mod.ts";
 import { KEY_WORDS, wordOf } from "../datapath/key.ts";
-import { MAX_FLOWS, MAX_MASKS } from "../limits.ts";
-import { RuleError } from "../rules/error.ts";
 import type { Masked } from "../rules/values.ts";
 import { IdPool } from "./id_pool.ts";
 import * as L from "./layout.ts";
@@ -17,6 +15,9 @@ export interface Placed {
   /** Its entries. Only the classifier changes this. */
   keys: readonly string[];
 }
+
+/** Most entries belong to one rule, and a Set for each would weigh more than the entry. */
+type Holders = Placed | Set<Placed>;
 
 /** The flows of one table that have the same mask. */
 interface Group {
@@ -37,8 +38,8 @@ const LEAST_BUCKETS = 64;
 export class ClassifierWriter {
   readonly memory = new Int32Array(new SharedArrayBuffer(L.RULE_MEMORY_BYTES));
   readonly #tables = L.KEY_WIDTHS.map((_, width) => createTable(width, 0));
-  /** By entry key, which is its words as 16-bit characters: the rules that have it, winner first. */
-  readonly #entries = new Map<string, Placed[]>();
+  /** By entry key, which is its words as 16-bit characters: the rules that have it. */
+  readonly #entries = new Map<string, Holders>();
   readonly #groupsByName = new Map<string, Group>();
   readonly #groupsById = new Map<number, Group>();
   readonly #maskIds = new IdPool(L.MASK_IDS);
@@ -71,18 +72,15 @@ export class ClassifierWriter {
     this.memory.set([program.length, ...program], L.programAt(slot));
   }
 
-  /** Throws a NoRoomError unless this many more flows fit. */
-  readonly checkRoom = (flows: number): void => {
-    NoRoomError.unless(() => this.#flows + flows <= MAX_FLOWS, MAX_FLOWS, "flows");
-  };
+  /** The masks of an installed rule, as `maskNamesOf` names them. */
+  maskNames({ keys }: Placed): Set<string> {
+    return new Set(keys.map((key) => this.#groupsById.get(key.charCodeAt(0))!.name));
+  }
 
-  /** Gives a rule that has no flows these. If they do not fit, it throws and changes nothing. */
+  /** Gives a rule that has no flows these. At `commit`, all must be within MAX_FLOWS and MAX_MASKS. */
   add(rule: Placed, flows: readonly Masked[]): void {
-    this.checkRoom(flows.length);
-    const byMask = groupByMask(rule.tableId, flows);
-    this.#checkRoomForMasks([...byMask.keys()]);
     const keys = new Set<string>();
-    for (const [name, alike] of byMask) {
+    for (const [name, alike] of groupByMask(rule.tableId, flows)) {
       const group = this.#groupsByName.get(name) ??
         this.#createGroup(name, rule.tableId, alike[0].mask);
       for (const { value } of alike) keys.add(encodeKey(group, value));
@@ -90,22 +88,18 @@ export class ClassifierWriter {
     rule.keys = [...keys];
     for (const key of keys) {
       this.#noteChange(key, rule, 1);
-      const rules = this.#entries.get(key);
-      if (rules === undefined) this.#entries.set(key, [rule]);
-      else if (precedes(rule, rules[0])) rules.unshift(rule);
-      else rules.push(rule);
+      const holders = this.#entries.get(key);
+      if (holders instanceof Set) holders.add(rule);
+      else this.#entries.set(key, holders === undefined ? rule : new Set([holders, rule]));
     }
   }
 
   remove(rule: Placed): void {
     for (const key of rule.keys) {
       this.#noteChange(key, rule, -1);
-      const rules = this.#entries.get(key)!, hadWon = rules[0] === rule;
-      rules.splice(rules.indexOf(rule), 1);
-      if (rules.length === 0) this.#entries.delete(key);
-      for (let index = 1; hadWon && index < rules.length; index++) {
-        if (precedes(rules[index], rules[0])) [rules[0], rules[index]] = [rules[index], rules[0]];
-      }
+      const holders = this.#entries.get(key);
+      if (holders instanceof Set && holders.size > 1) holders.delete(rule);
+      else this.#entries.delete(key);
     }
     rule.keys = [];
   }
@@ -148,12 +142,6 @@ export class ClassifierWriter {
       if (outcome === Outcome.Busy) return this.commit(true);
     }
     return stale.includes(true);
-  }
-
-  #checkRoomForMasks(groupNames: readonly string[]): void {
-    const isNew = (name: string) => !this.#groupsByName.get(name)?.priorities.size;
-    const needed = groupNames.filter(isNew).length;
-    NoRoomError.unless(() => this.#masks + needed <= MAX_MASKS, MAX_MASKS, "masks");
   }
 
   #createGroup(name: string, tableId: number, mask: bigint): Group {
@@ -232,26 +220,16 @@ export class ClassifierWriter {
   }
 }
 
-/** The rule is sound, and may fit once others have gone. */
-export class NoRoomError extends RuleError {
-  private constructor(reason: string, readonly mayFitNow: () => boolean) {
-    super(reason);
-  }
-
-  static unless(fits: () => boolean, limit: number, things: string): void {
-    if (fits()) return;
-    throw new NoRoomError(
-      `the rule does not fit: the agent holds at most ${limit} ${things}`,
-      fits,
-    );
-  }
-}
-
 /** With as many entries as buckets, 37% of them need the pool. */
 function createTable(width: number, entries: number): Ehash {
   const buckets = Math.max(LEAST_BUCKETS, 2 ** Math.ceil(Math.log2(entries)));
   const sizes = { keyWords: L.KEY_WIDTHS[width], valueWords: L.ENTRY_WORDS };
   return Ehash.create({ ...sizes, buckets, poolNodes: buckets / 2, lockWaitMs: LOCK_WAIT_MS });
+}
+
+/** The distinct masks of some flows. The same mask has another name in another table. */
+export function maskNamesOf(tableId: number, flows: readonly Masked[]): Iterable<string> {
+  return groupByMask(tableId, flows).keys();
 }
 
 /** By the name of their group. A Map would hash only a BigInt's low bits, which masks share. */
@@ -273,8 +251,12 @@ function precedes(a: Placed, b: Placed): boolean {
   return a.row.token === b.row.token ? a.row.actions < b.row.actions : a.row.token < b.row.token;
 }
 
-function hitOf(rules: readonly Placed[] | undefined): number {
-  return rules === undefined ? 0 : rules[0].priority << 16 | rules[0].slot;
+function hitOf(holders: Holders | undefined): number {
+  if (holders === undefined) return 0;
+  const winner = holders instanceof Set
+    ? [...holders].reduce((best, rule) => precedes(rule, best) ? rule : best)
+    : holders;
+  return winner.priority << 16 | winner.slot;
 }
 
 function widthOf(key: string): number {

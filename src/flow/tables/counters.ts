@@ -46,6 +46,11 @@ export function portCountersAt(index: number): number {
   return PORTS_START + PORT_COUNTERS * index;
 }
 
+export function ruleTraffic(workers: readonly Float64Array[], slot: number) {
+  const at = ruleCountersAt(slot);
+  return { packets: sumCounter(workers, at), bytes: sumCounter(workers, at + 1) };
+}
+
 export function sumCounter(workers: readonly Float64Array[], index: number): number {
   return workers.reduce((sum, counters) => sum + counters[index], 0);
 }

@@ -1,0 +1,49 @@
+/** What `status` and the log say where rules do not hold as written. They quote no row. @module */
+import type { Logger } from "../../base/logger.ts";
+import type { Problem } from "../../manager/manager.ts";
+import type { Rule } from "../rule_set.ts";
+import { describeSkipped } from "../rules/skipped.ts";
+import type { PortStatus } from "../status.ts";
+import { CONFIG_TABLE } from "./tables.ts";
+
+/** For one commit, so that it cannot push all else out of a router's small log. */
+const MAX_RULES_LOGGED = 20;
+
+export function portProblems(ports: readonly PortStatus[]): Problem[] {
+  return ports.filter(({ state }) => state === "failed").map(({ bridge, name, problem }) => (
+    { kind: "enforce", text: `port ${name} of ${bridge} has failed: ${problem}` }
+  ));
+}
+
+export function ruleProblems(rules: Iterable<Rule>): Problem[] {
+  const faulty = [...rules].filter(isFaulty).sort((a, b) => b.priority - a.priority);
+  const refused = faulty.filter(({ error }) => error !== undefined);
+  const skipping = faulty.filter(({ error }) => error === undefined);
+  return [
+    ...summarize("enforce", refused, "not in force"),
+    ...summarize("tags", skipping, "in force without some tag values"),
+  ];
+}
+
+export function logOutcomes(logger: Logger, outcomes: readonly Rule[]): void {
+  const faulty = outcomes.filter(isFaulty);
+  for (const rule of faulty.slice(0, MAX_RULES_LOGGED)) logger.warn(describeFault(rule));
+  if (faulty.length <= MAX_RULES_LOGGED) return;
+  logger.warn(`${faulty.length - MAX_RULES_LOGGED} more rules have faults; see ovsagent flow dump`);
+}
+
+function isFaulty({ error, skipped }: Rule): boolean {
+  return error !== undefined || skipped !== undefined;
+}
+
+function summarize(kind: string, rules: readonly Rule[], state: string): Problem[] {
+  if (rules.length === 0) return [];
+  const subject = rules.length === 1 ? "1 rule is" : `${rules.length} rules are`;
+  const text = `${subject} ${state} (see ovsagent flow dump). ${describeFault(rules[0])}`;
+  return [{ kind, text }];
+}
+
+function describeFault({ uuid, error, skipped }: Rule): string {
+  if (error !== undefined) return `${CONFIG_TABLE} ${uuid} is not installed: ${error.reason}`;
+  return `In ${CONFIG_TABLE} ${uuid}, ${describeSkipped(skipped!)}`;
+}

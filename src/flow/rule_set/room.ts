@@ -1,0 +1,69 @@
+/** Counts what rules take of the classifier, and says which limit a rule would pass. @module */
+import { MAX_FLOWS, MAX_MASKS, MAX_RULES, MAX_WASTED_FLOWS } from "../limits.ts";
+
+/** Why a rule is not installed. Not an Error, whose stack trace would weigh more than the rule. */
+export interface Refusal {
+  /** For the log: it holds none of the user's text. */
+  readonly reason: string;
+  readonly message: string;
+}
+
+export function noRoom(limit: string): Refusal {
+  const reason = `the rule does not fit: ${limit}`;
+  return { reason, message: reason };
+}
+
+/** No rule may take over half of what is left, so that large rules cannot starve small ones. */
+export function fitsBudget(cost: number, spent: number, budget: number): boolean {
+  return spent + 2 * cost <= budget;
+}
+
+const TOO_MANY_RULES = noRoom(`the agent holds at most ${MAX_RULES} rules`);
+const TOO_MANY_FLOWS = noRoom(`the agent holds at most ${MAX_FLOWS} flows`);
+const TOO_MANY_MASKS = noRoom(`the agent holds at most ${MAX_MASKS} masks`);
+const TOO_MUCH_WASTE = noRoom(`refused rules expand to at most ${MAX_WASTED_FLOWS} flows`);
+
+/** It only ever adds. To give room back, count again with a new one. */
+export class Room {
+  #rules = 0;
+  #flows = 0;
+  readonly #masks = new Set<string>();
+  #wastedFlows = 0;
+  #hasRefused = false;
+
+  /** True if the order of the rules may have decided which of them fit. */
+  get isTight(): boolean {
+    return this.#hasRefused || this.#wastedFlows > 0;
+  }
+
+  /** What can be told before a rule is expanded. */
+  check(flows: number): Refusal | undefined {
+    if (this.#rules === MAX_RULES) return this.#refuse(TOO_MANY_RULES);
+    if (this.#flows + flows > MAX_FLOWS) return this.#refuse(TOO_MANY_FLOWS);
+    const mayExpand = fitsBudget(flows, this.#wastedFlows, MAX_WASTED_FLOWS);
+    return mayExpand ? undefined : this.#refuse(TOO_MUCH_WASTE);
+  }
+
+  /** Takes room for a rule that has passed `check`, unless its masks do not fit. */
+  claim(flows: number, masks: Iterable<string>): Refusal | undefined {
+    const newMasks = [...masks].filter((mask) => !this.#masks.has(mask));
+    if (this.#masks.size + newMasks.length > MAX_MASKS) {
+      this.waste(flows);
+      return TOO_MANY_MASKS;
+    }
+    for (const mask of newMasks) this.#masks.add(mask);
+    this.#rules++;
+    this.#flows += flows;
+    return undefined;
+  }
+
+  /** Counts the flows of a rule that was refused only after it was expanded. */
+  waste(flows: number): void {
+    this.#wastedFlows += flows;
+  }
+
+  #refuse(refusal: Refusal): Refusal {
+    this.#hasRefused = true;
+    return refusal;
+  }
+}

@@ -1,0 +1,139 @@
+/**
+ * Reads tags for rules, within MAX_TAG_READS. Rules with the same term, such as `nw_dst=${ads}`,
+ * share its parsed values and are charged for them once. A charge is worked out from the sizes of
+ * the tags, and is the same whether or not the values are cached.
+ * @module
+ */
+import { MAX_FLOWS, MAX_FLOWS_PER_RULE, MAX_TAG_READS } from "../limits.ts";
+import { RuleError } from "../rules/error.ts";
+import { type FieldTerm, TaggedValues } from "../rules/field_values.ts";
+import { type TagReader, tooManyFlows } from "../rules/match.ts";
+import { referencesIn, TAG_REFERENCE } from "../rules/tag_reference.ts";
+import type { Tags } from "../rules/tags.ts";
+import { fitsBudget, noRoom, type Refusal } from "./room.ts";
+
+/** A term that is large enough to be charged for. */
+export interface CachedTerm {
+  readonly key: string;
+  readonly reads: number;
+  readonly values: TaggedValues;
+}
+
+/** A term this small is quicker to parse again than to cache, and is free. */
+const FREE_READS = 8;
+/** Charged for each cached term, which bounds their number. */
+const READS_PER_TERM = 32;
+/** The texts that several tags in one term may make, duplicates and bad ones included. */
+const MAX_COMBINATIONS = 4 * MAX_FLOWS_PER_RULE;
+/** Parsed values are always kept if it took this many reads to find each. */
+const SPARSE = 8;
+
+const NO_READS_LEFT = noRoom(`the rules read at most ${MAX_TAG_READS} tag values`);
+
+export class TagCache {
+  /** The terms that have been charged for since `restart`, by key. */
+  #charged = new Map<string, CachedTerm>();
+  /** While room is shared out anew: those of before. */
+  #earlier = new Map<string, CachedTerm>();
+  #reads = 0;
+  #keptValues = 0;
+  #hasRefused = false;
+
+  constructor(private readonly tags: Tags) {}
+
+  /** True if the same terms in another order might not all fit. */
+  get isTight(): boolean {
+    return this.#hasRefused || this.#reads > MAX_TAG_READS / 2;
+  }
+
+  /** Counts from zero for `chargeAll`, and then drops the terms that it did not ask for. */
+  restart(chargeAll: () => void): void {
+    this.#earlier = this.#charged;
+    this.#charged = new Map();
+    this.#reads = 0;
+    this.#keptValues = 0;
+    this.#hasRefused = false;
+    chargeAll();
+    this.#earlier.clear();
+  }
+
+  /** Drops the terms whose tags have changed. Their charges stand until `restart`. */
+  invalidate(hasChanged: (reference: string) => boolean): void {
+    for (const { key, values } of this.#charged.values()) {
+      if (!referencesIn(values.term.text).some(hasChanged)) continue;
+      this.#charged.delete(key);
+      this.#keptValues -= values.kept;
+    }
+  }
+
+  /** A reader for one rule, which adds to `used` the terms that the rule is charged for. */
+  reader(bridge: string, used: CachedTerm[]): TagReader {
+    return {
+      isEmpty: ({ text }) => referencesIn(text).some((it) => this.tags.summaryOf(it).values === 0),
+      read: (term) => {
+        const reads = this.#readsFor(term.text);
+        if (reads <= FREE_READS) return this.#parse(term);
+        const key = `${term.name}=${term.text} ${bridge}`;
+        if (!this.#mayRead(key, reads)) throw new NoReadsLeft(NO_READS_LEFT.reason);
+        const cached = this.#charged.get(key) ?? this.#earlier.get(key) ??
+          { key, reads, values: this.#parse(term) };
+        this.#charge(cached);
+        used.push(cached);
+        return cached.values;
+      },
+    };
+  }
+
+  /** Charges as `reader` did for a rule whose tags have not changed since. */
+  chargeAgain(terms: readonly CachedTerm[]): Refusal | undefined {
+    for (const term of terms) {
+      if (!this.#mayRead(term.key, term.reads)) return NO_READS_LEFT;
+      this.#charge(term);
+    }
+    return undefined;
+  }
+
+  #readsFor(text: string): number {
+    const summaries = referencesIn(text).map((reference) => this.tags.summaryOf(reference));
+    const reads = summaries.reduce((sum, { values, members }) => sum + values + members, 0);
+    if (summaries.length === 1) return reads;
+    const combinations = summaries.reduce((product, { values }) => product * values, 1);
+    if (combinations > MAX_COMBINATIONS) throw tooManyFlows();
+    return reads + combinations;
+  }
+
+  #mayRead(key: string, reads: number): boolean {
+    if (this.#charged.has(key)) return true;
+    const fits = fitsBudget(reads + READS_PER_TERM, this.#reads, MAX_TAG_READS);
+    this.#hasRefused ||= !fits;
+    return fits;
+  }
+
+  #charge(term: CachedTerm): void {
+    const { key, reads, values } = term;
+    if (this.#charged.has(key)) return;
+    this.#charged.set(key, term);
+    this.#reads += reads + READS_PER_TERM;
+    const isSparse = values.kept * SPARSE <= reads;
+    if (!isSparse && this.#keptValues + values.kept > MAX_FLOWS) values.forget();
+    this.#keptValues += values.kept;
+  }
+
+  #parse(term: FieldTerm): TaggedValues {
+    return new TaggedValues(term, () => fillIn(term.text, this.tags));
+  }
+}
+
+/** Unlike other faults of a rule, this depends on the rules before it. */
+export class NoReadsLeft extends RuleError {}
+
+/** Tags are filled in after the text is split, so a tag's value cannot add terms or more tags. */
+function fillIn(text: string, tags: Tags): string[] {
+  const [first, ...literals] = text.split(TAG_REFERENCE);
+  let texts = [first];
+  for (const [index, reference] of referencesIn(text).entries()) {
+    const values = tags.valuesOf(reference);
+    texts = texts.flatMap((start) => values.map((value) => start + value + literals[index]));
+  }
+  return texts;
+}

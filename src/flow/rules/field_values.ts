@@ -1,0 +1,131 @@
+/** The values that one term of a match allows: counted at once, and expanded only on demand. @module */
+import type { PortNames } from "../bridge.ts";
+import { place } from "../datapath/key.ts";
+import { MAX_FLOWS_PER_RULE } from "../limits.ts";
+import { quote, RuleError } from "./error.ts";
+import { type Field, FIELDS } from "./fields.ts";
+import { type Skipped, SkippedValues } from "./skipped.ts";
+import { countPrefixes, coverRange, type Masked, ones, parseIpv4, parseIpv6 } from "./values.ts";
+
+/** A value and a mask over the whole key, and the text that they came from. */
+export interface Choice extends Masked {
+  readonly text: string;
+}
+
+export interface FieldValues {
+  /** The length of `choices()`. Past MAX_FLOWS_PER_RULE it is only a lower bound. */
+  readonly count: number;
+  readonly skipped?: Skipped;
+  choices(): readonly Choice[];
+}
+
+/** One term of a match, such as `nw_dst=${servers}/24`. */
+export interface FieldTerm {
+  readonly name: string;
+  readonly field: Field;
+  readonly text: string;
+  readonly portNames: PortNames;
+}
+
+interface Range {
+  readonly first: bigint;
+  readonly last: bigint;
+  readonly text: string;
+}
+
+/** Not yet at its place in the key, where it would take several times the memory. */
+type Parsed = Choice | Range;
+
+const RANGE = /^\$<([^-]+)-([^-]+)>$/;
+/** The address that a prefix or a range starts with. */
+const FIRST_ADDRESS = /^(?:\$<)?([^/-]*)/;
+/** For a field that holds IP addresses, the parser of the other family. */
+const OTHER_FAMILY = new Map([
+  [FIELDS.get("nw_dst")!.syntax, parseIpv6],
+  [FIELDS.get("ipv6_dst")!.syntax, parseIpv4],
+]);
+
+/** For a term without tags. Throws a RuleError if its value does not suit its field. */
+export function literalValues(term: FieldTerm): FieldValues {
+  const parsed = parse(term, term.text);
+  if (typeof parsed === "string") throw new RuleError(parsed, `got ${quote(term.text)}`);
+  return { count: countOf(parsed), choices: () => expand(term.field, parsed) };
+}
+
+/** For a term with tags. A value that does not suit the field is skipped, and the others hold. */
+export class TaggedValues implements FieldValues {
+  count = 0;
+  skipped: Skipped | undefined;
+  #parsed: readonly Parsed[] | undefined;
+
+  /** `texts` gives the term's text with each combination of its tags' values filled in. */
+  constructor(readonly term: FieldTerm, private readonly texts: () => readonly string[]) {
+    this.#parsed = this.#parseAll();
+  }
+
+  /** The number of parsed values in memory. */
+  get kept(): number {
+    return this.#parsed?.length ?? 0;
+  }
+
+  /** Frees the parsed values. `choices` then parses them again. */
+  forget(): void {
+    this.#parsed = undefined;
+  }
+
+  choices(): Choice[] {
+    return (this.#parsed ?? this.#parseAll()).flatMap((it) => expand(this.term.field, it));
+  }
+
+  #parseAll(): Parsed[] {
+    const { term } = this;
+    const values: Parsed[] = [];
+    const skipped = new SkippedValues();
+    this.count = 0;
+    for (const text of this.texts()) {
+      const parsed = parse(term, text);
+      if (typeof parsed === "string") {
+        if (!isOfOtherFamily(term.field, text)) skipped.add(text, term.text, parsed);
+        continue;
+      }
+      this.count += countOf(parsed);
+      if (this.count > MAX_FLOWS_PER_RULE) return [];
+      values.push(parsed);
+    }
+    this.skipped = skipped.summary();
+    return values;
+  }
+}
+
+/** Gives the fault as a string. An Error for each bad value of a large tag would take too long. */
+function parse({ name, field, portNames }: FieldTerm, text: string): Parsed | string {
+  const { syntax, bits: { width } } = field;
+  const bounds = RANGE.exec(text);
+  if (bounds === null) {
+    const masked = syntax.parse(text, width, portNames);
+    if (masked !== undefined) return { value: masked.value, mask: masked.mask, text };
+  } else {
+    const first = syntax.parseBound?.(bounds[1]);
+    const last = syntax.parseBound?.(bounds[2]);
+    if (first !== undefined && last !== undefined && last <= ones(width)) {
+      return first <= last ? { first, last, text } : "a range ends before it starts";
+    }
+  }
+  return `${name} takes ${syntax.description}`;
+}
+
+/** As in OpenSync, one list of addresses may serve both an IPv4 and an IPv6 rule. */
+function isOfOtherFamily({ syntax }: Field, text: string): boolean {
+  return OTHER_FAMILY.get(syntax)?.(FIRST_ADDRESS.exec(text)![1]) !== undefined;
+}
+
+function countOf(parsed: Parsed): number {
+  return "first" in parsed ? countPrefixes(parsed.first, parsed.last) : 1;
+}
+
+function expand({ bits }: Field, parsed: Parsed): Choice[] {
+  const prefixes = "first" in parsed ? coverRange(parsed.first, parsed.last, bits.width) : [parsed];
+  return prefixes.map(({ value, mask }) => (
+    { value: place(bits, value), mask: place(bits, mask), text: parsed.text }
+  ));
+}
