@@ -66,6 +66,7 @@ export class Agent {
       logger,
     });
     const file = startup.startLog();
+    file.isDisposable = true;
     this.#cleanups.push(() => file.close());
     server.addDatabase(database);
     this.#cleanups.push(() => server.disconnectAll());

@@ -5,22 +5,19 @@
  */
 import { reasonOf, UserError } from "../base/errors.ts";
 import { tryLockFile } from "../base/file_lock.ts";
+import { availableBytes } from "../base/file_system.ts";
 import { exists } from "../base/files.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import { writeAll } from "../base/output.ts";
 import { JsonWriter } from "../json/writer.ts";
 import type { ChangeSet } from "./change_set.ts";
+import { CompactionSchedule } from "./compaction.ts";
 import type { CommitLog, Database } from "./database.ts";
-import { OvsdbError } from "./error.ts";
+import { Busy, OvsdbError } from "./error.ts";
 import { beginRecord, finishRecord } from "./log_format.ts";
 import { writeChanges, writeSnapshot } from "./log_record.ts";
 import { describeFault, type Replayed, replayFile } from "./log_replay.ts";
 import { type Schema, schemaText } from "./schema.ts";
-
-/** The log may grow by its compact size, or by this much if that is more, before it is compacted. */
-const MIN_GROWTH_BYTES = 256 * 1024;
-/** About how a row's JSON compares with its memory. */
-const FILE_BYTES_PER_ROW_BYTE = 0.4;
 
 export interface CreateOptions {
   readonly logger?: Logger;
@@ -40,6 +37,11 @@ function lock(path: string): () => void {
 }
 
 export class DatabaseFile implements CommitLog {
+  /**
+   * Set for a log in RAM, whose loss is no worse than a reboot. When a snapshot does not fit beside
+   * such a log, the log is removed first.
+   */
+  isDisposable = false;
   /** False keeps the file readable by Open vSwitch before 2.15, at the cost of larger records. */
   writesDiffs = true;
   #fault: string | undefined;
@@ -48,12 +50,10 @@ export class DatabaseFile implements CommitLog {
   #size = 0;
   /** Bytes past `#size` must go before anything is appended. */
   #hasBadTail = false;
-  /** The file is of a conversion that was refused, and could not be put back yet. */
+  /** The file is gone, or is of a conversion that was refused, and could not be put back yet. */
   #isAhead = false;
   #undo: number | "conversion" = 0;
-  /** The size after the last compaction, and the most memory that the rows have taken since. */
-  #compactSize = 0;
-  #mostRowBytes = 0;
+  #schedule!: CompactionSchedule;
   #schemaRecord?: { schema: Schema; bytes: Uint8Array };
   #detach: (() => void)[] = [];
 
@@ -100,7 +100,11 @@ export class DatabaseFile implements CommitLog {
       file.#file = Deno.openSync(path, { append: true });
       file.#size = replayed.goodBytes;
       file.#hasBadTail = fault !== undefined;
-      file.#planCompaction(replayed.snapshotBytes, database);
+      file.#schedule = new CompactionSchedule(
+        replayed.snapshotBytes,
+        database.bytes,
+        replayed.steps,
+      );
       file.#attach();
       return { ...replayed, file };
     } catch (cause) {
@@ -136,7 +140,7 @@ export class DatabaseFile implements CommitLog {
       this.#fault = undefined;
     } catch (cause) {
       this.#cutTail();
-      throw this.#writeFailed(this.path, cause);
+      throw this.#appendFailure(cause, record.length);
     } finally {
       out.reset();
     }
@@ -170,7 +174,7 @@ export class DatabaseFile implements CommitLog {
   #attach(): void {
     this.#detach = [
       this.database.attachLog(this),
-      this.database.observe({ committed: () => this.#compactIfDue() }),
+      this.database.observe({ committed: (changeSet) => this.#compactIfDue(changeSet) }),
     ];
   }
 
@@ -184,7 +188,7 @@ export class DatabaseFile implements CommitLog {
 
   #retryUndo(): OvsdbError {
     this.database.defer(() => this.compact());
-    return new OvsdbError("I/O error", `${this.path} must be rewritten after a failed conversion`);
+    return new OvsdbError("I/O error", `${this.path} must be rewritten after a failure`);
   }
 
   #cutTail(): void {
@@ -197,26 +201,41 @@ export class DatabaseFile implements CommitLog {
     }
   }
 
-  #planCompaction(compactSize: number, database: Database): void {
-    this.#compactSize = compactSize;
-    this.#mostRowBytes = database.bytes;
+  /** If old records are in the way, the transaction is tried again once they are gone. */
+  #appendFailure(cause: unknown, recordBytes: number): OvsdbError {
+    const error = this.#writeFailed(this.path, cause);
+    const hasOldRecords = this.#size > this.#schedule.snapshotSize;
+    if (!this.isDisposable || !hasOldRecords || this.#freeSpace() > recordBytes) return error;
+    this.database.defer(() => this.#compactOrWarn());
+    return new Busy(error.details, { cause });
   }
 
-  #compactIfDue(): void {
-    const { bytes } = this.database;
-    if (bytes > this.#mostRowBytes) {
-      // New rows would be in a snapshot too, so compacting gains nothing on them.
-      this.#compactSize += (bytes - this.#mostRowBytes) * FILE_BYTES_PER_ROW_BYTE;
-      this.#mostRowBytes = bytes;
+  readonly #freeSpace = (): number => availableBytes(this.path.replace(/[^/]*$/, "."));
+
+  #compactIfDue(changeSet: ChangeSet): void {
+    if (this.#schedule.isDue(changeSet, this.#size, this.database.bytes, this.#freeSpace)) {
+      this.#compactOrWarn();
     }
-    const grown = this.#size - this.#compactSize >= Math.max(this.#compactSize, MIN_GROWTH_BYTES);
-    if (!grown && bytes >= this.#mostRowBytes / 2 - MIN_GROWTH_BYTES) return;
+  }
+
+  #compactOrWarn(): void {
     try {
       this.compact();
     } catch (error) {
       this.logger.warn((error as OvsdbError).details);
-      this.#planCompaction(this.#size, this.database);
+      this.#schedule = new CompactionSchedule(this.#size, this.database.bytes);
     }
+  }
+
+  /** Gives up the old log if `bytes` fit only in its place. */
+  #makeRoom(bytes: number): void {
+    if (!this.isDisposable || this.#isAhead) return;
+    const freeSpace = this.#freeSpace();
+    if (bytes <= freeSpace || bytes > freeSpace + this.#size) return;
+    Deno.removeSync(this.path);
+    this.#isAhead = true;
+    this.#file.truncateSync(0);
+    this.#size = 0;
   }
 
   #schemaBytes(schema: Schema): Uint8Array {
@@ -233,10 +252,14 @@ export class DatabaseFile implements CommitLog {
     let file: Deno.FsFile | undefined, size: number;
     try {
       if (exists(temporary)) Deno.removeSync(temporary);
-      file = Deno.openSync(temporary, { append: true, createNew: true, mode: this.mode });
-      writeAll(file, this.#schemaBytes(database.schema));
+      const schemaRecord = this.#schemaBytes(database.schema);
       beginRecord(out);
-      if (writeSnapshot(out, database.tables.values())) writeAll(file, finishRecord(out));
+      const hasRows = writeSnapshot(out, database.tables.values());
+      const snapshot = hasRows ? finishRecord(out) : new Uint8Array(0);
+      this.#makeRoom(schemaRecord.length + snapshot.length);
+      file = Deno.openSync(temporary, { append: true, createNew: true, mode: this.mode });
+      writeAll(file, schemaRecord);
+      writeAll(file, snapshot);
       file.syncSync(); // Or the name may reach the disk before the data.
       size = file.statSync().size;
       Deno.renameSync(temporary, this.path);
@@ -252,7 +275,7 @@ export class DatabaseFile implements CommitLog {
     this.#size = size;
     this.#fault = undefined;
     this.#hasBadTail = this.#isAhead = false;
-    this.#planCompaction(size, database);
+    this.#schedule = new CompactionSchedule(size, database.bytes);
     this.#syncFolder();
   }
 

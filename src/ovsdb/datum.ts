@@ -152,7 +152,9 @@ function pushElement(to: Atom[], from: readonly Atom[], at: number, stride: numb
 /** `removed` must all be in `atoms`. The keys of `added` must not be, unless they are removed. */
 function splice(atoms: readonly Atom[], stride: number, change: Difference): readonly Atom[] {
   const { removed, added } = change;
-  if (removed.length + added.length === stride) {
+  const replacesOne = removed.length === stride && added.length === stride &&
+    removed[0] === added[0];
+  if (removed.length + added.length === stride || replacesOne) {
     const at = lowerBound(atoms, stride, removed[0] ?? added[0]);
     return atoms.toSpliced(at, removed.length, ...added);
   }

@@ -4,6 +4,7 @@ import { reasonOf, UserError } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { parseInParts } from "../json/parts.ts";
 import type { ChangeSet } from "./change_set.ts";
+import { replaySteps } from "./compaction.ts";
 import { Database } from "./database.ts";
 import { OvsdbError } from "./error.ts";
 import { type LogFault, LogReader, NOT_JSON } from "./log_format.ts";
@@ -17,6 +18,8 @@ export interface Replayed {
   readonly schemaBytes: number;
   readonly snapshotBytes: number;
   readonly goodBytes: number;
+  /** The `replaySteps` of all its records. */
+  readonly steps: number;
   readonly fault: LogFault | undefined;
   /** What the last record did, unless it is a snapshot. */
   readonly lastChanges: ChangeSet | undefined;
@@ -62,7 +65,13 @@ export function replayFile(path: string, logger?: Logger): Replayed {
     const schemaBytes = reader.offset;
     let snapshotBytes = schemaBytes, goodBytes = schemaBytes;
     let lastChanges: ChangeSet | undefined, fault: LogFault | undefined;
-    const stopObserving = database.observe({ committed: (changes) => lastChanges = changes });
+    let steps = 0;
+    const stopObserving = database.observe({
+      committed(changes) {
+        lastChanges = changes;
+        steps += replaySteps(changes);
+      },
+    });
     for (let body; (body = reader.nextBody()) !== undefined; goodBytes = reader.offset) {
       try {
         database.write((transaction) => {
@@ -80,6 +89,6 @@ export function replayFile(path: string, logger?: Logger): Replayed {
     }
     stopObserving();
     fault ??= reader.fault;
-    return { database, schemaBytes, snapshotBytes, goodBytes, fault, lastChanges };
+    return { database, schemaBytes, snapshotBytes, goodBytes, steps, fault, lastChanges };
   });
 }
