@@ -15,6 +15,7 @@ export const INT64_MAX = 2n ** 63n - 1n;
 /** A number that the native parser may round: 16 digits or more, or an exponent. */
 const LONG_NUMBER = /[-\d](?<![-+\w.].)(?:\d{15}|[\d.]*[eE])[-+\d.eE]*(?=\s*(?:[,\]}]|$))/g;
 const NUMBER = /^(-?(?:0|[1-9]\d*))(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
+const SUSPECT_ESCAPE = /\\u(?:0000|d[89a-f])/i;
 /** Every escape; the group holds one that stands for NUL or for an unfinished surrogate pair. */
 const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89ab])|.)/gis;
 
@@ -36,7 +37,7 @@ export function narrowInteger(value: bigint): number | bigint {
 
 /** Throws a SyntaxError. As in Open vSwitch, also for NUL and for an unfinished surrogate pair. */
 export function parseJson(text: string): Json {
-  if (text.includes("\\u")) checkEscapes(text);
+  if (text.includes("\\u") && SUSPECT_ESCAPE.test(text)) checkEscapes(text);
   const marked = markLongNumbers(text);
   if (marked === undefined) return JSON.parse(text);
   try {

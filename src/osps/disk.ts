@@ -1,4 +1,5 @@
 /** One folder of stores, with a method for each step at which power can fail. @module */
+import type { Bytes } from "../base/bytes.ts";
 import { UserError } from "../base/errors.ts";
 import { tryLockFile, type Unlock } from "../base/file_lock.ts";
 import { availableBytes, whyNotWritable } from "../base/file_system.ts";
@@ -23,7 +24,9 @@ export interface Disk {
 export interface DiskFile {
   /** Differs once anybody has changed or replaced the file. */
   stamp(): string;
-  read(): Uint8Array;
+  /** The whole file. */
+  read(): Bytes;
+  readRange(start: number, end: number): Bytes;
   write(offset: number, bytes: Uint8Array): void;
   truncate(size: number): void;
   sync(): void;
@@ -100,14 +103,14 @@ class LockedFile implements DiskFile {
   stamp(): string {
     const { ino, size, mtime } = this.file.statSync();
     // Inode numbers are reused and JFFS2 keeps whole seconds, so the last record's CRC joins in.
-    const tail = this.#readFrom(Math.max(0, size - 8), size);
+    const tail = this.readRange(Math.max(0, size - 8), size);
     return `${ino} ${size} ${mtime?.getTime()} ${tail}`;
   }
 
-  read(): Uint8Array {
+  read(): Bytes {
     const { size } = this.file.statSync();
     if (size > MAX_STORE_BYTES) throw new Error(`it is larger than ${MAX_STORE_BYTES} bytes`);
-    return this.#readFrom(0, size);
+    return this.readRange(0, size);
   }
 
   write(offset: number, bytes: Uint8Array): void {
@@ -128,7 +131,7 @@ class LockedFile implements DiskFile {
     this.unlock();
   }
 
-  #readFrom(start: number, end: number): Uint8Array {
+  readRange(start: number, end: number): Bytes {
     const bytes = new Uint8Array(end - start);
     this.file.seekSync(start, Deno.SeekMode.Start);
     for (let done = 0; done < bytes.length;) {

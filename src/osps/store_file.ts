@@ -4,6 +4,7 @@
  * of them or none.
  * @module
  */
+import { freeBytes } from "../base/bytes.ts";
 import { type Disk, type DiskFile, MAX_STORE_BYTES } from "./disk.ts";
 import { applyRecord, type Damage, frameBatch, parsePsfs } from "./psfs.ts";
 import { aligned, compareBytes, isDeletion, joinedSize, keyOf, paddedChunks } from "./record.ts";
@@ -21,6 +22,8 @@ export type Pruning = "when due" | "wanted" | "required";
 /** A file is at most this, or MAX_GROWTH times its live records. */
 const SMALL_FILE_BYTES = 8 * 1024;
 const MAX_GROWTH = 2;
+/** Up to this size, the records in memory are views of the whole file. */
+const SHARED_BUFFER_BYTES = 4 * 1024 * 1024;
 export const MAX_LIVE_BYTES = MAX_STORE_BYTES / MAX_GROWTH;
 
 export class StoreFile {
@@ -50,7 +53,7 @@ export class StoreFile {
     const file = this.disk.open(this.name, mode);
     try {
       const stamp = file?.stamp() ?? "absent";
-      if (stamp !== this.#stamp) this.#load(file?.read() ?? new Uint8Array(0));
+      if (stamp !== this.#stamp) this.#load(file);
       this.#stamp = stamp;
     } catch (error) {
       file?.close();
@@ -87,7 +90,7 @@ export class StoreFile {
     this.disk.remove(this.#temporaryName);
     this.#file!.truncate(0);
     this.#stamp = undefined;
-    this.#load(new Uint8Array(0));
+    this.#load(undefined);
     this.makeDurable();
     this.pruneOwed = undefined;
   }
@@ -111,13 +114,26 @@ export class StoreFile {
     return liveBytes;
   }
 
-  #load(bytes: Uint8Array): void {
+  #load(file: DiskFile | undefined): void {
+    const bytes = file?.read() ?? new Uint8Array(0);
+    const size = bytes.length;
     const { records, damage, end } = parsePsfs(bytes);
-    if (bytes.length > 0 || this.size > 0) this.generation++;
+    if (size > SHARED_BUFFER_BYTES) {
+      // One live view would keep the whole file in memory, so each record is read again by itself.
+      const places = Array.from(
+        records,
+        ([id, { byteOffset, length }]) => ({ id, byteOffset, length }),
+      );
+      freeBytes(bytes);
+      for (const { id, byteOffset, length } of places) {
+        records.set(id, file!.readRange(byteOffset, byteOffset + length));
+      }
+    }
+    if (size > 0 || this.size > 0) this.generation++;
     this.records = records;
     this.damage = damage;
     this.#end = end;
-    this.size = bytes.length;
+    this.size = size;
     this.liveBytes = 0;
     for (const { length } of records.values()) this.liveBytes += aligned(length);
     this.#nameIsDurable = false;
