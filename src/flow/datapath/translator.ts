@@ -37,8 +37,8 @@ const MISS_IN_FIRST_TABLE = Int32Array.of(instruction(Op.output, K.PORT.normal))
 /** The most that one action adds to a plan. */
 const ACTION_PLAN_WORDS = 4;
 const TTL_MASK = 0xff00;
-const SET_IPV4_TTL = setTtlInstruction(Header.ipv4);
-const SET_IPV6_TTL = setTtlInstruction(Header.ipv6);
+export const SET_IPV4_TTL = setTtlInstruction(Header.ipv4);
+export const SET_IPV6_TTL = setTtlInstruction(Header.ipv6);
 
 export class Translator {
   readonly plan = new Int32Array(Limits.MAX_PLAN_WORDS);

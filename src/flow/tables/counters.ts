@@ -18,7 +18,11 @@ export const Counter = {
   undelivered: 9,
   /** A kernel bridge could not read all the headers that a rule might match. */
   unreadable: 10,
+  /** The BPF program could not change or copy a frame, as for want of memory. */
+  sendErrors: 11,
 } as const;
+
+export const COUNTER_COUNT = 12;
 
 export const PortCounter = {
   receivedPackets: 0,

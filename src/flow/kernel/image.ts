@@ -1,0 +1,227 @@
+/**
+ * Packs the classifier and the ports into an image, which is what the BPF program reads. Its
+ * records are the structs of program/state.h.
+ *
+ * The program cannot share the EHASH tables themselves: it may not wait for a bucket's lock, and
+ * the kernel allocates an array whole. So the image has the same masks, order and entries, without
+ * the locks, the padding and the values of older versions.
+ * @module
+ */
+import { firstNode } from "../../ehash/chain.ts";
+import { END, HEADER_WORDS, KEY, readLayout } from "../../ehash/layout.ts";
+import type { Bridge } from "../bridge.ts";
+import { PORT } from "../datapath/key.ts";
+import { instruction, Op } from "../datapath/opcodes.ts";
+import type { ClassifierWriter } from "../tables/classifier_writer.ts";
+import * as C from "../tables/layout.ts";
+import * as L from "./layout.ts";
+import type { KernelPort } from "./ports.ts";
+
+export interface Image {
+  /** Valid until the packer's next `pack`. */
+  readonly words: Int32Array;
+  readonly highestSlot: number;
+}
+
+/** The words of `struct half`. */
+const BY_LINK = 0;
+const BY_KEY = 2;
+const BUCKETS_AT = 4;
+const BUCKET_SHIFT = 5;
+
+const TABLES = 256;
+const BRIDGE_HEAD_WORDS = 2;
+const MASK_SEED = 1;
+const MASK_WORD_COUNT = 2;
+const ENTRY_HEAD_WORDS = 4;
+const NORMAL = instruction(Op.output, PORT.normal);
+
+export class ImagePacker {
+  #words = new Int32Array(1024);
+  #end = 0;
+  /** The ports come first, and stay while the rules change. */
+  #portsEnd = 0;
+  /** By the bridge's index: the word at which its record starts. */
+  readonly #bridges = new Map<number, number>();
+  /** By mask id and by slot: the word at which each is packed, or 0. */
+  readonly #masks = new Int32Array(C.MASK_IDS);
+  readonly #programs = new Int32Array(C.RULE_SLOTS);
+  #highestSlot = 0;
+
+  /** `bridges` are the kernel bridges. The rules of any other are left out. */
+  constructor(private readonly classifier: ClassifierWriter, private readonly bridges: Bridge[]) {
+    this.setPorts([]);
+  }
+
+  setPorts(ports: readonly KernelPort[]): void {
+    this.#end = 0;
+    this.#append([...new Array(L.NORMAL_PROGRAM_AT / 4).fill(0), NORMAL, 0]);
+    const byLink = new Map<number, number>();
+    const byKey = new Map<number, number>();
+    for (const bridge of this.bridges) {
+      const present = ports.filter((port) => port.bridge === bridge && port.linkIndex !== 0);
+      const bridgeStart = this.#reserve(BRIDGE_HEAD_WORDS + TABLES);
+      this.#words.set([4 * this.#end, present.length], bridgeStart);
+      this.#bridges.set(bridge.index, bridgeStart);
+      for (const port of present) {
+        const key = bridge.index << 16 | port.number;
+        const start = this.#append([port.linkIndex, key, flagsOf(port), 4 * bridgeStart]);
+        byKey.set(key, start);
+        if (port.isMember) byLink.set(port.linkIndex, start);
+      }
+    }
+    this.#packPortIndex(BY_LINK, byLink);
+    this.#packPortIndex(BY_KEY, byKey);
+    this.#portsEnd = this.#end;
+  }
+
+  /** The rules as of the classifier's last commit. */
+  pack(): Image {
+    // Under an unlucky seed a chain is longer than the program follows. Each attempt has another.
+    do {
+      this.#end = this.#portsEnd;
+      this.#programs.fill(0, 0, this.#highestSlot + 1);
+      this.#highestSlot = 0;
+      this.#packMasks();
+    } while (!this.#packEntries());
+    return { words: this.#words.subarray(0, this.#end), highestSlot: this.#highestSlot };
+  }
+
+  #packPortIndex(field: number, starts: ReadonlyMap<number, number>): void {
+    const modulus = leastModulus([...starts.keys()]);
+    const slots = this.#reserve(modulus);
+    this.#words.fill(L.ZEROS_AT, slots, slots + modulus);
+    for (const [number, start] of starts) this.#words[slots + number % modulus] = 4 * start;
+    this.#words.set([4 * slots, modulus], field);
+  }
+
+  #packMasks(): void {
+    const { memory } = this.classifier;
+    for (const start of this.#bridges.values()) {
+      this.#words.fill(L.ZEROS_AT, start + BRIDGE_HEAD_WORDS, start + BRIDGE_HEAD_WORDS + TABLES);
+    }
+    const order = C.orderAt(memory[C.VERSION]);
+    const orderEnd = order + 1 + memory[order] * C.ORDER_ITEM_WORDS;
+    for (let item = order + 1; item < orderEnd; item += C.ORDER_ITEM_WORDS) {
+      const [tableId, topPriority, maskId] = memory.subarray(item, item + C.ORDER_ITEM_WORDS);
+      const bridge = this.#bridges.get(tableId >> 8);
+      this.#masks[maskId] = bridge === undefined ? 0 : this.#packMask(maskId, topPriority);
+      if (bridge === undefined) continue;
+      const table = bridge + BRIDGE_HEAD_WORDS + tableId % TABLES;
+      if (this.#words[table] === L.ZEROS_AT) this.#words[table] = 4 * this.#masks[maskId];
+      const next = item + C.ORDER_ITEM_WORDS;
+      if (next === orderEnd || memory[next] !== tableId) this.#append([0]);
+    }
+  }
+
+  #packMask(id: number, topPriority: number): number {
+    const { memory } = this.classifier;
+    const from = C.maskAt(id);
+    const count = memory[from];
+    const start = this.#append([topPriority + 1, Math.random() * 2 ** 32, count]);
+    for (let pair = from + 1; pair < from + 1 + 2 * count; pair += 2) {
+      this.#append([4 * memory[pair], memory[pair + 1]]);
+    }
+    return start;
+  }
+
+  /** False if a chain is too long. */
+  #packEntries(): boolean {
+    const bucketBits = Math.max(1, Math.ceil(Math.log2(this.classifier.flows)));
+    const buckets = this.#reserve(2 << bucketBits);
+    this.#words.fill(0, buckets, this.#end);
+    this.#words[BUCKETS_AT] = 4 * buckets;
+    this.#words[BUCKET_SHIFT] = 32 - bucketBits;
+    const lengths = new Uint8Array(1 << bucketBits);
+    for (const memory of this.classifier.tables) {
+      // Only this thread writes these tables, so it can read them without their locks.
+      const table = new Int32Array(memory.buffer);
+      const { poolStart, bucketWords, keyWords } = readLayout(memory);
+      for (let bucket = HEADER_WORDS; bucket < poolStart; bucket += bucketWords) {
+        for (let node = firstNode(table, bucket); node !== END; node = table[node]) {
+          const hit = table[node + KEY + keyWords + C.HIT];
+          if (hit === 0 || this.#masks[table[node + KEY]] === 0) continue;
+          const index = this.#packEntry(table, node + KEY, hit);
+          if (++lengths[index] > L.MAX_CHAIN) return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  /** `table[key]` is the mask's id, and the masked words follow. Gives the entry's bucket. */
+  #packEntry(table: Int32Array, key: number, hit: number): number {
+    const mask = this.#masks[table[key]];
+    const count = this.#words[mask + MASK_WORD_COUNT];
+    const program = this.#packProgram(hit & 0xffff);
+    const entry = this.#reserve(ENTRY_HEAD_WORDS + count);
+    const words = this.#words;
+    let hash = words[mask + MASK_SEED];
+    for (let index = 0; index < count; index++) {
+      words[entry + ENTRY_HEAD_WORDS + index] = table[key + 1 + index];
+      hash = hashStep(hash, table[key + 1 + index]);
+    }
+    const index = Math.imul(hash, L.HASH_MULTIPLIER) >>> words[BUCKET_SHIFT];
+    const bucket = (words[BUCKETS_AT] >> 2) + 2 * index;
+    words[entry] = words[bucket + 1];
+    words[entry + 1] = 4 * mask;
+    words[entry + 2] = hit;
+    words[entry + 3] = 4 * program;
+    words[bucket] |= 1 << (hash & 31);
+    words[bucket + 1] = 4 * entry;
+    return index;
+  }
+
+  #packProgram(slot: number): number {
+    const { memory } = this.classifier;
+    const from = C.programAt(slot) + 1;
+    const count = memory[from - 1];
+    this.#highestSlot = Math.max(this.#highestSlot, slot);
+    if (count === 0) return L.DROP_PROGRAM_AT / 4;
+    if (count === 1 && memory[from] === NORMAL) return L.NORMAL_PROGRAM_AT / 4;
+    if (this.#programs[slot] === 0) {
+      const start = this.#reserve(count + 1);
+      for (let index = 0; index < count; index++) this.#words[start + index] = memory[from + index];
+      this.#words[start + count] = 0;
+      this.#programs[slot] = start;
+    }
+    return this.#programs[slot];
+  }
+
+  #append(values: readonly number[]): number {
+    const start = this.#reserve(values.length);
+    this.#words.set(values, start);
+    return start;
+  }
+
+  /** Gives the first of `count` more words, which may hold anything. It can replace `#words`. */
+  #reserve(count: number): number {
+    const start = this.#end;
+    this.#end += count;
+    if (this.#end > this.#words.length) {
+      const larger = new Int32Array(2 * this.#end);
+      larger.set(this.#words.subarray(0, start));
+      this.#words = larger;
+    }
+    return start;
+  }
+}
+
+function flagsOf({ isMember, isForwarding }: KernelPort): number {
+  return (isMember ? L.PortFlag.inBridge : 0) | (isForwarding ? L.PortFlag.forwarding : 0);
+}
+
+/** The swap brings the product's best-mixed bits down, where the next product spreads them. */
+function hashStep(hash: number, word: number): number {
+  const product = Math.imul(hash ^ word, L.HASH_MULTIPLIER);
+  return product << 24 | (product & 0xff00) << 8 | product >> 8 & 0xff00 | product >>> 24;
+}
+
+/** The least modulus that gives each number a remainder of its own. */
+function leastModulus(numbers: readonly number[]): number {
+  for (let modulus = Math.max(1, numbers.length);; modulus++) {
+    const seen = new Set<number>();
+    const isPerfect = numbers.every((number, index) => seen.add(number % modulus).size > index);
+    if (isPerfect) return modulus;
+  }
+}

@@ -1,0 +1,36 @@
+/** A kernel bridge's ports, as the interfaces now stand. @module */
+import type { Bridge } from "../bridge.ts";
+import type { LinkInfo } from "../netlink/links.ts";
+import type { PortNumbers } from "./port_numbers.ts";
+
+export interface KernelPort {
+  readonly bridge: Bridge;
+  readonly name: string;
+  /** The bridge's own device is LOCAL. */
+  readonly number: number;
+  /** 0 if there is no such interface. */
+  readonly linkIndex: number;
+  /** A member of the bridge, or its own device. Any other port is for output only. */
+  readonly isMember: boolean;
+  /** Whether a frame can be sent there: it is up, and STP does not block it. */
+  readonly isForwarding: boolean;
+}
+
+/** The bridge's device and members, and the interfaces in `portNumbers`, by number. */
+export function findPorts(bridge: Bridge, links: readonly LinkInfo[]): KernelPort[] {
+  const numbers = bridge.portNames as PortNumbers;
+  const device = links.find(({ name, kind }) => name === bridge.name && kind === "bridge");
+  const members = links.filter((link) =>
+    device && (link === device || link.master === device.index)
+  );
+  const names = new Set([...numbers.fixed.keys(), ...members.map(({ name }) => name)]);
+  const ports = [...names].sort().map((name): KernelPort => {
+    const link = links.find((it) => it.name === name);
+    const isMember = link !== undefined && members.includes(link);
+    const isOpen = link === device || (isMember ? link.isForwarding : link?.hasCarrier === true);
+    const isForwarding = link?.isUp === true && isOpen;
+    const number = numbers.assign(name);
+    return { bridge, name, number, linkIndex: link?.index ?? 0, isMember, isForwarding };
+  });
+  return ports.sort((a, b) => a.number - b.number);
+}

@@ -1,0 +1,137 @@
+/*
+ * The datapath of a kernel bridge. It runs on what enters by each port, and on what the bridge's
+ * own device sends. `deno task bpf` builds it, and makes constants.h from the TypeScript.
+ *
+ * It takes no lock. It judges a frame by the half of the image that is published, checks that the
+ * agent has not begun to overwrite that half meanwhile, and only then counts, edits and sends.
+ */
+#include "constants.h"
+#include "linux.h"
+#include "state.h"
+
+#include "lookup.h"
+#include "parse.h"
+
+#include "plan.h"
+
+#include "execute.h"
+
+/* Only two commits within one frame's lookups make it try again. */
+#define MAX_ATTEMPTS 4
+
+/* Most rules only drop a frame or let it pass, which needs no plan. */
+INLINE bool needs_plan(u32 program_at) { return program_at > NORMAL_PROGRAM_AT; }
+
+/* `in_port_flags` stays 0 on an interface that has just left its bridge. */
+INLINE void judge(struct context *context, skb_t skb, struct state *state) {
+  const u8 *half = context->half;
+  u32 link = skb->ifindex;
+  /* A test run can give a frame any ingress_ifindex, but only a real ifindex. */
+  if (LOADED(is_dry_run)) link = skb->ingress_ifindex;
+  const struct port *port = find_port(half, &((const struct half *)half)->by_link, link);
+  state->drop_reason = NO_DROP;
+  state->in_port_flags = 0;
+  state->best_slot = 0;
+  state->hit_count = 0;
+  state->has_plan = false;
+  if (unlikely(port->link != link)) return;
+  state->in_port_flags = port->flags;
+  state->bridge_at = port->bridge_at;
+  state->key[PORT_WORD] = port->key;
+  parse(context, skb, state);
+  if (unlikely(state->drop_reason != NO_DROP)) return;
+  state->probes = 0;
+  look_up(context, state, 0);
+  if (!needs_plan(state->best_program_at)) {
+    if (state->best_program_at == DROP_PROGRAM_AT) drop(state, COUNTER_NO_OUTPUT);
+    return;
+  }
+  state->has_plan = true;
+  make_plan(context, state);
+}
+
+static long attempt(u32 index, struct context *context) {
+  struct state *state = context->state;
+  const volatile struct control *control = (const struct control *)LOADED(image);
+  /* Each address in the half depends on this load, so no CPU reads the half ahead of it. */
+  u32 generation = control->published;
+  u64 half_at = CONTROL_BYTES + (generation & 1) * (LOADED(half_mask) + 1);
+  struct context inner = {context->skb, state, (const u8 *)LOADED(image) + half_at};
+  judge(&inner, inner.skb, state);
+  /*
+   * aarch64 could make the check below ahead of the reads above. BPF has no fence, but an atomic
+   * exchange is a full one. x86-64 keeps loads in order by itself.
+   */
+  if (LOADED(reorders_loads)) __sync_lock_test_and_set(&state->fence, 0);
+  asm volatile("" ::: "memory");
+  if (likely(control->being_written - generation <= 1)) return STOP;
+  state->drop_reason = COUNTER_BUSY;
+  state->in_port_flags = FLAG_IN_BRIDGE;
+  state->best_slot = 0;
+  state->has_plan = false;
+  return CONTINUE;
+}
+
+INLINE void count_rule(struct context *context, u32 slot) {
+  u64 *counters = bpf_map_lookup_elem(LOADED(rule_counters), &slot);
+  if (!counters) return;
+  counters[0]++;
+  counters[1] += context->skb->len + context->skb->vlan_present * TAG_BYTES;
+}
+
+static long count_hit(u32 index, struct context *context) {
+  count_rule(context, context->state->hits[index & (KERNEL_MAX_STEPS - 1)]);
+  return CONTINUE;
+}
+
+INLINE int follow_plan(struct context *context, skb_t skb, struct state *state) {
+  if (state->drop_reason != NO_DROP) {
+    /* It is dropped whole, but counts for its first rule, which leads to the loop. */
+    count_rule(context, state->hits[0]);
+    return TC_ACT_SHOT;
+  }
+  bpf_loop(state->hit_count, count_hit, context, 0);
+  state->counters[COUNTER_UNDELIVERED] += state->undelivered;
+  if (state->last_output_end != 0) return execute(context, skb, state);
+  if (state->undelivered == 0) drop(state, COUNTER_NO_OUTPUT);
+  return TC_ACT_SHOT;
+}
+
+INLINE int handle(skb_t skb, struct state *state) {
+  struct context context = {skb, state};
+  bpf_loop(MAX_ATTEMPTS, attempt, &context, 0);
+  if (unlikely(state->in_port_flags == 0)) return TC_ACT_UNSPEC;
+  state->counters[COUNTER_PACKETS]++;
+  int verdict = TC_ACT_SHOT;
+  if (state->has_plan) {
+    verdict = follow_plan(&context, skb, state);
+  } else {
+    if (state->best_slot != 0) count_rule(&context, state->best_slot);
+    if (state->drop_reason == NO_DROP) return hand_to_bridge(skb, state);
+  }
+  u64 reason = state->drop_reason;
+  OPAQUE(reason);
+  if (reason != NO_DROP && reason < COUNTER_COUNT) state->counters[reason]++;
+  return verdict;
+}
+
+int classify(skb_t skb) {
+  /* A copy that is sent can come back here at once, through a tunnel or another bridge. */
+  struct state *state;
+#pragma unroll
+  for (u32 depth = 0; depth < MAX_NESTING; depth++) {
+    u32 key = depth;
+    state = bpf_map_lookup_elem(LOADED(states), &key);
+    if (!state) return TC_ACT_SHOT;
+    if (likely(!state->is_in_use)) break;
+  }
+  if (unlikely(state->is_in_use)) {
+    state->counters[COUNTER_PACKETS]++;
+    state->counters[COUNTER_LOOPED]++;
+    return TC_ACT_SHOT;
+  }
+  state->is_in_use = true;
+  int verdict = handle(skb, state);
+  state->is_in_use = false;
+  return verdict;
+}

@@ -1,0 +1,158 @@
+/*
+ * The image that the agent writes (see image.ts), and what the program keeps while it has a frame.
+ *
+ * That state lives in a per-CPU map and not on the stack. The verifier does not follow values
+ * through a map, so it meets each callback in one state, however many masks and actions there are.
+ */
+
+/* Ahead of the image's two halves. Generation N is in half N & 1. */
+struct control {
+  u32 published;
+  /* Raised before the agent starts to overwrite a half. */
+  u32 being_written;
+};
+
+/* A member whose name ends in `_at` is an offset in bytes from the start of the half. */
+struct port_index {
+  u32 slots_at;
+  /* No two ports have the same remainder. */
+  u32 modulus;
+};
+
+struct half {
+  struct port_index by_link;
+  struct port_index by_key;
+  u32 buckets_at;
+  u32 bucket_shift;
+};
+
+struct port {
+  u32 link;
+  /* The flow key's first word: bridge << 16 | number. */
+  u32 key;
+  u32 flags;
+  u32 bridge_at;
+};
+
+struct bridge {
+  u32 ports_at;
+  u32 port_count;
+  /* For each table, its masks one after another. A rank of 0 ends them. */
+  u32 masks_at[256];
+};
+
+/* A rank is a priority plus 1, so that 0 can mean none. */
+struct mask {
+  u32 top_rank;
+  u32 seed;
+  u32 word_count;
+  struct {
+    u32 key_offset;
+    u32 bits;
+  } words[KEY_WORDS];
+};
+
+struct bucket {
+  /* One bit for each entry, chosen by its hash, so that most misses read no entry. */
+  u32 filter;
+  u32 first_at;
+};
+
+struct entry {
+  u32 next_at;
+  u32 mask_at;
+  /* priority << 16 | slot */
+  u32 hit;
+  /* Instructions, ended by a 0. */
+  u32 program_at;
+  u32 words[KEY_WORDS];
+};
+
+/* One step of a plan: an edit or an output. */
+struct action {
+  u32 word;
+  u32 value;
+  u32 mask;
+};
+
+struct position {
+  u32 at;
+  u32 table;
+};
+
+/* What `drop_reason` holds while there is none. */
+#define NO_DROP COUNTER_PACKETS
+/* A power of two, so that an AND bounds an index. */
+#define KEY_ROOM 32
+#define KEY_OFFSET_MASK (4 * KEY_ROOM - 4)
+
+struct state {
+  u64 counters[COUNTER_COUNT];
+  u32 is_in_use;
+  u32 fence;
+  u32 drop_reason;
+  u32 has_plan;
+
+  /* The lookup under way. */
+  u32 next_mask_at;
+  u32 best_rank;
+  u32 best_slot;
+  u32 best_program_at;
+  u32 probed_mask_at;
+  u32 next_entry_at;
+  u32 probes;
+
+  /* From the parser. */
+  _Alignas(8) u32 key[KEY_ROOM];
+  /* Where each header was when the frame came, or 0 if it is absent or malformed. */
+  u32 header_at[HEADER_COUNT];
+  u32 length;
+  u32 packet_end;
+  u32 priority_tags;
+  u32 has_segments_left;
+  /* For the walks through extension headers and discovery options. */
+  u32 cursor;
+  u32 protocol;
+  u32 fragment;
+  u32 options_seen;
+  u8 buffer[40];
+
+  /* From the rules. */
+  u32 bridge_at;
+  u32 in_port_flags;
+  u32 steps;
+  u32 depth;
+  u32 inner_tci;
+  struct position position;
+  u32 hit_count;
+  u32 plan_length;
+  /* Each is 1 past the place in the plan, or 0 if there is none. */
+  u32 last_output_end;
+  u32 normal_end;
+  u32 undelivered;
+  u32 crc;
+  u16 hits[KERNEL_MAX_STEPS];
+  struct position callers[KERNEL_MAX_STEPS];
+  struct action plan[MAX_PLAN_ACTIONS];
+};
+
+_Static_assert(sizeof(struct state) <= STATE_BYTES, "STATE_BYTES is too small");
+_Static_assert(sizeof(struct bridge) <= IMAGE_SLACK_BYTES, "a record may overrun the image");
+_Static_assert((KERNEL_MAX_STEPS & (KERNEL_MAX_STEPS - 1)) == 0, "indexes are bounded by an AND");
+
+/* What callbacks get. It holds only pointers, which a map cannot. */
+struct context {
+  skb_t skb;
+  struct state *state;
+  const u8 *half;
+};
+
+/* A half that is being overwritten gives nonsense, but never an address outside the image. */
+INLINE const void *record(const u8 *half, u32 at) {
+  return half + (at & LOADED(half_mask));
+}
+
+INLINE long drop(struct state *state, u32 reason) {
+  state->drop_reason = reason;
+  return STOP;
+}
