@@ -21,6 +21,11 @@ type Create = (
 
 /** By their names in `status`, in the order of their start. One that is not configured is not loaded. */
 const MANAGERS: Record<string, Create> = {
+  async leftovers({ logger }, { config: { bridges, stateDir } }) {
+    if ([...bridges.values()].some((bridge) => bridge.kernel)) return undefined;
+    const { leftoversManager } = await import("../flow/kernel/leftovers.ts");
+    return leftoversManager(stateDir, logger);
+  },
   async flows(context, { config }) {
     if (config.bridges.size === 0) return undefined;
     const { FlowManager } = await import("../flow/service.ts");

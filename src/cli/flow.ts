@@ -24,7 +24,8 @@ import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
 
 const HELP = `Usage: ovsagent flow COMMAND [--json]
 
-Shows what the running agent's switch does. None of these sends a packet.
+Shows what the running agent's switch does. None of these sends a packet, and only detach
+changes anything.
 
 Commands:
   trace BRIDGE PACKET   explain a packet's way through the rules. PACKET is fields in ovs-ofctl
@@ -33,10 +34,12 @@ Commands:
   macs [BRIDGE]         the learnt MAC addresses, each with its port
   stats                 cache hit rate, drops, ports, and how full each hash table is
   replay BRIDGE FILE    run a pcap or pcapng file (- for stdin) through the rules
+  detach                take the rules off every kernel bridge until the agent next starts;
+                        it works with the agent dead
 
 Options:
   --json                print JSON; trace prints a line for each packet
-  --in-port PORT        the port on which replayed frames arrive (default: 1)
+  --in-port PORT        the port on which replayed frames arrive (default: the first)
 
 Examples:
   ovsagent flow trace br0 in_port=1,udp,udp_dst=53
@@ -56,7 +59,9 @@ type Ask = <Answer>(command: string, ...args: string[]) => Promise<Answer>;
 
 interface Context {
   readonly json: boolean;
+  /** Empty for the bridge's first port. */
   readonly inPort: string;
+  controlSocket(): string;
   connect(): Promise<Ask>;
 }
 
@@ -68,6 +73,7 @@ const SUBCOMMANDS = new Map<string, [usage: string, least: number, most: number,
   ["macs", ["[BRIDGE]", 0, 1, macs]],
   ["stats", ["", 0, 0, stats]],
   ["replay", ["BRIDGE FILE", 2, 2, replay]],
+  ["detach", ["", 0, 0, detach]],
 ]);
 
 const PACKETS_PER_CALL = 16;
@@ -93,14 +99,16 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   if (values["in-port"] !== undefined && name !== "replay") {
     throw new UserError("--in-port is for replay; a traced packet has in_port=", USAGE_EXIT_CODE);
   }
-  const { controlSocket } = loadConfig(configPath), connections: Connection[] = [];
+  const controlSocket = () => loadConfig(configPath).controlSocket;
+  const connections: Connection[] = [];
   const connect = async () => {
-    connections.push(new Connection(await openSocket(controlSocket), controlSocket));
+    const path = controlSocket();
+    connections.push(new Connection(await openSocket(path), path));
     return askThrough(connections.at(-1)!);
   };
   try {
-    const context = { json: values.json ?? false, inPort: values["in-port"] ?? "1", connect };
-    return await subcommand(context, ...rest);
+    const { json = false, "in-port": inPort = "" } = values;
+    return await subcommand({ json, inPort, controlSocket, connect }, ...rest);
   } finally {
     for (const connection of connections) connection.close();
   }
@@ -220,5 +228,15 @@ async function replay(context: Context, bridge: string, path: string): Promise<n
   const { packets, skipped, report, fault } = replayed;
   show(context, { packets, skipped, ...report }, () => renderReplay(replayed));
   if (fault !== undefined) throw fault;
+  return 0;
+}
+
+async function detach(context: Context): Promise<number> {
+  const { detach } = await import("../flow/cli/detach.ts");
+  const interfaces = await detach(context.controlSocket);
+  const line = interfaces.length > 0
+    ? `The rules are off ${interfaces.join(", ")}, until the agent next starts.`
+    : "No interface had rules.";
+  show(context, { interfaces }, () => [line]);
   return 0;
 }

@@ -15,6 +15,7 @@ import { Switch } from "./switch.ts";
 export interface FlowOptions {
   readonly bridges: BridgeSettings;
   readonly workers: number;
+  readonly stateDir: string;
 }
 
 export class FlowManager implements Manager {
@@ -50,8 +51,16 @@ export class FlowManager implements Manager {
 
   /** Resolves once the rules are in force and the Workers run. */
   async start(): Promise<void> {
-    const { db, logger } = this.context;
-    const datapath = new Switch([...this.#bridges.values()], this.options.workers, logger);
+    const { db, logger, clock } = this.context;
+    const { workers, stateDir } = this.options;
+    const datapath = new Switch({
+      bridges: [...this.#bridges.values()],
+      workers,
+      stateDir,
+      logger,
+      clock,
+      onFailureChanged: (bridge) => this.#restate(bridge),
+    });
     this.#running = { datapath, ruleRows: new RuleRows(datapath.ruleSet, this.#bridges) };
     this.commands = flowCommands(datapath, db);
     this.#load();
@@ -66,8 +75,13 @@ export class FlowManager implements Manager {
 
   problems(): Problem[] {
     if (this.#running === undefined) return [];
-    const { ruleSet } = this.#running.datapath;
-    return [...portProblems(this.status().ports), ...ruleProblems(ruleSet.rules.values())];
+    const { ruleSet, kernel } = this.#running.datapath;
+    const workerPorts = this.status().ports.filter((it) => !this.#bridges.get(it.bridge)!.kernel);
+    return [
+      ...kernel?.problems() ?? [],
+      ...portProblems(workerPorts),
+      ...ruleProblems(ruleSet.rules.values()),
+    ];
   }
 
   status(): FlowStatus {
@@ -93,13 +107,20 @@ export class FlowManager implements Manager {
     logOutcomes(this.context.logger, outcomes);
   }
 
+  #restate(bridge: Bridge): void {
+    for (const { uuid, row } of this.#running!.datapath.ruleSet.rules.values()) {
+      if (row.bridge === bridge) this.#stateRows.markDue(uuid);
+    }
+    this.context.wake();
+  }
+
   #stateOf(uuid: string): State | undefined {
-    const rule = this.#running!.datapath.ruleSet.rules.get(uuid);
+    const { datapath } = this.#running!;
+    const rule = datapath.ruleSet.rules.get(uuid);
     return rule && {
       bridge: rule.row.bridge.name,
       token: rule.row.token,
-      success: rule.error === undefined,
-      reason: rule.reason,
+      ...datapath.outcomeOf(rule),
       openflow_config: uuid,
     };
   }

@@ -8,6 +8,8 @@ export type PortStatus = {
   readonly problem?: string;
   /** For a port of the Workers: why the router's own stack also gets its frames, if it does. */
   readonly notHidden?: string;
+  /** For a port in a kernel bridge's `portNumbers` that is not in the bridge. */
+  readonly isOutputOnly?: boolean;
 };
 
 export type FlowStatus = {
@@ -23,7 +25,8 @@ export type FlowStatus = {
   readonly ports: PortStatus[];
 };
 
-export function describeState({ state, problem, notHidden }: PortStatus): string {
+export function describeState({ state, problem, notHidden, isOutputOnly }: PortStatus): string {
+  if (isOutputOnly && state !== "absent") return `${state}; outside the bridge, so for output only`;
   if (notHidden !== undefined) return `${state}; not hidden from the router's stack: ${notHidden}`;
   return problem === undefined ? state : `${state}: ${problem}`;
 }
@@ -31,9 +34,11 @@ export function describeState({ state, problem, notHidden }: PortStatus): string
 export function renderFlowStatus(status: FlowStatus): string[] {
   const refused = status.refusedRules > 0 ? `, ${status.refusedRules} refused (see flow dump)` : "";
   const restarts = status.workerRestarts > 0 ? `, ${status.workerRestarts} replaced` : "";
+  const workers = `; ${status.runningWorkers} of ${status.workers} Workers running${restarts}`;
   return [
-    `${status.rules} rules${refused}; ${status.packets} packets; ` +
-    `${status.runningWorkers} of ${status.workers} Workers running${restarts}`,
+    `${status.rules} rules${refused}; ${status.packets} packets${
+      status.workers > 0 ? workers : ""
+    }`,
     ...status.bridges.map((bridge) => {
       const ports = status.ports.filter((port) => port.bridge === bridge)
         .map((port) => `${port.number} ${port.name} (${describeState(port)})`);

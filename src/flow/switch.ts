@@ -1,57 +1,53 @@
-/** The running switch: rules, shared tables, ports and Workers. It knows nothing of the database. @module */
-import { systemClock } from "../base/clock.ts";
+/** The running switch: the rules, and the two datapaths. It knows nothing of the database. @module */
 import { UserError } from "../base/errors.ts";
-import type { Logger } from "../base/logger.ts";
 import { didYouMean } from "../base/text.ts";
 import type { Bridge } from "./bridge.ts";
-import { type Port, PortSet } from "./ports/port_set.ts";
-import { type Rule, RuleSet } from "./rule_set.ts";
-import { FlowCache } from "./tables/cache.ts";
-import { createCounters, ruleTraffic } from "./tables/counters.ts";
-import { EPOCH, type SharedTables } from "./tables/layout.ts";
-import { MacTable } from "./tables/mac_table.ts";
-import { WorkerPool } from "./workers/worker_pool.ts";
+import { KernelDatapath, type KernelOptions } from "./kernel/datapath.ts";
+import { type Rule, RuleSet, type Traffic } from "./rule_set.ts";
+import { ruleTraffic } from "./tables/counters.ts";
+import { WorkerSwitch, type WorkerSwitchOptions } from "./workers/worker_switch.ts";
 
 export class Switch {
-  /** One array for each Worker. */
-  readonly counters: readonly Float64Array[];
-  readonly ruleSet: RuleSet;
-  readonly portSet: PortSet;
-  readonly pool: WorkerPool;
-  cache = FlowCache.create();
-  macs = MacTable.create();
-  #isStopping = false;
+  readonly bridges: readonly Bridge[];
+  readonly ruleSet: RuleSet = new RuleSet((slot) => this.#trafficOf(slot));
+  /** Each is there only if a bridge needs it. */
+  readonly workers: WorkerSwitch | undefined;
+  readonly kernel: KernelDatapath | undefined;
 
-  /** Workers start in the background: commit the first rules before awaiting anything. */
-  constructor(readonly bridges: readonly Bridge[], workers: number, logger: Logger) {
-    this.portSet = new PortSet(bridges, workers, logger);
-    const { ports } = this.portSet;
-    this.counters = Array.from({ length: workers }, () => createCounters(ports.length));
-    this.ruleSet = new RuleSet((slot) => ruleTraffic(this.counters, slot));
-    this.pool = new WorkerPool(workers, {
-      logger,
-      clock: systemClock,
-      setupOf: (index) => ({
-        bridges,
-        ruleMemory: this.ruleSet.classifier.memory,
-        tables: this.#tables(),
-        counters: this.counters[index],
-        portFds: ports.map((port) => port.descriptors[index]),
-      }),
-      onDeath: () => this.#rebuildTables(),
-    });
+  /** Commit the first rules before awaiting anything, and before `start`. */
+  constructor(options: WorkerSwitchOptions & KernelOptions) {
+    const { classifier } = this.ruleSet;
+    this.bridges = options.bridges;
+    const inKernel = this.bridges.filter((bridge) => bridge.kernel);
+    if (inKernel.length < this.bridges.length) this.workers = new WorkerSwitch(classifier, options);
+    if (inKernel.length > 0) {
+      this.kernel = new KernelDatapath(classifier, { ...options, bridges: inKernel });
+    }
   }
 
   async start(): Promise<void> {
-    await this.pool.started();
-    this.portSet.start((lost) => this.#onPortsChanged(lost));
+    this.kernel?.start();
+    await this.workers?.start();
   }
 
   /** Puts the changes to `ruleSet` in force. Gives the rules that are new or have a new outcome. */
   commit(): readonly Rule[] {
     const { outcomes, tablesReplaced } = this.ruleSet.commit();
-    if (tablesReplaced) this.pool.attach(this.#tables());
+    if (tablesReplaced) this.workers?.sendTables();
+    this.kernel?.publish();
     return outcomes;
+  }
+
+  /** Why the bridge's rules are not in force, sound as they may be. */
+  failureOf(bridge: Bridge): string | undefined {
+    return bridge.kernel ? this.kernel!.failureOf(bridge) : undefined;
+  }
+
+  /** Whether the rule is in force, and what there is to say about it. */
+  outcomeOf(rule: Rule): { success: boolean; reason: string | undefined } {
+    if (rule.error !== undefined) return { success: false, reason: rule.reason };
+    const failure = this.failureOf(rule.row.bridge);
+    return { success: failure === undefined, reason: failure ?? rule.reason };
   }
 
   bridgeNamed(name: string): Bridge {
@@ -63,27 +59,13 @@ export class Switch {
   }
 
   async stop(): Promise<void> {
-    this.#isStopping = true;
-    await this.pool.stop();
-    this.portSet.close();
+    this.kernel?.stop();
+    await this.workers?.stop();
   }
 
-  #tables(): SharedTables {
-    const { memory, tables: classifiers } = this.ruleSet.classifier;
-    const cache = this.cache.table.memory, macs = this.macs.table.memory;
-    return { epoch: memory[EPOCH], classifiers, cache, macs };
-  }
-
-  #rebuildTables(): void {
-    this.cache = FlowCache.create();
-    this.macs = MacTable.create();
-    this.ruleSet.classifier.commit(true);
-    this.pool.attach(this.#tables());
-  }
-
-  #onPortsChanged(lost: readonly Port[]): void {
-    if (this.#isStopping) return;
-    for (const port of lost) this.macs.forgetPort(port.bridge.index, port.number);
-    this.pool.wake();
+  #trafficOf(slot: number): Traffic {
+    const { packets, bytes } = ruleTraffic(this.workers?.counters ?? [], slot);
+    const [kernelPackets, kernelBytes] = this.kernel?.ruleCounters(slot) ?? [0, 0];
+    return { packets: packets + kernelPackets, bytes: bytes + kernelBytes };
   }
 }

@@ -52,7 +52,7 @@ export async function startSwitch(
   const host = new ManagerHost(database, systemClock, logger);
   let service;
   await host.add("flows", (context) => {
-    service = new FlowManager(context, { bridges: settings, workers });
+    service = new FlowManager(context, { bridges: settings, workers, stateDir: "/absent" });
     return service;
   });
   await host.start();

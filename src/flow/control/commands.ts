@@ -1,11 +1,13 @@
 /** The switch's commands on the control socket. Each answers in JSON (see reports.ts). @module */
 import { UserError } from "../../base/errors.ts";
-import type { ControlCommand } from "../../base/control_command.ts";
+import { command, type ControlCommand } from "../../base/control_command.ts";
 import type { ManagerDatabase } from "../../manager/manager.ts";
 import type { Bridge } from "../bridge.ts";
-import { type BridgeView, viewOfPorts } from "../datapath/bridge_view.ts";
+import { viewOfPorts } from "../datapath/bridge_view.ts";
 import { ETHERNET_BYTES } from "../datapath/frame.ts";
 import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";
+import type { ReplayTally } from "../datapath/replayer.ts";
+import { KernelModel, viewOfKernelBridge } from "./kernel_model.ts";
 import { dumpPage } from "./dump.ts";
 import { describeRule, readAddresses, readStats } from "./inspect.ts";
 import { PORT_WORD, toWords } from "../datapath/key.ts";
@@ -25,41 +27,72 @@ const MAX_TRACES_PER_CALL = 16;
 const MAX_STEPS_SHOWN = 200;
 const MAX_PACKET_TEXT = 2048;
 
+/** A bridge's way to run frames through its rules without sending them. */
+interface Simulator {
+  trace(packets: TracedPacket[]): Trace[] | Promise<Trace[]>;
+  replay(inPort: number, frames: CapturedFrame[]): ReplayTally | Promise<ReplayTally>;
+}
+
 export function flowCommands(datapath: Switch, db: ManagerDatabase): ControlCommand[] {
-  const command = (
-    name: string,
-    usage: string,
-    [minArgs, maxArgs]: [number, number],
-    answer: (args: string[]) => unknown,
-  ): ControlCommand => {
-    const run = async (args: string[]) => `${JSON.stringify(await answer(args))}\n`;
-    return { name, usage, minArgs, maxArgs, run };
-  };
+  const { kernel, ruleSet } = datapath;
+  const model = kernel && new KernelModel(ruleSet.classifier, kernel.pastCounters);
   return [
-    command("flow/trace", "BRIDGE PACKET...", [1, Infinity], ([bridge, ...packets]) => {
-      return traceAll(datapath, datapath.bridgeNamed(bridge), packets);
+    jsonCommand("flow/trace", "BRIDGE [PACKET...]", ([name, ...packets]) => {
+      const bridge = datapath.bridgeNamed(name);
+      return traceAll(datapath, bridge, simulatorOf(datapath, model, bridge), packets);
     }),
-    command("flow/dump", "[BRIDGE [AFTER-UUID]]", [0, 2], ([bridge, after = ""]) => {
-      return dumpPage(datapath, db, bridge, after);
+    jsonCommand("flow/dump", "[BRIDGE [AFTER-UUID]]", ([name, after = ""]) => {
+      return dumpPage(datapath, db, name, after);
     }),
-    command("flow/macs", "[BRIDGE]", [0, 1], ([name]) => {
+    jsonCommand("flow/macs", "[BRIDGE]", ([name]) => {
       const bridges = name ? [datapath.bridgeNamed(name)] : datapath.bridges;
       return bridges.flatMap((bridge) => readAddresses(datapath, bridge));
     }),
-    command("flow/stats", "", [0, 0], () => readStats(datapath)),
-    command(
-      "flow/replay",
-      "BRIDGE PORT LENGTH:HEX...",
-      [2, Infinity],
-      ([bridge, port, ...rest]) => {
-        return replayAll(datapath, datapath.bridgeNamed(bridge), port, rest.map(parseCaptured));
-      },
-    ),
+    jsonCommand("flow/stats", "", () => readStats(datapath)),
+    jsonCommand("flow/replay", "BRIDGE PORT [LENGTH:HEX...]", ([name, port, ...frames]) => {
+      const bridge = datapath.bridgeNamed(name);
+      const inPort = port === ""
+        ? firstPortOf(datapath, bridge)
+        : parsePort(port, bridge.portNames);
+      if (inPort === undefined) throw new UserError(`${name} has no port ${quote(port)}`);
+      const simulator = simulatorOf(datapath, model, bridge);
+      return replayAll(datapath, simulator, inPort, frames.map(parseCaptured));
+    }),
+    jsonCommand("flow/detach", "", () => kernel?.detach() ?? null),
   ];
 }
 
+function jsonCommand(name: string, usage: string, answer: (args: string[]) => unknown) {
+  return command(name, usage, async (args) => `${JSON.stringify(await answer(args))}\n`);
+}
+
+function simulatorOf(datapath: Switch, model: KernelModel | undefined, bridge: Bridge): Simulator {
+  if (bridge.kernel) {
+    const view = viewOfKernelBridge(bridge.index, datapath.kernel!.portsOf(bridge));
+    return {
+      trace: (packets) => model!.trace({ bridge: view, packets }),
+      replay: (inPort, frames) => model!.replay({ bridge: view, inPort, frames }),
+    };
+  }
+  const { pool } = datapath.workers!;
+  const view = viewOfPorts(bridge.index, bridge.ports.length);
+  return {
+    trace: (packets) => pool.ask("trace", { bridge: view, packets }),
+    replay: (inPort, frames) => pool.ask("replay", { bridge: view, inPort, frames }),
+  };
+}
+
+function firstPortOf({ kernel }: Switch, bridge: Bridge): number {
+  return kernel?.portsOf(bridge).find((port) => port.isMember)?.number ?? 1;
+}
+
 /** Answers for the first packets only, if there are many. The caller asks again for the rest. */
-function traceAll(datapath: Switch, bridge: Bridge, texts: readonly string[]) {
+function traceAll(
+  datapath: Switch,
+  bridge: Bridge,
+  simulator: Simulator,
+  texts: readonly string[],
+) {
   const parsed = texts.slice(0, MAX_TRACES_PER_CALL).map((text) => {
     try {
       return parseTraced(text, bridge);
@@ -70,13 +103,15 @@ function traceAll(datapath: Switch, bridge: Bridge, texts: readonly string[]) {
   });
   const packets = parsed.filter((packet): packet is TracedPacket => !("error" in packet));
   return datapath.ruleSet.withSlotsHeld(async (ruleIn) => {
-    const traces = await datapath.pool.ask("trace", { bridge: viewOf(bridge), packets });
-    return parsed.map((packet) => "error" in packet ? packet : report(traces.shift()!, ruleIn));
+    const traces = await simulator.trace(packets);
+    const failure = datapath.failureOf(bridge);
+    const warning = failure === undefined ? [] : [`These rules are not in force: ${failure}`];
+    return parsed.map((packet) => {
+      if ("error" in packet) return packet;
+      const traced = report(traces.shift()!, ruleIn);
+      return { ...traced, steps: [...warning, ...traced.steps] };
+    });
   });
-}
-
-function viewOf({ index, ports }: Bridge): BridgeView {
-  return viewOfPorts(index, ports.length);
 }
 
 /** Fields as in a rule, or a whole frame in hexadecimal after an optional `in_port`. */
@@ -139,12 +174,17 @@ function parseCaptured(text: string): CapturedFrame {
   return { length: Number(length), bytes: fromHex(hex) };
 }
 
-function replayAll(datapath: Switch, bridge: Bridge, portText: string, frames: CapturedFrame[]) {
-  const inPort = parsePort(portText, bridge.portNames);
-  if (inPort === undefined) throw new UserError(`${bridge.name} has no port ${quote(portText)}`);
+function replayAll(
+  datapath: Switch,
+  simulator: Simulator,
+  inPort: number,
+  frames: CapturedFrame[],
+) {
   return datapath.ruleSet.withSlotsHeld(async (ruleIn): Promise<ReplayReport> => {
-    const job = { bridge: viewOf(bridge), inPort, frames: frames.reverse() };
-    const { bySlot, byPort, undelivered, dropped } = await datapath.pool.ask("replay", job);
+    const { bySlot, byPort, undelivered, dropped } = await simulator.replay(
+      inPort,
+      frames.reverse(),
+    );
     return {
       rules: [...bySlot].map(([slot, [packets, bytes]]) => (
         { rule: slot === 0 ? undefined : describeRule(ruleIn(slot)), packets, bytes }

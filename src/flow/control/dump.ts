@@ -36,12 +36,12 @@ export function dumpPage(
   return page;
 }
 
-function dumpRule({ ruleSet }: Switch, rule: Rule): DumpedRule {
+function dumpRule(datapath: Switch, rule: Rule): DumpedRule {
+  const { ruleSet } = datapath;
   const missingTags = ruleSet.missingTags(rule);
   return {
     ...describeRule(rule),
-    success: rule.error === undefined,
-    reason: rule.reason,
+    ...datapath.outcomeOf(rule),
     skippedValues: rule.skipped?.values.map(shorten),
     skippedCount: rule.skipped?.count,
     missingTags: missingTags.length > 0 ? missingTags : undefined,

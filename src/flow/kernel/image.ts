@@ -49,7 +49,10 @@ export class ImagePacker {
   #highestSlot = 0;
 
   /** `bridges` are the kernel bridges. The rules of any other are left out. */
-  constructor(private readonly classifier: ClassifierWriter, private readonly bridges: Bridge[]) {
+  constructor(
+    private readonly classifier: ClassifierWriter,
+    private readonly bridges: readonly Bridge[],
+  ) {
     this.setPorts([]);
   }
 

@@ -21,6 +21,8 @@ export class Program {
   readonly id: number;
   readonly halfBytes: number;
   readonly ruleSlots: number;
+  /** The highest slot of any image that it has had. */
+  highestSlot = 0;
   readonly #image: SharedArray;
   readonly #states: PerCpuArray;
   readonly #ruleCounters: PerCpuArray;
@@ -70,6 +72,7 @@ export class Program {
     const { words } = this.#image;
     const generation = this.#generation + 1 | 0;
     this.#generation = generation;
+    this.highestSlot = Math.max(this.highestSlot, image.highestSlot);
     // On aarch64 later writes may overtake an atomic store, but not a load that follows it.
     Atomics.store(words, L.BEING_WRITTEN_WORD, generation);
     Atomics.load(words, L.BEING_WRITTEN_WORD);

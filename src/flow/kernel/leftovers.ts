@@ -1,0 +1,36 @@
+/** For an agent without a kernel bridge: takes off the rules that an earlier run left. @module */
+import { messageOf } from "../../base/errors.ts";
+import type { Logger } from "../../base/logger.ts";
+import type { Manager, Problem } from "../../manager/manager.ts";
+import { loadedPrograms } from "./bpf.ts";
+import { programName } from "./program_name.ts";
+
+export function leftoversManager(stateDir: string, logger: Logger): Manager {
+  const problems: Problem[] = [];
+  return {
+    tables: [],
+    async start() {
+      const name = programName(stateDir);
+      if (!isLoaded(name)) return;
+      const { detachEverywhere } = await import("./attachments.ts");
+      try {
+        const links = detachEverywhere((it) => it === name);
+        if (links.length > 0) logger.info(`took an earlier run's rules off ${links.join(", ")}`);
+      } catch (error) {
+        const text = `an earlier run's rules are still in the kernel: ${messageOf(error)}`;
+        logger.error(text);
+        problems.push({ kind: "leftovers", text });
+      }
+    },
+    problems: () => problems,
+  };
+}
+
+function isLoaded(name: string): boolean {
+  try {
+    return [...loadedPrograms()].some((program) => program.name === name);
+  } catch {
+    // Without bpf(2), or the right to use it, no earlier run could have loaded one either.
+    return false;
+  }
+}
