@@ -3,7 +3,7 @@ import { UserError } from "../base/errors.ts";
 import { print } from "../base/output.ts";
 import { printable } from "../base/text.ts";
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
-import { atomsOf } from "../ovsdb/datum.ts";
+import { atomsOf, strideOf } from "../ovsdb/datum.ts";
 import { parseDatum } from "../ovsdb/datum_json.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import { readSchemaRecord, withLogReader } from "../ovsdb/log_replay.ts";
@@ -19,17 +19,17 @@ const BARE_WORD =
 /** `detail` 1 adds the rows that each record changes, and 2 their columns. */
 export function showLog(path: string, detail: number): void {
   withLogReader(path, (reader) => {
-    const schema = readSchemaRecord(reader), { name, version = "", cksum = "" } = schema;
+    const schema = readSchemaRecord(reader);
+    const { name, version = "", cksum = "" } = schema;
     printLines([`record 0: "${name}" schema, version="${version}", cksum="${cksum}"`, ""]);
     const changes = new ChangeLister(schema, detail > 1);
-    for (let number = 1, json; (json = reader.next()) !== undefined; number++) {
+    for (let number = 1;; number++) {
+      const json = reader.next();
+      if (json === undefined) break;
       const record = isObject(json) ? json : {};
       const lines = detail > 0 ? changes.list(record) : [];
-      printLines([
-        `record ${number}:${heading(record)}`,
-        ...lines,
-        ...lines.length > 0 ? [""] : [],
-      ]);
+      if (lines.length > 0) lines.push("");
+      printLines([`record ${number}:${heading(record)}`, ...lines]);
     }
     const { fault } = reader;
     if (fault) {
@@ -43,9 +43,13 @@ function printLines(lines: string[]): void {
 }
 
 function heading({ _date: date, _comment: comment }: JsonObject): string {
-  const ms = typeof date !== "number" ? NaN : date < LEAST_DATE_IN_MS ? date * 1000 : date;
-  const time = (new Date(ms).toJSON() as string | null)?.replace(/(.*)T(.*)Z/, " $1 $2") ?? "";
+  const time = typeof date === "number" ? timeText(date) : "";
   return typeof comment === "string" ? `${time} "${comment}"` : time;
+}
+
+function timeText(date: number): string {
+  const time = new Date(date < LEAST_DATE_IN_MS ? date * 1000 : date);
+  return Number.isNaN(time.getTime()) ? "" : time.toISOString().replace(/(.*)T(.*)Z/, " $1 $2");
 }
 
 class ChangeLister {
@@ -58,14 +62,15 @@ class ChangeLister {
     return Object.entries(record).flatMap(([table, rows]) => {
       if (table.startsWith("_") || !isObject(rows)) return [];
       return Object.entries(rows).flatMap(([uuid, row]) => [
-        `  table ${table} ${this.#introduce(uuid, row, record._is_diff === true)}:`,
+        `  table ${table} ${this.#rowHeading(uuid, row, record._is_diff === true)}:`,
         ...this.#contents(table, row).map((line) => `    ${line}`),
       ]);
     });
   }
 
-  #introduce(uuid: string, row: Json | undefined, isDiff: boolean): string {
-    const short = uuid.slice(0, 8), label = this.#labels.get(uuid);
+  #rowHeading(uuid: string, row: Json | undefined, isDiff: boolean): string {
+    const short = uuid.slice(0, 8);
+    const label = this.#labels.get(uuid);
     const name = isObject(row) && row.name !== undefined ? sortedJson(row.name) : undefined;
     if (row === null) this.#labels.delete(uuid);
     else this.#labels.set(uuid, name ?? label ?? short);
@@ -94,11 +99,12 @@ function datumText(type: ColumnType, json: Json): string | undefined {
     throw error;
   }
   const { key, value } = type;
-  const text = atoms.map((atom, i) =>
-    value && i % 2 === 1
-      ? `=${atomText(value, atom)}`
-      : `${i > 0 ? ", " : ""}${atomText(key, atom)}`
-  ).join("");
+  const elements: string[] = [];
+  for (let i = 0; i < atoms.length; i += strideOf(type)) {
+    const keyText = atomText(key, atoms[i]);
+    elements.push(value ? `${keyText}=${atomText(value, atoms[i + 1])}` : keyText);
+  }
+  const text = elements.join(", ");
   if (type.max === 1 && atoms.length > 0) return text;
   return value ? `{${text}}` : `[${text}]`;
 }

@@ -226,13 +226,38 @@ testBesideOriginal("clustered commands and files are refused by name", async (at
   for (const command of ["db-name", "compact", "show-log", "db-cid", "check-cluster"]) {
     await refused(/clustered database/, command, db);
   }
-  await refused(
-    /--rbac-role: the database has no table RBAC_Role/,
-    "--rbac-role=r",
-    "query",
-    db,
-    "[]",
-  );
+});
+
+testBesideOriginal(
+  "create follows links that lead nowhere yet, and keeps others out",
+  async (at) => {
+    Deno.mkdirSync(at("lib"));
+    Deno.symlinkSync("lib/middle", at("link"));
+    Deno.symlinkSync("../lib/target", at("lib/middle"));
+    await succeed(ours, "create", at("link"), at("v1"));
+    assert(Deno.lstatSync(at("link")).isSymlink);
+    await succeed(theirs, "create", at("theirs"), at("v1"));
+    assert.equal(Deno.statSync(at("lib/target")).mode, Deno.statSync(at("theirs")).mode);
+    await refused(/already exists/, "create", at("link"), at("v1"));
+    Deno.symlinkSync("loop", at("loop"));
+    await refused(/too many levels of symbolic links/, "create", at("loop"), at("v1"));
+  },
+);
+
+testBesideOriginal("under --rbac-role a transaction may only read", async (at) => {
+  const { tables } = SCHEMAS.v1;
+  const schema = { ...SCHEMAS.v1, tables: { ...tables, RBAC_Role: tables.Host } };
+  Deno.writeTextFileSync(at("roles"), JSON.stringify(schema));
+  await succeed(ours, "create", at("db"), at("roles"));
+  for (const tool of [ours, theirs]) {
+    const runAs = (role, request) =>
+      succeed(tool, `--rbac-role=${role}`, "query", at("db"), request);
+    assert.match(await runAs("r", INSERT), /"error":"permission error"/);
+    assert.match(await runAs("", INSERT), /"uuid"/);
+    assert.match(await runAs("r", '["Demo",{"op":"select","table":"Host","where":[]}]'), /"rows"/);
+  }
+  await succeed(ours, "create", at("plain"), at("v1"));
+  await refused(/has no table RBAC_Role/, "--rbac-role=r", "transact", at("plain"), INSERT);
 });
 
 testBesideOriginal("ovsdb-tool finds its default files by Open vSwitch's variables", async (at) => {
