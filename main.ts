@@ -4,5 +4,7 @@ if ("WorkerGlobalScope" in globalThis) {
 } else {
   (await import("./src/base/signals.ts")).ignoreDebuggerSignal();
   const { dispatch } = await import("./src/cli/dispatch.ts");
-  Deno.exit(await dispatch(Deno.args));
+  const { KEEP_RUNNING } = await import("./src/cli/command.ts");
+  const status = await dispatch(Deno.args);
+  if (status !== KEEP_RUNNING) Deno.exit(status);
 }

@@ -15,6 +15,8 @@ export interface Command {
 }
 
 export const USAGE_EXIT_CODE = 2;
+/** In place of an exit status: the process goes on until nothing is left to wait for. */
+export const KEEP_RUNNING = -1;
 
 interface Option {
   readonly type: "boolean" | "string";

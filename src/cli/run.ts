@@ -4,7 +4,7 @@ import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { exec } from "../base/exec.ts";
 import { print } from "../base/output.ts";
 import { blockDebuggerSignal } from "../base/signals.ts";
-import { type Invocation, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
+import { type Invocation, KEEP_RUNNING, parseOptions, USAGE_EXIT_CODE } from "./command.ts";
 import { isCompiled } from "./version.ts";
 
 const HELP = `Usage: ovsagent run FILE [ARGS]
@@ -36,9 +36,7 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   Deno.env.set("PLUME_OVSDB_SOCK_PATH", clientSocket(configPath));
   if (!isCompiled()) execRuntime(path, args.slice(1));
   await runInThisProcess(path, args.slice(1));
-  // Returning would exit. The runtime ends the process once the manager waits for nothing more.
-  addEventListener("beforeunload", () => Deno.exit());
-  return new Promise(() => {});
+  return KEEP_RUNNING;
 }
 
 function findManager(file: string): string {

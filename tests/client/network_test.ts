@@ -171,7 +171,7 @@ Deno.test("a watch follows a conversion, and says so if its column has gone", as
   });
   assert.equal(sums.rows.get(uuid).sum, 2);
 
-  await convert({ label });
+  await convert({ label: { type: "string" } });
   await until("the report", () => errors.some(({ tag }) => tag === "unknown column"));
   assert.equal(db.connected, false);
 });
