@@ -46,44 +46,19 @@ export class Netifd {
     const dump = await client.call("network.interface", "dump").catch((error: UbusError) => {
       throw error.status === STATUS.notFound ? new UbusError("netifd is not running") : error;
     });
-    const statuses = (dump.interface ?? []) as InterfaceStatus[];
-    const find = (name: string) => interfaceView(statuses.find((item) => item.interface === name));
-    const port = portView(await this.#callIfThere("network.device", "status", this.#deviceName));
-    return { ours: find(OUR_INTERFACE), ownWan: find(OWN_WAN), port };
+    const port = client.call("network.device", "status", { name: this.options.device });
+    return readView(dump, await port.catch(allowAbsence));
   }
 
   async perform(action: Action): Promise<void> {
-    if (action.kind === "add") {
-      const client = await this.#connect();
-      // Without `force_link: false`, a static interface would stay up with no cable.
-      const fixed = { name: OUR_INTERFACE, zone: FIREWALL_ZONE, force_link: false };
-      await client.call("network", "add_dynamic", { ...fixed, ...action.link });
-    } else if (action.kind === "remove") {
-      // `down` deletes a running interface at once, even one that refuses `remove`, but no other.
-      const method = action.isRunning ? "down" : "remove";
-      await this.#callIfThere("network.interface", method, { interface: OUR_INTERFACE });
-    } else {
-      const method = action.kind === "start own wan" ? "up" : "down";
-      await this.#callIfThere("network.interface", method, { interface: OWN_WAN });
-    }
+    const client = await this.#connect();
+    const reply = client.call(...callFor(action));
+    await (action.kind === "add" ? reply : reply.catch(allowAbsence));
   }
 
   close(): void {
     this.#isClosed = true;
     this.#client?.close();
-  }
-
-  get #deviceName(): Table {
-    return { name: this.options.device };
-  }
-
-  /** netifd has these two answers for what it does not know, or is removing already. */
-  async #callIfThere(path: string, method: string, data: Table): Promise<Table> {
-    const client = await this.#connect();
-    return client.call(path, method, data).catch((error: UbusError) => {
-      if (error.status === STATUS.notFound || error.status === STATUS.invalidArgument) return {};
-      throw error;
-    });
   }
 
   async #connect(): Promise<UbusClient> {
@@ -108,6 +83,38 @@ export class Netifd {
     isListening = true;
     return client;
   }
+}
+
+/** netifd has these two answers for what it does not know, or is removing already. */
+function allowAbsence(error: UbusError): Table {
+  if (error.status === STATUS.notFound || error.status === STATUS.invalidArgument) return {};
+  throw error;
+}
+
+export function callFor(action: Action): [path: string, method: string, data: Table] {
+  switch (action.kind) {
+    case "add": {
+      // Without `force_link: false`, a static interface would stay up with no cable.
+      const fixed = { name: OUR_INTERFACE, zone: FIREWALL_ZONE, force_link: false };
+      return ["network", "add_dynamic", { ...fixed, ...action.link }];
+    }
+    case "remove": {
+      // `down` deletes a running interface at once, even one that refuses `remove`, but no other.
+      const method = action.isRunning ? "down" : "remove";
+      return ["network.interface", method, { interface: OUR_INTERFACE }];
+    }
+    case "stop own wan":
+      return ["network.interface", "down", { interface: OWN_WAN }];
+    case "start own wan":
+      return ["network.interface", "up", { interface: OWN_WAN }];
+  }
+}
+
+/** From the replies to `network.interface dump` and `network.device status`. */
+export function readView(dump: Table, port: Table): View {
+  const statuses = (dump.interface ?? []) as InterfaceStatus[];
+  const find = (name: string) => interfaceView(statuses.find((item) => item.interface === name));
+  return { ours: find(OUR_INTERFACE), ownWan: find(OWN_WAN), port: portView(port) };
 }
 
 function interfaceView(status: InterfaceStatus | undefined): InterfaceView | undefined {

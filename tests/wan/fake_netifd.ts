@@ -1,0 +1,250 @@
+// A stand-in for netifd, with a cable and an ISP behind it. It copies what OpenWrt 25.12's netifd
+// does with dynamic interfaces, traps included. fake_ubusd.ts puts it on a socket.
+import { isDeepStrictEqual } from "node:util";
+import { systemClock } from "../../src/base/clock.ts";
+
+const INVALID_ARGUMENT = 2;
+const METHOD_NOT_FOUND = 3;
+const NOT_FOUND = 4;
+const REMOVE_DELAY_MS = 100;
+const DEVICE_NAME_LENGTH = 15;
+
+export class Refusal extends Error {
+  constructor(status) {
+    super(`ubus status ${status}`);
+    this.status = status;
+  }
+}
+
+export class FakeNetifd {
+  /** The devices on which each server answers, and the passwords by user name. Change at will. */
+  isp = { dhcp: ["eth1", "eth1.100"], pppoe: ["eth1", "eth1.100"], logins: { alice: "secret" } };
+  /** The protocols whose scripts are installed. */
+  protos = ["static", "dhcp", "pppoe"];
+  /** How long a server takes to answer, and a protocol's program to end. */
+  answerMs = 50;
+  teardownMs = 50;
+  /** Each call that changes something, as "METHOD INTERFACE". */
+  calls = [];
+  /** By name. `state` is down, setup, up or teardown. */
+  interfaces = new Map();
+  isRunning = false;
+  /** Counts the starts. Objects get new ids with each. */
+  generation = 0;
+  onEvent = (_name, _data) => {};
+  #hasCarrier = true;
+
+  /** `ownWan` is the router's `wan` in /etc/config/network, or null for none. The one port is eth1. */
+  constructor({ clock = systemClock, ownWan = { proto: "dhcp", device: "eth1" } } = {}) {
+    this.clock = clock;
+    this.ownWan = ownWan;
+  }
+
+  /** The interface through which traffic really flows, if any: `{ name, config, address }`. */
+  get online() {
+    const works = (iface) => iface.state === "up" && iface.address && !iface.isStripped;
+    return this.#hasCarrier ? [...this.interfaces.values()].find(works) : undefined;
+  }
+
+  start() {
+    this.isRunning = true;
+    this.generation++;
+    this.onEvent("ubus.object.add", { path: "network" });
+    if (this.ownWan) this.#create({ name: "wan", ...this.ownWan }, false);
+  }
+
+  /** Dynamic interfaces are forgotten, and so is a `down`. */
+  stop() {
+    for (const iface of this.interfaces.values()) this.#forget(iface);
+    this.isRunning = false;
+    this.onEvent("ubus.object.remove", { path: "network" });
+  }
+
+  /** There is no event for the carrier itself. */
+  setCarrier(hasCarrier) {
+    this.#hasCarrier = hasCarrier;
+    for (const iface of this.interfaces.values()) {
+      if (this.#hasLink(iface)) this.#setUp(iface);
+      else this.#tearDown(iface);
+    }
+  }
+
+  /** The PPPoE server ends its sessions. netifd keeps the interface, and dials again. */
+  hangUp() {
+    for (const iface of this.interfaces.values()) {
+      if (iface.proto !== "pppoe" || iface.state !== "up") continue;
+      Object.assign(iface, { state: "setup", address: undefined, error: "HANGUP" });
+      this.onEvent("network.interface", { action: "ifdown", interface: iface.name });
+      this.#after(iface, this.answerMs, () => this.#ask(iface));
+    }
+  }
+
+  has(path) {
+    return this.isRunning && ["network", "network.interface", "network.device"].includes(path);
+  }
+
+  /** Gives the reply's data, if there is any, or throws a Refusal. */
+  call(path, method, data = {}) {
+    if (!this.has(path)) throw new Refusal(NOT_FOUND);
+    if (path === "network.device") return this.#deviceStatus(data.name);
+    if (method === "dump") return { interface: [...this.interfaces.values()].map(statusOf) };
+    this.calls.push(`${method} ${data.name ?? data.interface}`);
+    if (method === "add_dynamic") return this.#addDynamic(data);
+    const iface = this.interfaces.get(data.interface);
+    if (iface === undefined) throw new Refusal(NOT_FOUND);
+    if (method === "remove") return this.#remove(iface);
+    if (method !== "up" && method !== "down") throw new Refusal(METHOD_NOT_FOUND);
+    iface.autostart = method === "up";
+    return iface.autostart ? this.#setUp(iface) : this.#tearDown(iface);
+  }
+
+  #deviceStatus(name) {
+    const users = [...this.interfaces.values()].filter((iface) => portOf(iface) === name);
+    if (name !== "eth1") {
+      if (users.length === 0) throw new Refusal(INVALID_ARGUMENT);
+      return { present: false };
+    }
+    // A port that nothing uses is switched off, and has no carrier whatever the cable.
+    const up = users.some((iface) => iface.autostart || iface.state !== "down");
+    return { present: true, up, carrier: up && this.#hasCarrier };
+  }
+
+  #addDynamic(config) {
+    const old = this.interfaces.get(config.name);
+    if (old === undefined) {
+      this.#create(config, true);
+    } else if (!isDeepStrictEqual(old.config, config)) {
+      // The call succeeds, yet a running interface is deleted and nothing takes its place.
+      old.dynamic = true;
+      this.#tearDown(old);
+    }
+  }
+
+  #create(config, dynamic) {
+    const proto = this.protos.includes(config.proto) ? config.proto : "none";
+    const autostart = config.auto ?? true;
+    const iface = { name: config.name, config, proto, dynamic, autostart, state: "down" };
+    this.interfaces.set(iface.name, iface);
+    this.#setUp(iface);
+    this.onEvent("ubus.object.add", { path: `network.interface.${iface.name}` });
+  }
+
+  /** It returns at once and acts later, and only the first call is taken. */
+  #remove(iface) {
+    if (iface.cancelRemoval) throw new Refusal(INVALID_ARGUMENT);
+    iface.cancelRemoval = this.clock.after(REMOVE_DELAY_MS, () => {
+      iface.isDoomed = true;
+      if (iface.state === "down") this.#delete(iface);
+      else this.#tearDown(iface);
+    });
+  }
+
+  #hasLink(iface) {
+    if (portOf(iface) !== "eth1") return false;
+    return this.#hasCarrier || (iface.config.force_link ?? iface.proto === "static");
+  }
+
+  #setUp(iface) {
+    if (iface.state !== "down" || !iface.autostart || !this.#hasLink(iface)) return;
+    iface.state = "setup";
+    const { ipaddr, gateway, dns } = iface.config;
+    if (iface.proto === "dhcp" || iface.proto === "pppoe") {
+      this.#after(iface, this.answerMs, () => this.#ask(iface));
+    } else if (iface.proto === "static" && Array.isArray(ipaddr)) {
+      this.#markUp(iface, { ip: ipaddr[0], gateway, dns: Array.isArray(dns) ? dns : [] });
+    } else {
+      // An unknown protocol, or a value of the wrong type, gives "up" with no address.
+      this.#markUp(iface, undefined);
+    }
+  }
+
+  /** One DHCP request or PPPoE login. A failure sends no event. */
+  #ask(iface) {
+    const { device, username, password } = iface.config;
+    const isPppoe = iface.proto === "pppoe";
+    const fits = !isPppoe || `pppoe-${iface.name}`.length <= DEVICE_NAME_LENGTH;
+    const isAnswered = fits && this.#hasCarrier && this.isp[iface.proto].includes(device);
+    if (isAnswered && !isPppoe) {
+      this.#markUp(iface, { ip: "10.9.0.100/24", gateway: "10.9.0.1", dns: ["10.9.0.53"] });
+    } else if (isAnswered && this.isp.logins[username] === password) {
+      this.#markUp(iface, { ip: "10.7.0.100/32", gateway: "10.7.0.1", dns: ["10.7.0.53"] });
+    } else {
+      if (isAnswered) iface.error = "AUTH_TOPEER_FAILED";
+      this.#after(iface, 3000, () => this.#ask(iface));
+    }
+  }
+
+  #markUp(iface, address) {
+    Object.assign(iface, { state: "up", address, error: undefined, isStripped: false });
+    this.onEvent("network.interface", { action: "ifup", interface: iface.name });
+  }
+
+  /** For whatever cause a running dynamic interface goes down, it is deleted. */
+  #tearDown(iface) {
+    if (iface.state !== "up" && iface.state !== "setup") return;
+    if (iface.state === "up") {
+      this.onEvent("network.interface", { action: "ifdown", interface: iface.name });
+    }
+    iface.state = "teardown";
+    iface.isDoomed ||= iface.dynamic;
+    if (iface.proto === "static" || iface.proto === "none") this.#markDown(iface);
+    else this.#after(iface, this.teardownMs, () => this.#markDown(iface));
+  }
+
+  #markDown(iface) {
+    // Its address and routes go only now, and with them those of any other on its device.
+    for (const other of this.interfaces.values()) {
+      const isBeside = other !== iface && l3DeviceOf(other) === l3DeviceOf(iface);
+      if (iface.address && isBeside) other.isStripped = true;
+    }
+    Object.assign(iface, { state: "down", address: undefined });
+    this.onEvent("network.interface", { action: "ifdown", interface: iface.name });
+    if (iface.isDoomed) this.#delete(iface);
+    else this.#setUp(iface);
+  }
+
+  #delete(iface) {
+    this.#forget(iface);
+    this.onEvent("ubus.object.remove", { path: `network.interface.${iface.name}` });
+  }
+
+  #forget(iface) {
+    iface.cancelTimer?.();
+    iface.cancelRemoval?.();
+    this.interfaces.delete(iface.name);
+  }
+
+  #after(iface, delayMs, action) {
+    iface.cancelTimer?.();
+    iface.cancelTimer = this.clock.after(delayMs, action);
+  }
+}
+
+const portOf = (iface) => iface.config.device.split(".")[0];
+const l3DeviceOf = (iface) => iface.proto === "pppoe" ? `pppoe-${iface.name}` : iface.config.device;
+
+function statusOf(iface) {
+  const { name, state, autostart, dynamic, proto, config, address, error } = iface;
+  const status = {
+    interface: name,
+    up: state === "up",
+    pending: state === "setup",
+    available: portOf(iface) === "eth1",
+    autostart,
+    dynamic,
+    proto,
+    device: config.device,
+    // A teardown looks like "down", but for this.
+    data: { zone: config.zone, leasetime: proto === "dhcp" && address ? 3600 : undefined },
+    errors: error && [{ subsystem: proto, code: error }],
+  };
+  if (state !== "up") return status;
+  const [ip, mask] = address?.ip.split("/") ?? [];
+  return {
+    ...status,
+    l3_device: l3DeviceOf(iface),
+    "ipv4-address": address ? [{ address: ip, mask: Number(mask) }] : [],
+    route: address ? [{ target: "0.0.0.0", mask: 0, nexthop: address.gateway }] : [],
+    "dns-server": address?.dns ?? [],
+  };
+}

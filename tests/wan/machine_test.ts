@@ -1,0 +1,159 @@
+import assert from "node:assert/strict";
+import { LOGIN, row, STATIC, WRONG_LOGIN } from "./rows.ts";
+import { Simulation } from "./simulation.ts";
+
+const DHCP = row("dhcp", 1);
+const FIXED = row("static_ipv4", 5, STATIC);
+const PPPOE = row("pppoe", 10, LOGIN);
+const WRONG = row("pppoe", 10, WRONG_LOGIN);
+
+/** A simulation that has run for `seconds`, with the calls so far forgotten. */
+function after(seconds, rows, options) {
+  const sim = new Simulation(rows, options);
+  sim.run(seconds);
+  sim.netifd.calls = [];
+  return sim;
+}
+
+Deno.test("with no enabled row, the router's own wan is left alone or given back", () => {
+  const sim = new Simulation([{ ...DHCP, enable: false }, row("vlan", 2)]);
+  sim.run(100);
+  assert.deepEqual([sim.online, sim.netifd.calls], ["wan dhcp eth1", []]);
+  assert.deepEqual(sim.rows, {
+    vlan2: "invalid, error: vlan_id is missing",
+    dhcp1: "disabled, null",
+  });
+  sim.setRows([PPPOE, row("vlan", 10, { vlan_id: "100" })]);
+  sim.run(1);
+  assert.equal(sim.online, "ovswan pppoe eth1.100");
+  assert.deepEqual(sim.rows, { pppoe10: "up, success", vlan10: "up, success" });
+  sim.setRows([]);
+  sim.run(1);
+  assert.equal(sim.online, "wan dhcp eth1");
+});
+
+Deno.test("a wan that its owner had switched off stays off", () => {
+  const sim = after(1, [DHCP], { ownWan: { proto: "dhcp", device: "eth1", auto: false } });
+  sim.setRows([]);
+  sim.run(100);
+  assert.deepEqual([sim.online, ...sim.netifd.interfaces.keys()], [undefined, "wan"]);
+});
+
+Deno.test("an address is added only once the router's own wan has let go of its lease", () => {
+  const sim = after(1, []);
+  sim.netifd.teardownMs = 5000;
+  sim.setRows([FIXED]);
+  sim.run(6);
+  assert.equal(sim.online, "ovswan static eth1");
+});
+
+Deno.test("an attempt gives way after 15 s, and only then has the change taken effect", () => {
+  const sim = after(14.9, [WRONG, DHCP]);
+  assert.deepEqual(sim.rows, {
+    pppoe10: "trying, null: wrong password or user name",
+    dhcp1: "waiting, null: another row comes first",
+  });
+  assert.equal(sim.isSettled, false);
+  sim.run(1);
+  assert.deepEqual(sim.rows, {
+    pppoe10: "failed, error: wrong password or user name",
+    dhcp1: "up, success",
+  });
+  assert.equal(sim.isSettled, true);
+  sim.setRows([PPPOE, DHCP]);
+  assert.equal(sim.isSettled, false);
+  sim.run(1);
+  assert.deepEqual([sim.online, sim.isSettled], ["ovswan pppoe eth1", true]);
+});
+
+function secondsBetweenRounds(ownWan) {
+  const sim = new Simulation([WRONG], { ownWan });
+  const startsMs = [];
+  sim.beforeAction = ({ kind }) => kind !== "add" || startsMs.push(sim.clock.now());
+  sim.run(3000);
+  assert.equal(sim.isSettled, true);
+  const gaps = startsMs.slice(1, 8).map((ms, i) => ms - startsMs[i]);
+  return gaps.map((ms) => Math.round(ms / 1000) - 15);
+}
+
+Deno.test("when all have failed, the router's own wan runs between ever rarer rounds", () => {
+  assert.equal(after(17, [WRONG]).online, "wan dhcp eth1");
+  assert.deepEqual(secondsBetweenRounds(undefined), [30, 60, 120, 240, 480, 900, 900]);
+  assert.deepEqual(secondsBetweenRounds(null), [30, 60, 60, 60, 60, 60, 60]);
+});
+
+Deno.test("a working link outlasts a restart, and changes that do not outrank it", () => {
+  const sim = after(20, [WRONG, FIXED, DHCP]);
+  const changes = [
+    () => sim.restartAgent(),
+    () => sim.setRows([WRONG, FIXED, row("vlan", 2, { vlan_id: "9" })]),
+    () => sim.setRows([WRONG, row("static_ipv4", 6, { ...STATIC, note: "x" }), row("vlan", 99)]),
+    () => sim.setRows([FIXED]),
+  ];
+  for (const change of changes) {
+    change();
+    sim.run(1);
+    assert.deepEqual([sim.online, sim.isSettled], ["ovswan static eth1", true]);
+  }
+  assert.deepEqual(sim.netifd.calls, []);
+});
+
+Deno.test("when the cable is back, the highest row goes first, however long it was out", () => {
+  for (const top of [PPPOE, FIXED]) {
+    for (const seconds of [1, 14.9, 20, 40, 200]) {
+      const sim = after(1, [top, DHCP]);
+      const before = sim.online;
+      sim.netifd.answerMs = 2000;
+      sim.netifd.setCarrier(false);
+      sim.run(seconds);
+      assert.match(sim.rows[top._uuid], /no carrier/);
+      sim.netifd.setCarrier(true);
+      sim.run(8);
+      assert.equal(sim.online, before, `after ${seconds} s`);
+    }
+  }
+});
+
+Deno.test("after a hang-up the same row dials again, and if that fails the highest is next", () => {
+  const sim = after(20, [row("vlan", 20, { vlan_id: "9" }), PPPOE, DHCP]);
+  sim.netifd.hangUp();
+  sim.run(1);
+  assert.deepEqual([sim.online, sim.netifd.calls], ["ovswan pppoe eth1", []]);
+  sim.netifd.isp = { dhcp: ["eth1", "eth1.9"], pppoe: [] };
+  sim.netifd.hangUp();
+  sim.run(16);
+  assert.equal(sim.online, "ovswan dhcp eth1.9");
+  assert.equal(sim.rows.pppoe10, "failed, error: the peer hung up");
+});
+
+Deno.test("the link is set up anew if somebody starts the router's own wan beside it", () => {
+  const sim = after(1, [DHCP]);
+  sim.netifd.call("network.interface", "up", { interface: "wan" });
+  sim.run(1);
+  assert.equal(sim.online, "ovswan dhcp eth1");
+  assert.equal(sim.netifd.interfaces.get("wan").state, "down");
+});
+
+Deno.test("a missing netifd fails no row, yet does not hold a change open for good", () => {
+  const sim = new Simulation([PPPOE, DHCP]);
+  sim.netifd.stop();
+  sim.run(14);
+  assert.equal(sim.isSettled, false);
+  sim.run(100);
+  assert.equal(sim.isSettled, true);
+  sim.netifd.start();
+  sim.run(1);
+  assert.equal(sim.online, "ovswan pppoe eth1");
+});
+
+Deno.test("the reason tells a missing protocol, device and server apart", () => {
+  const sim = new Simulation([PPPOE, row("vlan", 2, { vlan_id: "9" })]);
+  sim.netifd.protos = ["dhcp"];
+  sim.run(17);
+  assert.deepEqual(sim.rows, {
+    pppoe10: "failed, error: netifd lacks this protocol: its package is not installed",
+    vlan2: "failed, error: no answer from a DHCP server",
+  });
+  const noDevice = after(16, [DHCP], { device: "eth7" });
+  assert.deepEqual(noDevice.rows, { dhcp1: "failed, error: the device does not exist" });
+});
