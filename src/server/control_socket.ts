@@ -11,7 +11,7 @@ import { VERSION } from "../base/version.ts";
 import { Framer } from "../json/framer.ts";
 import { isObject, type Json, type JsonObject, stringifyJson } from "../json/json.ts";
 import { DEFAULT_LIMITS } from "./limits.ts";
-import type { Acceptor, Stream, StreamHandler } from "./stream.ts";
+import type { Acceptor, Stream, StreamHandler } from "../net/stream.ts";
 
 type Commands = ReadonlyMap<string, ControlCommand>;
 

@@ -5,7 +5,7 @@
  */
 import { type Bytes, freeBytes } from "../base/bytes.ts";
 import { JsonWriter } from "../json/writer.ts";
-import type { Stream } from "./stream.ts";
+import type { Stream } from "../net/stream.ts";
 
 /** A message that is freed when the last outbox has sent it. */
 export interface SharedText {

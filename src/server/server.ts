@@ -11,7 +11,7 @@ import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 import { overLimit } from "./peer.ts";
 import { createServerDatabase, describeDatabase } from "./server_database.ts";
 import { Session } from "./session.ts";
-import type { Stream } from "./stream.ts";
+import type { Stream } from "../net/stream.ts";
 
 export interface ServerOptions {
   readonly limits?: Limits;
@@ -28,8 +28,6 @@ export interface AcceptOptions {
   /** Who the client is, if it came by a remote. */
   readonly remote?: Omit<Author, "kind" | "process">;
 }
-
-export type Connection = Session;
 
 export interface ServerCounts {
   readonly sessions: number;
@@ -80,7 +78,7 @@ export class Server {
     describeDatabase(this.#own, name);
   }
 
-  accept(stream: Stream, { readOnly = false, remote }: AcceptOptions = {}): Connection {
+  accept(stream: Stream, { readOnly = false, remote }: AcceptOptions = {}): Session {
     const state = this.#state;
     const process = () => stream.peerProcess?.();
     const author: Author = { kind: "client", name: stream.name, process, ...remote };

@@ -16,7 +16,7 @@ import { Locks } from "./locks.ts";
 import { type Client, METHODS } from "./methods.ts";
 import { LARGE_BYTES, Outbox, type SharedText } from "./outbox.ts";
 import { PlainRpcError } from "./peer.ts";
-import type { Stream, StreamHandler } from "./stream.ts";
+import type { Stream, StreamHandler } from "../net/stream.ts";
 import { Subscriptions } from "./subscriptions.ts";
 import { Transactions } from "./transactions.ts";
 

@@ -4,7 +4,7 @@ import { Backoff } from "../../base/retry.ts";
 import { describeFailure } from "../../net/failure.ts";
 import type { SocketStream } from "../../net/socket_stream.ts";
 import type { Target } from "../../net/target.ts";
-import type { Connection } from "../server.ts";
+import type { Session } from "../session.ts";
 import {
   type Endpoint,
   type EndpointContext,
@@ -29,7 +29,7 @@ export class Dialer implements Endpoint {
   #state: "BACKOFF" | "CONNECTING" | "ACTIVE" = "CONNECTING";
   #attempt = new AbortController();
   #stream?: SocketStream;
-  #session?: Connection;
+  #session?: Session;
   #lastError?: string;
   #connectedAtMs?: number;
   #disconnectedAtMs?: number;

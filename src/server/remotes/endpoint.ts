@@ -1,7 +1,7 @@
 /** One remote at work: something that dials or listens, and keeps trying. @module */
 import type { SocketContext } from "../../net/sockets.ts";
 import type { LockStatus } from "../locks.ts";
-import type { Connection } from "../server.ts";
+import type { Session } from "../session.ts";
 import type { Acceptor, Stream } from "../../net/stream.ts";
 
 /** The settings that can change without breaking a connection. */
@@ -15,7 +15,7 @@ export interface EndpointContext extends SocketContext {
   readonly dscp?: number;
   /** Of a Unix socket's file, less the umask. */
   readonly socketMode?: number;
-  accept(stream: Stream): Connection;
+  accept(stream: Stream): Session;
   /** `status()` has something new. */
   onChange(): void;
 }
