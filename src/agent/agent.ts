@@ -7,7 +7,10 @@ import { tryLockFolder, type Unlock } from "../base/file_lock.ts";
 import { VERSION } from "../base/version.ts";
 import { ManagerHost } from "../manager/host.ts";
 import type { Problem } from "../manager/manager.ts";
+import { storeFolder } from "../osps/stores.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
+import { ROW_STORE_NAME } from "../psm/format/row_store.ts";
+import { UndoableStore } from "../psm/format/undoable_store.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
 import { Server } from "../server/server.ts";
 import { listenUnix } from "../server/unix/listener.ts";
@@ -54,9 +57,11 @@ export class Agent {
     this.#cleanups.push(() => memory.stop());
     const server = new Server({ limits: config.limits, logger, persists: true, memory });
     const host = new ManagerHost(database, systemClock, logger);
-    await addManagers({ config, database, server, host });
+    const store = new UndoableStore(storeFolder(stateDir, { preserved: true }), ROW_STORE_NAME);
+    await addManagers({ config, database, server, host, store, resumed: startup.resumed });
 
     await startPersistence(config, startup, host, {
+      store,
       unsavedList: `${runDir}/psm-unsaved`,
       afterErase() {
         host.forget();

@@ -1,5 +1,6 @@
 /** The configuration file: where it is, what it may hold, and the defaults. @module */
 import { messageOf, UserError } from "../base/errors.ts";
+import { DEFAULT_SECONDS, MAX_SECONDS } from "../checkpoint/reports.ts";
 import type { BridgeSetting, BridgeSettings } from "../flow/bridge.ts";
 import { JsoncFile, type JsonPath } from "../json/jsonc.ts";
 import { DEFAULT_LIMITS, type Limits } from "../server/limits.ts";
@@ -41,6 +42,8 @@ export interface Config {
   readonly workers: number;
   /** Absent if `WAN_Config` is not ours to apply. */
   readonly wan?: NetifdOptions;
+  /** Absent if a controller's change opens no checkpoint. */
+  readonly guard?: { readonly seconds: number };
   readonly limits: Limits;
   readonly logLevel: LogLevel;
   /** For a fault that shows only later, such as `persist` naming no table: adds file and line. */
@@ -64,6 +67,7 @@ const KEYS = [
   "bridges",
   "workers",
   "wan",
+  "guard",
   "limits",
   "logLevel",
 ];
@@ -97,6 +101,7 @@ export function loadConfig(configPath?: string): Config {
     bridges: readBridges(top.get("bridges")),
     workers: top.get("workers")?.integer(1, MAX_WORKERS) ?? navigator.hardwareConcurrency,
     wan: top.has("wan") ? readWan(top.get("wan")!, folder) : undefined,
+    guard: top.has("guard") ? readGuard(top.get("guard")!) : undefined,
     limits: readLimits(top.get("limits")),
     logLevel: top.get("logLevel")?.oneOf(LOG_LEVELS) ?? "info",
     errorAt,
@@ -204,6 +209,11 @@ function readWan(setting: Setting, folder: string): NetifdOptions {
   checkInterfaceName(device.text(), device);
   const ubusSocket = members.get("ubusSocket")?.text() ?? "/var/run/ubus/ubus.sock";
   return { device: device.text(), ubusSocket: resolve(folder, ubusSocket) };
+}
+
+function readGuard(setting: Setting): Config["guard"] {
+  const seconds = setting.members(["seconds"]).get("seconds");
+  return { seconds: seconds?.integer(1, MAX_SECONDS) ?? DEFAULT_SECONDS };
 }
 
 function checkInterfaceName(name: string, setting: Setting): void {

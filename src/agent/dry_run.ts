@@ -2,6 +2,7 @@
 import { systemClock } from "../base/clock.ts";
 import { silentLogger as logger } from "../base/logger.ts";
 import { ManagerHost } from "../manager/host.ts";
+import { rowStoreAt } from "../psm/format/row_store.ts";
 import type { Persister } from "../psm/persister.ts";
 import { Server } from "../server/server.ts";
 import type { Config } from "./config.ts";
@@ -20,6 +21,7 @@ export async function dryRunRestore<T>(
   server.addDatabase(database);
   const host = new ManagerHost(database, systemClock, logger);
   await addManagers({ config, database, server, host });
-  const options = { unsavedList: undefined, afterErase() {}, logger };
+  const store = rowStoreAt(config.stateDir);
+  const options = { store, unsavedList: undefined, afterErase() {}, logger };
   return await use(await startPersistence(config, startup, host, options));
 }

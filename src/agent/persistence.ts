@@ -5,7 +5,6 @@ import type { Logger } from "../base/logger.ts";
 import { restoreOrder } from "../flow/database/restore_order.ts";
 import type { ManagerHost } from "../manager/host.ts";
 import { MANAGERS_ALLOWANCE } from "../ovsdb/database.ts";
-import { rowStoreAt } from "../psm/format/row_store.ts";
 import type { Persister } from "../psm/persister.ts";
 import type { Step } from "../psm/restore/plan.ts";
 import { type PsmOptions, startPsm } from "../psm/service.ts";
@@ -13,7 +12,7 @@ import { DEFAULT_LIMITS } from "../server/limits.ts";
 import type { Config } from "./config.ts";
 import type { Startup } from "./startup.ts";
 
-type Files = Pick<PsmOptions, "unsavedList" | "afterErase">;
+type Files = Pick<PsmOptions, "store" | "unsavedList" | "afterErase">;
 
 /** Restores the rows. The host has its managers by now, so that their checks take part. */
 export function startPersistence(
@@ -28,7 +27,6 @@ export function startPersistence(
     ...startup,
     ...options,
     host,
-    store: rowStoreAt(config.stateDir),
     stateDir: config.stateDir,
     persist: config.persist,
     restoreBytes: MANAGERS_ALLOWANCE * databaseBytes,

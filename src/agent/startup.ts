@@ -2,8 +2,9 @@
 import { sha1Hex } from "../base/digest.ts";
 import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { tryLockFolder } from "../base/file_lock.ts";
-import { exists } from "../base/files.ts";
+import { exists, removeIfPresent } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
+import { checkpointFiles } from "../checkpoint/state_file.ts";
 import type { Json } from "../json/json.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import { Database } from "../ovsdb/database.ts";
@@ -116,6 +117,7 @@ async function seed(config: Config, schema: Schema, logger: Logger): Promise<Sta
   }
   const startLog = () => {
     clearConversionMarkers(config);
+    Object.values(checkpointFiles(config.runDir)).forEach(removeIfPresent);
     return DatabaseFile.create(config.databaseFile, database, { logger, mode: 0o600 });
   };
   return { database, resumed: false, lastChanges: undefined, startLog };

@@ -1,5 +1,6 @@
 /** What `ovsagent status` shows. @module */
 import { printable } from "../base/text.ts";
+import { type CheckpointStatus, renderCheckpointStatus } from "../checkpoint/reports.ts";
 import { type FlowStatus, renderFlowStatus } from "../flow/status.ts";
 import type { Json } from "../json/json.ts";
 import { renderPsmStatus } from "../psm/status.ts";
@@ -35,6 +36,7 @@ export interface AgentStatus {
   /** Absent without the `wan` key. */
   readonly wan?: WanStatus;
   readonly remotes?: Json;
+  readonly checkpoint?: CheckpointStatus;
 }
 
 function kibibytes(bytes: number): string {
@@ -59,6 +61,7 @@ export function renderStatus(status: AgentStatus): string {
     persistence: renderPsmStatus(status.persistence!),
     flows: status.flows ? renderFlowStatus(status.flows) : [],
     wan: status.wan ? renderWanStatus(status.wan) : [],
+    checkpoint: status.checkpoint ? renderCheckpointStatus(status.checkpoint) : [],
     remotes: renderRemotesStatus(status.remotes!),
   };
   return Object.entries(sections).flatMap(([name, lines]) =>

@@ -10,6 +10,10 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ["psm", () => import("./psm.ts")],
   ["flow", () => import("./flow.ts")],
   ["wan", () => import("./wan.ts")],
+  ["checkpoint", async () => (await import("./checkpoint.ts")).checkpoint],
+  ["confirm", async () => (await import("./checkpoint.ts")).confirm],
+  ["rollback", async () => (await import("./checkpoint.ts")).rollback],
+  ["history", async () => (await import("./checkpoint.ts")).history],
   ["ovsh", () => import("./ovsh.ts")],
   ["run", () => import("./run.ts")],
   ["types", () => import("./types.ts")],
@@ -31,6 +35,10 @@ Commands (for more, ovsagent help COMMAND):
   psm            list, restore, export, import or erase persistent rows
   flow           trace a packet, show rules and statistics, replay a capture
   wan            the state of each WAN_Config row, and the address in use
+  checkpoint     remember the rows, and put them back unless confirmed in time
+  confirm        keep the changes since the checkpoint
+  rollback       put the checkpoint's rows back now
+  history        who changed which tables and columns
   run            run a manager that is written in TypeScript
   types          print the TypeScript type of a schema, for managers
   osps           read and write key-value stores on flash

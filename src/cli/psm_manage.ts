@@ -3,6 +3,7 @@ import type { Config } from "../agent/config.ts";
 import { systemClock } from "../base/clock.ts";
 import { reasonOf, UserError } from "../base/errors.ts";
 import { removeIfPresent } from "../base/files.ts";
+import { checkpointFiles } from "../checkpoint/state_file.ts";
 import { silentLogger } from "../base/logger.ts";
 import { print, printError, writeAll } from "../base/output.ts";
 import { encodeUtf8, printable } from "../base/text.ts";
@@ -99,7 +100,7 @@ async function eraseWhileStopped(config: Config): Promise<string> {
   const { removeLogCopies } = await import("../agent/persistence.ts");
   // The agent would resume from this log, and it holds the same passwords.
   removeIfPresent(config.databaseFile);
-  removeIfPresent(`${config.runDir}/checkpoint`);
+  removeIfPresent(checkpointFiles(config.runDir).rows);
   removeLogCopies(config);
   const store = rowStoreAt(config.stateDir);
   return await whenUnlocked(() => eraseStore(store)) ? `erased ${store.path}` : "nothing is stored";

@@ -118,7 +118,7 @@ export class ManagerHost {
     return this.#hosted.flatMap(({ author: { name }, manager, failure }) => {
       const own = manager.problems?.() ?? [];
       if (failure === undefined) return own;
-      return [...own, { kind: name, text: `${name} is behind the rows: ${failure}` }];
+      return [...own, { kind: name, text: `${name}: ${failure}` }];
     });
   }
 

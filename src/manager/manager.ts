@@ -52,6 +52,7 @@ export interface Changes {
 }
 
 export interface ChangedRow extends RowDelta {
+  readonly kind: "insert" | "update" | "delete";
   /** The columns that differ. An insert or a delete is compared with the defaults. */
   readonly columns: readonly string[];
 }

@@ -41,6 +41,11 @@ export class PlainChange implements ChangedRow {
     return this.#after;
   }
 
+  get kind(): ChangedRow["kind"] {
+    if (this.change.before === undefined) return "insert";
+    return this.change.after === undefined ? "delete" : "update";
+  }
+
   get columns(): string[] {
     const { columns, defaults } = this.change.table.schema;
     const before = this.change.before?.values ?? defaults;

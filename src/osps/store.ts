@@ -127,11 +127,7 @@ export class Store {
     if (key.includes("\0") || key.startsWith(RESERVED_PREFIX)) {
       throw new StoreError("a key cannot hold the byte 00 or start with the byte 01");
     }
-    const keyBytes = encodeUtf8(key);
-    const id = keyId(keyBytes);
-    const stored = this.#file.records.get(id);
-    if (compareBytes(stored ? valueOf(stored) : NO_VALUE, value) === 0) this.#unsynced.delete(id);
-    else this.#unsynced.set(id, encodeRecord(keyBytes, value));
+    this.stage(key, value);
   }
 
   delete(key: string): void {
@@ -183,6 +179,25 @@ export class Store {
     const { wear, size, liveBytes, damage, pruneOwed } = this.#file;
     const pruneFailure = pruneOwed === undefined ? undefined : reasonOf(pruneOwed);
     return { ...wear, fileBytes: size, liveBytes, damage, pruneFailure };
+  }
+
+  /** Like `set`, but also while open to read, when it changes only what this reader sees. */
+  protected stage(key: string, value: Uint8Array): void {
+    const keyBytes = encodeUtf8(key);
+    const id = keyId(keyBytes);
+    if (compareBytes(this.syncedValue(key), value) === 0) this.#unsynced.delete(id);
+    else this.#unsynced.set(id, encodeRecord(keyBytes, value));
+  }
+
+  /** The keys that the next sync will change. */
+  protected stagedKeys(): string[] {
+    return Array.from(this.#unsynced.keys(), keyText);
+  }
+
+  /** Empty if the key is absent. */
+  protected syncedValue(key: string): Uint8Array {
+    const record = this.#file.records.get(keyId(encodeUtf8(key)));
+    return record === undefined ? NO_VALUE : valueOf(record);
   }
 
   #current(): ReadonlyMap<string, Uint8Array> {

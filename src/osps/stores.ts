@@ -9,7 +9,11 @@ const LOCK_RETRY_MS = 20;
 
 /** The same name with and without `preserved` is two stores. Touches no file yet. */
 export function storeAt(stateDir: string, name: string, { preserved = false } = {}): Store {
-  return new Store(new Folder(`${stateDir}/${preserved ? "pdata" : "data"}`), name);
+  return new Store(storeFolder(stateDir, { preserved }), name);
+}
+
+export function storeFolder(stateDir: string, { preserved = false } = {}): Folder {
+  return new Folder(`${stateDir}/${preserved ? "pdata" : "data"}`);
 }
 
 /** Repeats `attempt` while it finds a store locked, for 30 s at most, without blocking the thread. */

@@ -32,7 +32,7 @@ interface CommitWriter {
   convert(converted: Database): void;
 }
 
-/** Written first, so it must be able to take its last step back. */
+/** Written before the store, so it must be able to take its last step back. */
 export interface CommitLog extends CommitWriter {
   undo(): void;
 }
@@ -63,7 +63,7 @@ export class Database {
   #tables: ReadonlyMap<string, Table>;
   #bytes = 0;
   #checks: readonly CommitCheck[] = [];
-  #log: CommitLog | undefined;
+  #logs: readonly CommitLog[] = [];
   #store: CommitStore | undefined;
   #observers: readonly Observer[] = [];
   readonly #deferred: (() => void)[] = [];
@@ -102,11 +102,9 @@ export class Database {
     return () => this.#checks = this.#checks.filter((other) => other !== check);
   }
 
-  attachLog(log: CommitLog): () => void {
-    this.#log = log;
-    return () => {
-      if (this.#log === log) this.#log = undefined;
-    };
+  attachLog(log: CommitLog, { isFirst = false } = {}): () => void {
+    this.#logs = isFirst ? [log, ...this.#logs] : [...this.#logs, log];
+    return () => this.#logs = this.#logs.filter((other) => other !== log);
   }
 
   attachStore(store: CommitStore): () => void {
@@ -174,13 +172,7 @@ export class Database {
     const converted = this.convertedTo(schema);
     this.#begin();
     try {
-      this.#log?.convert(converted);
-      try {
-        this.#store?.convert(converted);
-      } catch (error) {
-        this.#undoLog();
-        throw error;
-      }
+      this.#writeOut((writer) => writer.convert(converted));
       this.#schema = schema;
       this.#tables = converted.#tables;
       this.#bytes = converted.#bytes;
@@ -207,19 +199,22 @@ export class Database {
     const { comment, durable, grownBytes } = transaction;
     const changeSet = { changes, author, comment, durable };
     for (const check of this.#checks) check(changeSet, this.maxBytes - this.#bytes - grownBytes);
-    this.#log?.commit(changeSet);
-    try {
-      this.#store?.commit(changeSet);
-    } catch (error) {
-      this.#undoLog();
-      throw error;
-    }
+    this.#writeOut((writer) => writer.commit(changeSet));
     this.#bytes += grownBytes;
     for (const observer of this.#observers) this.#runGuarded(() => observer.committed?.(changeSet));
   }
 
-  #undoLog(): void {
-    this.#runGuarded(() => this.#log?.undo());
+  /** To the logs and then the store. If one refuses, those before it take their step back. */
+  #writeOut(step: (writer: CommitWriter) => void): void {
+    const logs = this.#logs;
+    let written = 0;
+    try {
+      for (; written < logs.length; written++) step(logs[written]);
+      if (this.#store !== undefined) step(this.#store);
+    } catch (error) {
+      for (const log of logs.slice(0, written).reverse()) this.#runGuarded(() => log.undo());
+      throw error;
+    }
   }
 
   #runDeferred(): void {

@@ -116,7 +116,11 @@ class Sweeper {
   }
 }
 
-function withoutTargets(reference: Reference, datum: Datum, targets: ReadonlySet<Atom>): Datum {
+export function withoutTargets(
+  reference: Reference,
+  datum: Datum,
+  targets: ReadonlySet<Atom>,
+): Datum {
   const atoms = atomsOf(datum);
   const keys = reference.side === 0
     ? [...targets].sort(compareAtoms)

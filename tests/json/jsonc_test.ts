@@ -46,7 +46,7 @@ Deno.test("JSONC errors give line, column and cause", () => {
     assert.throws(() => parse(text), { message });
   }
   const twice = new JsoncFile("f", '{"a": 1,\n "a": 2}');
-  assert.throws(() => twice.parseCarefully(), { message: 'f:2:2: "a" is given twice' });
+  assert.throws(() => twice.parseStrict(), { message: 'f:2:2: "a" is given twice' });
 });
 
 Deno.test("errorAt() points at a value, or at the nearest one around it", () => {
@@ -70,7 +70,7 @@ Deno.test("the fast and the careful parser both keep 64-bit integers and look-al
   const property = fc.property(value, (json) => {
     const file = new JsoncFile("f", stringifyJson(json));
     assert.deepEqual(file.parse(), json);
-    assert.deepEqual(file.parseCarefully(), json);
+    assert.deepEqual(file.parseStrict(), json);
   });
   await fc.assert(property, { seed: SEED, numRuns: rounds(300) });
 });

@@ -136,7 +136,7 @@ Deno.test("a failing reconcile is a problem, logged once and tried again with a 
       if (times.push(clock.now()) < 4) throw new UserError("no peer");
     },
   }));
-  assert.deepEqual(host.problems(), [{ kind: "jobs", text: "jobs is behind the rows: no peer" }]);
+  assert.deepEqual(host.problems(), [{ kind: "jobs", text: "jobs: no peer" }]);
   clock.advance(60_000);
   assert.deepEqual(times, [0, 100, 300, 700]);
   assert.deepEqual([host.problems(), log, clock.pending], [[], ["jobs: no peer"], 0]);

@@ -2,13 +2,14 @@
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
 import { silentLogger } from "../../src/base/logger.ts";
+import { CheckpointManager } from "../../src/checkpoint/service.ts";
 import { ManagerHost } from "../../src/manager/host.ts";
-import { Store } from "../../src/osps/store.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { atomsOf } from "../../src/ovsdb/datum.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { exportText } from "../../src/psm/format/export_file.ts";
 import { readRows } from "../../src/psm/format/row_store.ts";
+import { UndoableStore } from "../../src/psm/format/undoable_store.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { FakeClock } from "../support/fake_clock.ts";
 import { amended, GRAPH_SCHEMA, insert, remove, SEEDED_PORTS, update } from "./support.ts";
@@ -42,16 +43,25 @@ export class Device {
   isConverted = false;
 
   /** Restores, but starts no manager. `killed` is what a killed process left in RAM. */
-  static async boot(disk, killed) {
+  static async boot(disk, killed, runDir) {
     const device = new Device();
     const logger = { ...silentLogger, bug: (_, error) => device.bugs.push(error) };
     const clock = new FakeClock();
     const database = killed?.database ?? new Database(SCHEMA, logger);
     if (!killed) database.transact(SEEDED_PORTS);
     device.ports = [...database.table("Port").rows.keys()];
-    const store = new Store(disk, "ovsdb_persist");
+    const store = new UndoableStore(disk, "ovsdb_persist");
     const host = new ManagerHost(database, clock, logger);
-    Object.assign(device, { disk, database, store, host, lastChanges: killed?.lastChanges });
+    Object.assign(device, { disk, database, store, host, clock, lastChanges: killed?.lastChanges });
+    if (runDir !== undefined) {
+      device.runDir = runDir;
+      const options = {
+        ...{ database, store, runDir, resumed: killed !== undefined },
+        boot: { id: () => "", uptimeMs: () => 0 },
+        controllers: { onReply() {} },
+      };
+      await host.add("checkpoint", (context) => new CheckpointManager(options, context));
+    }
     await host.add("meddler", meddler);
     await startPsm({
       ...{ database, host, store, clock, logger },

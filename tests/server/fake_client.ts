@@ -21,7 +21,7 @@ export function serve(limits = {}) {
   };
 }
 
-class FakeClient {
+export class FakeClient {
   name = "fake";
   unsentBytes = 0;
   paused = false;

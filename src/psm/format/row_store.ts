@@ -68,8 +68,10 @@ const utf8 = new TextDecoder();
 /** Rows are written as bytes: as strings, a large one would take several times its size. */
 const out = new JsonWriter();
 
+export const ROW_STORE_NAME = "ovsdb_persist";
+
 export function rowStoreAt(stateDir: string): Store {
-  return storeAt(stateDir, "ovsdb_persist", { preserved: true });
+  return storeAt(stateDir, ROW_STORE_NAME, { preserved: true });
 }
 
 /** Reads the rows of a store that is not open. */

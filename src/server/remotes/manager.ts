@@ -21,6 +21,7 @@ export function remotesManager(
     changed: () => rows.changed(),
     start: () => remotes.refresh(),
     reconcile: () => rows.reconcile(),
+    hasTakenEffect: () => !remotes.isStale,
     commands: remotes.commands,
     problems: () => remotes.problems(),
     status: () => remotes.status(),

@@ -95,6 +95,11 @@ export class Remotes {
   }
 
   /** One of those tables has changed. */
+  /** The rows have changed, and the connections do not follow them yet. */
+  get isStale(): boolean {
+    return this.#isStale;
+  }
+
   markStale(): void {
     this.#isStale = true;
   }

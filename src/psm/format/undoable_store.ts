@@ -1,0 +1,161 @@
+/**
+ * The rows' store, with a checkpoint's half on flash. While one is open, each batch also holds the
+ * old value of every key that it is the first to change. So at any instant the file has the new rows,
+ * and all that is needed to get the old ones back.
+ *
+ * The extra keys are too short for other programs to take for rows. Those programs may change the
+ * rows, though, and putting back some would then give a mixture. So a header has a checksum of the
+ * rows as we left them, and if that is wrong the rows stay as they are.
+ * @module
+ */
+import { sha256Hex } from "../../base/digest.ts";
+import { encodeUtf8 } from "../../base/text.ts";
+import { Store } from "../../osps/store.ts";
+
+const UNDO_PREFIX = "~";
+/** Its value is the checksum in hex, and a `!` once a row has been deleted. */
+const HEADER_KEY = "~checkpoint";
+const UNDO_KEY_DIGITS = 32;
+const ABSENT = new Uint8Array(0);
+const utf8 = new TextDecoder();
+
+export class UndoableStore extends Store {
+  /** What became of the undo records of an earlier boot, once the store has been read. */
+  leftover: "reverted" | "outdated" | undefined;
+  /** Undo records without an open checkpoint are from before a reboot, and are applied. */
+  #mode: "revert" | "record" | "drop" = "revert";
+  /** They are applied in memory at each open, until a write has put the outcome on flash. */
+  #mayHaveLeftover = true;
+  #mayHaveRecords = false;
+  #reverted = new Map<string, Uint8Array>();
+
+  /** Keeps old values from now on. With `isResumed`, those on flash belong to this checkpoint. */
+  beginCheckpoint({ isResumed = false } = {}): void {
+    this.#mode = "record";
+    this.#mayHaveRecords = isResumed;
+    if (isResumed) this.#mayHaveLeftover = false;
+  }
+
+  /** Drops the old values, in the same batch as any write that `lastChange` makes. */
+  endCheckpoint(lastChange = () => {}): void {
+    this.#mode = "drop";
+    try {
+      lastChange();
+      const hasRecords = this.#mayHaveRecords && this.read(() => this.#header() !== undefined);
+      if (hasRecords) this.batch(() => {});
+    } catch (error) {
+      this.#mode = "record";
+      throw error;
+    }
+    this.#mode = "revert";
+  }
+
+  /** For a checkpoint whose first commit failed, and so wrote nothing. */
+  cancelCheckpoint(): void {
+    this.#mode = "revert";
+  }
+
+  override open(mode: "read" | "write"): boolean {
+    const exists = super.open(mode);
+    this.#reverted = new Map();
+    if (this.#mayHaveLeftover) this.#applyLeftover();
+    return exists;
+  }
+
+  override sync({ scrub = false } = {}): void {
+    const hasDeleted = scrub || this.#header()?.hasDeleted === true;
+    if (this.#mode === "record") this.#recordOldValues(hasDeleted);
+    const drops = this.#mode === "drop" && this.#header() !== undefined;
+    if (drops) this.#dropUndoRecords();
+    // A deleted row's password stays in its undo record, so the prune is due when that goes.
+    const scrubs = this.#mode === "record" ? false : scrub || drops && hasDeleted;
+    super.sync({ scrub: scrubs || this.#reverted.size > 0 });
+    this.#mayHaveLeftover = false;
+    this.#reverted = new Map();
+  }
+
+  override erase(): void {
+    this.#reverted = new Map();
+    super.erase();
+  }
+
+  #applyLeftover(): void {
+    const header = this.#header();
+    this.#mayHaveLeftover = header !== undefined;
+    if (header === undefined) return;
+    this.leftover = header.checksum === this.#checksumOfRows() ? "reverted" : "outdated";
+    for (const record of this.#dropUndoRecords()) {
+      if (this.leftover === "outdated") continue;
+      const keyEnd = record.indexOf(0);
+      const key = utf8.decode(record.subarray(0, keyEnd));
+      this.#reverted.set(key, record.subarray(keyEnd + 1));
+      this.stage(key, record.subarray(keyEnd + 1));
+    }
+  }
+
+  #recordOldValues(hasDeleted: boolean): void {
+    const header = this.#header();
+    let checksum = header?.checksum ?? 0n;
+    let hasChanged = false;
+    for (const key of new Set([...this.stagedKeys(), ...this.#reverted.keys()])) {
+      if (key.startsWith(UNDO_PREFIX)) continue;
+      const before = this.#reverted.get(key) ?? this.syncedValue(key);
+      const difference = checksumOf(key, before) ^ checksumOf(key, this.get(key) ?? ABSENT);
+      if (difference === 0n) continue;
+      hasChanged = true;
+      checksum ^= difference;
+      this.#keepOldValue(key, before);
+    }
+    if (!hasChanged) return;
+    this.#mayHaveRecords = true;
+    if (header === undefined) checksum = this.#checksumOfRows();
+    this.set(HEADER_KEY, encodeUtf8(checksum.toString(16) + (hasDeleted ? "!" : "")));
+  }
+
+  /** An undo record's value is the key, a NUL, and the old value. */
+  #keepOldValue(key: string, before: Uint8Array): void {
+    const undoKey = UNDO_PREFIX + sha256Hex(key).slice(0, UNDO_KEY_DIGITS);
+    const opening = encodeUtf8(`${key}\0`);
+    const kept = this.get(undoKey);
+    if (kept === undefined) {
+      const record = new Uint8Array(opening.length + before.length);
+      record.set(opening);
+      record.set(before, opening.length);
+      this.set(undoKey, record);
+    } else if (kept.length === opening.length && this.get(key) === undefined) {
+      this.delete(undoKey); // The key came and went.
+    }
+  }
+
+  /** Gives their values. */
+  #dropUndoRecords(): Uint8Array[] {
+    const records = new Map<string, Uint8Array>();
+    this.forEach((key, value) => {
+      if (key.startsWith(UNDO_PREFIX)) records.set(key, value);
+    });
+    for (const key of records.keys()) this.stage(key, ABSENT);
+    records.delete(HEADER_KEY);
+    return [...records.values()];
+  }
+
+  #header(): { checksum: bigint; hasDeleted: boolean } | undefined {
+    const value = this.get(HEADER_KEY);
+    if (value === undefined) return undefined;
+    const [, digits = "0", mark] = /^([\da-f]+)(!?)$/.exec(utf8.decode(value)) ?? [];
+    return { checksum: BigInt(`0x${digits}`), hasDeleted: mark === "!" };
+  }
+
+  #checksumOfRows(): bigint {
+    let checksum = 0n;
+    this.forEach((key, value) => {
+      if (!key.startsWith(UNDO_PREFIX)) checksum ^= checksumOf(key, value);
+    });
+    return checksum;
+  }
+}
+
+/** Combined by exclusive or, so that a write need only look at the keys that it changes. */
+function checksumOf(key: string, value: Uint8Array): bigint {
+  if (value.length === 0) return 0n;
+  return BigInt(`0x${sha256Hex(`${key} ${sha256Hex(value)}`).slice(0, 16)}`);
+}

@@ -1,0 +1,137 @@
+// A router in this process, on fake time: PSM, checkpoints, history and a server, on real folders.
+import assert from "node:assert/strict";
+import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { silentLogger } from "../../src/base/logger.ts";
+import { History } from "../../src/checkpoint/history.ts";
+import { CheckpointManager } from "../../src/checkpoint/service.ts";
+import { ManagerHost } from "../../src/manager/host.ts";
+import { storeFolder } from "../../src/osps/stores.ts";
+import { Database } from "../../src/ovsdb/database.ts";
+import { parseSchema } from "../../src/ovsdb/schema.ts";
+import { UndoableStore } from "../../src/psm/format/undoable_store.ts";
+import { startPsm } from "../../src/psm/service.ts";
+import { Server } from "../../src/server/server.ts";
+import { FakeClient } from "../server/fake_client.ts";
+import { FakeClock } from "../support/fake_clock.ts";
+import { tempFolder } from "../support/processes.ts";
+
+export class Router {
+  #folder = tempFolder();
+  path = this.#folder.path;
+  storePath = `${this.path}/pdata/ovsdb_persist`;
+  clock = new FakeClock();
+  log = [];
+  isInEffect = true;
+
+  static async boot({ schema = BUILTIN_SCHEMA, guardSeconds } = {}) {
+    const router = Object.assign(new Router(), { schema: parseSchema(schema), guardSeconds });
+    await router.reboot();
+    return router;
+  }
+
+  async reboot() {
+    await this.host?.stop();
+    for (const name of ["checkpoint", "checkpoint-state"]) {
+      await Deno.remove(`${this.path}/${name}`).catch(() => {});
+    }
+    await this.#start(new Database(this.schema), false);
+  }
+
+  /** The agent is down for `downMs`, and resumes from its log. */
+  async restart(downMs = 0) {
+    await this.host.stop();
+    this.clock.advance(downMs);
+    await this.#start(this.database.convertedTo(this.schema), true);
+  }
+
+  async #start(database, resumed) {
+    const { clock, path, guardSeconds } = this;
+    const note = (text) => this.log.push(text);
+    const logger = {
+      ...silentLogger,
+      warn: note,
+      error: note,
+      bug: (_, error) => assert.fail(error),
+    };
+    const host = new ManagerHost(database, clock, logger);
+    const store = new UndoableStore(storeFolder(path, { preserved: true }), "ovsdb_persist");
+    const server = new Server({ clock, logger });
+    const options = {
+      ...{ database, store, resumed, guardSeconds, runDir: path, controllers: server },
+      boot: { id: () => this.bootId ?? "first", uptimeMs: () => clock.now() },
+      hasTakenEffect: () => this.isInEffect,
+    };
+    await host.add("history", (context) => new History(context));
+    await host.add("checkpoint", (context) => new CheckpointManager(options, context));
+    await startPsm({
+      ...{ database, host, store, clock, logger, resumed, unsavedList: `${path}/unsaved` },
+      persist: new Map(),
+      restoreBytes: Infinity,
+      afterErase: () => host.forget(),
+    });
+    server.addDatabase(database);
+    Object.assign(this, { database, host, store, server });
+    await host.start();
+  }
+
+  command(name, ...args) {
+    return this.host.commands.find((command) => command.name === name).run(args);
+  }
+
+  transact(...operations) {
+    const results = this.database.transact(operations);
+    assert.deepEqual(results.filter((result) => result?.error), []);
+    return results.map((result) => result.uuid);
+  }
+
+  get status() {
+    return this.host.status().checkpoint;
+  }
+
+  /** Every table's rows, by uuid. */
+  contents() {
+    const tables = [...this.database.tables.values()];
+    const rowsOf = ({ rows }) => new Map([...rows].map(([uuid, { values }]) => [uuid, values]));
+    return Object.fromEntries(tables.map((table) => [table.name, rowsOf(table)]));
+  }
+
+  column(name, column) {
+    const table = this.database.table(name);
+    return [...table.rows.values()].map((row) => table.get(row, column)).sort();
+  }
+
+  /** A controller that we dialled. `answer()` answers the echoes that it has been sent. */
+  controller(name, author = {}) {
+    const client = new FakeClient(this.server, { remote: { name, isDialled: true, ...author } });
+    const echoes = [];
+    const read = () => {
+      const messages = client.take();
+      echoes.push(...messages.filter(({ method }) => method === "echo"));
+      return messages;
+    };
+    return {
+      transact(...operations) {
+        client.send("transact", "Open_vSwitch", ...operations);
+        return read().at(-1).result;
+      },
+      async answer() {
+        await undefined; // The server sends in a microtask.
+        read();
+        for (const { id } of echoes.splice(0)) {
+          client.sendText(JSON.stringify({ id, result: [], error: null }));
+        }
+      },
+    };
+  }
+
+  async [Symbol.asyncDispose]() {
+    await this.host.stop();
+    this.#folder[Symbol.dispose]();
+  }
+}
+
+export function wan(priority, password, os_persist = true) {
+  const other_config = ["map", [["username", "user"], ["password", password]]];
+  const row = { type: "pppoe", enable: true, priority, other_config, os_persist };
+  return { op: "insert", table: "WAN_Config", row };
+}
