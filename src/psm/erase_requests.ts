@@ -16,7 +16,7 @@ const ERASERS = new Map<string, Eraser>([
   ["erase_wan_ps", (persister) => eraseTable(persister, "WAN_Config")],
   ["erase_lte_ps", (persister) => eraseTable(persister, "Lte_Config")],
   ["erase_gw_offline_ps", async (persister, stateDir) => {
-    await persister.transact([deletion(REQUEST_TABLE, { module: "PM", key: "gw_offline_mon" })]);
+    await persister.replaceRows(REQUEST_TABLE, { module: "PM", key: "gw_offline_mon" });
     await erasePlainStore(stateDir, "pm_gw_offline_store");
   }],
   [
@@ -59,9 +59,7 @@ export async function answerRequest(
     }
   }
   try {
-    const row = { ...ANSWER, value: String(succeeded) };
-    const insertion = { op: "insert", table: ANSWER_TABLE, row };
-    await persister.transact([deletion(ANSWER_TABLE, ANSWER), insertion]);
+    await persister.replaceRows(ANSWER_TABLE, ANSWER, { ...ANSWER, value: String(succeeded) });
   } catch (error) {
     logger.error(`cannot answer an erase request in ${ANSWER_TABLE}: ${messageOf(error)}`);
   }
@@ -69,10 +67,6 @@ export async function answerRequest(
 
 export function whereEqual(columns: Record<string, string>): Json[] {
   return Object.entries(columns).map(([name, value]) => [name, "==", value]);
-}
-
-function deletion(table: string, columns: Record<string, string>): Json {
-  return { op: "delete", table, where: whereEqual(columns) };
 }
 
 /** Held rows go too. */

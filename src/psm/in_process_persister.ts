@@ -1,7 +1,7 @@
 /** PSM for a database in this process: the store that each of its commits is written to. @module */
 import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
-import type { Json } from "../json/json.ts";
+import { PlainDatabase } from "../manager/plain_database.ts";
 import { StoreBusy } from "../osps/disk.ts";
 import { type Store, StoreError, StoreFull } from "../osps/store.ts";
 import { whenUnlocked } from "../osps/stores.ts";
@@ -9,7 +9,7 @@ import type { Author, ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStore, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
 import type { StoredRows } from "./format/row_store.ts";
-import { type Persister, reportRestore, tooManyRows } from "./persister.ts";
+import { type Persister, reportRestore, type TextColumns, tooManyRows } from "./persister.ts";
 import { commitsFor, type StepOrder } from "./restore/commits.ts";
 import { type PlanOptions, planRestore, type RestorePlan, type Step } from "./restore/plan.ts";
 import { catalogOf, isPersistent, type PersistConfig } from "./schema.ts";
@@ -30,6 +30,8 @@ export interface InProcessOptions {
 
 /** The author of the commits that make the database follow flash. They are not written back. */
 const FLASH: Author = { kind: "restore", name: "restore" };
+/** As a manager, it can answer an erase request in a full database. */
+const ERASER: Author = { kind: "manager", name: "erase requests" };
 
 export class InProcessPersister implements Persister, CommitStore {
   readonly view: { -readonly [Member in keyof View]: View[Member] };
@@ -121,9 +123,11 @@ export class InProcessPersister implements Persister, CommitStore {
     });
   }
 
-  transact(operations: Json[]): void {
-    const failure = this.#database.transact(operations).find((result) => result?.error);
-    if (failure) throw new Error(`${failure.error}: ${failure.details}`);
+  replaceRows(table: string, where: TextColumns, row?: TextColumns): void {
+    new PlainDatabase(this.#database, ERASER).write((transaction) => {
+      transaction.delete(table, where);
+      if (row !== undefined) transaction.insert(table, row);
+    });
   }
 
   #plan(rows: StoredRows, view: View, options: PlanOptions): RestorePlan {

@@ -1,12 +1,13 @@
 /** What the agent's own database and another server's have in common, for PSM. @module */
 import type { Logger } from "../base/logger.ts";
-import type { Json } from "../json/json.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import type { Revision, StoredRowIndex } from "./stored_row_index.ts";
 import { listColumns } from "./restore/placement.ts";
 import type { RestorePlan } from "./restore/plan.ts";
 import { countRows, describeProblems, summarize } from "./status.ts";
 import type { View } from "./view.ts";
+
+export type TextColumns = Record<string, string>;
 
 export interface Persister {
   readonly view: View;
@@ -15,8 +16,8 @@ export interface Persister {
   readonly maxRows: number;
   /** Changes the stored rows, and then the database to match. */
   revise(revision: Revision): Promise<void>;
-  /** Throws if the database refuses. */
-  transact(operations: Json[]): void | Promise<unknown>;
+  /** Deletes the rows that match `where`, and inserts `row` if given. Throws if that is refused. */
+  replaceRows(table: string, where: TextColumns, row?: TextColumns): void | Promise<unknown>;
 }
 
 export function tooManyRows(maxRows: number): OvsdbError {

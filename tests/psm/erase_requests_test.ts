@@ -39,3 +39,13 @@ Deno.test("a request runs once: not at an edit of another column, nor after a re
   router.transact(update("Node_Config", { value: "true" }));
   await until("the second erase", () => router.rows("WAN_Config").length === 0);
 });
+
+Deno.test("a request is answered in a full database", async () => {
+  using router = await Router.boot();
+  const filler = { module: "test", key: "filler", value: "x" };
+  router.transact(...Array(20).fill(insert("Node_Config", filler)));
+  router.transact(insert("Node_Config", { module: "PSM", key: "erase_wan_ps", value: "false" }));
+  router.database.maxBytes = router.database.bytes;
+  router.transact(update("Node_Config", { value: "true" }, [["module", "==", "PSM"]]));
+  await until("the answer", () => router.column("Node_State", "value")[0] === "true");
+});

@@ -11,7 +11,8 @@ import { StoreBusy } from "../../osps/disk.ts";
 import { type Store, StoreError } from "../../osps/store.ts";
 import { whenUnlocked } from "../../osps/stores.ts";
 import { parseSchema, type Schema } from "../../ovsdb/schema.ts";
-import { type Persister, reportRestore } from "../persister.ts";
+import { whereEqual } from "../erase_requests.ts";
+import { type Persister, reportRestore, type TextColumns } from "../persister.ts";
 import { type Revision, StoredRowIndex } from "../stored_row_index.ts";
 import { BindingFile } from "./binding_file.ts";
 import { operationsFor } from "./operations.ts";
@@ -98,7 +99,9 @@ export class ClientPersister implements Persister {
     }));
   }
 
-  transact(operations: Json[]): Promise<unknown> {
+  replaceRows(table: string, where: TextColumns, row?: TextColumns): Promise<unknown> {
+    const operations: Json[] = [{ op: "delete", table, where: whereEqual(where) }];
+    if (row !== undefined) operations.push({ op: "insert", table, row });
     return this.options.client.transact(this.schema.name, operations);
   }
 
