@@ -48,6 +48,9 @@ Deno.test("an export is private, and imports from stdin or as an editor saved it
     `\ufeff// WAN\n${input.replace("\n]", ",\n]")}`.replaceAll("\n", "\r\n"),
   );
   assert.deepEqual([(await psm("import", path)).code, fresh.file()], [0, old.file()]);
+  const indented = JSON.stringify(JSON.parse(input), null, 2);
+  Deno.writeTextFileSync(path, indented.replace('"pppoe"', '"pppoe", /* } " */ // ] {\n'));
+  assert.deepEqual([(await psm("import", "--replace", path)).code, fresh.file()], [0, old.file()]);
   assert.equal((await psm("erase")).code, 0);
   assert.equal(fresh.file(), "");
 });
@@ -67,6 +70,9 @@ Deno.test("bad arguments and files are refused by name, and change nothing", asy
       [["import", fileWith("[]")], 1, /not from "psm export"/],
       [["import", fileWith(DEEP_EXPORT)], 1, /nest too deeply/],
       [["import", fileWith(badRow)], 1, /:2:.*a row needs a "table" and an object "row"/],
+      [["import", fileWith(badRow.replace('"T"}]', "T}]"))], 1, /:2:10: unexpected text/],
+      [["import", "--replace", fileWith(badRow.slice(0, -4))], 1, /:2:/],
+      [["import", "--replace", fileWith("")], 1, /the file is empty/],
       [["import", `${router.path}/absent`], 1, /absent: No such file/],
       [["export", `${router.path}/absent/file`], 1, /cannot write .*No such file/],
       [["discard", "5ca834cd6d66"], 1, /no held or partial row/],

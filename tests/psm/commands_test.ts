@@ -134,6 +134,64 @@ Deno.test("export and import move rows, twins and references to another router",
   check();
 });
 
+Deno.test("import --replace leaves exactly the exported rows, in one write", async () => {
+  using router = await routerAfterUpgrade();
+  await router.reboot({ schema: BUILTIN_SCHEMA });
+  const lastWeek = router.export();
+  router.transact(
+    update("WAN_Config", { priority: 11 }, [["type", "==", "vlan"]]),
+    insert("WAN_Config", pppoe("newer", { type: "static_ipv4" })),
+    insert("Openflow_Tag_Group", { name: "newer", os_persist: true }),
+    insert("WAN_Config", { type: "dhcp" }),
+  );
+  const unchanged = () => router.rows("WAN_Config", [["type", "==", "pppoe"]]);
+  const before = {
+    rows: unchanged(),
+    prunes: router.status().prunes,
+    bytes: router.status().bytesWritten,
+  };
+  assert.equal(await router.command("import", lastWeek, "--replace"), "imported 2 rows\n");
+  assert.equal(router.export(), lastWeek);
+  assert.equal(router.status().bytesWritten - before.bytes, router.status().fileBytes);
+  assert.deepEqual([unchanged(), router.status().prunes], [before.rows, before.prunes + 1]);
+  assert.deepEqual(router.column("WAN_Config", "priority"), [0, 10, 10]);
+  assert.deepEqual(router.rows("Openflow_Tag_Group"), []);
+  assert.doesNotMatch(router.file(), /newer/);
+});
+
+Deno.test("an upload is imported whole or not at all, and is not kept for ever", async () => {
+  using old = await Router.boot();
+  using router = await Router.boot();
+  old.transact(insert("WAN_Config", pppoe()));
+  const [head, tail] = [old.export().slice(0, 50), old.export().slice(50)];
+  await router.command("upload", "a", "0", head);
+  await router.command("upload", "b", "0", head);
+  await assert.rejects(router.command("upload", "a", "50", tail), /another has begun/);
+  router.clock.advance(30_000);
+  await assert.rejects(router.command("upload", "b", "50", tail), /paused for too long/);
+  await router.command("upload", "c", "0", head);
+  await assert.rejects(router.command("import-upload", "c"), /import:2:/);
+  await router.command("upload", "d", "0", head);
+  await router.command("upload", "d", "50", tail);
+  assert.equal(await router.command("import-upload", "d"), "imported 1 row\n");
+  assert.equal(router.clock.pending, 0);
+});
+
+Deno.test("a rule's tag group and local tag persist with it", async () => {
+  using router = await Router.boot();
+  router.transact(
+    insert("Openflow_Tag_Group", { name: "kids", tags: "tablets", os_persist: true }),
+    insert("Openflow_Local_Tag", {
+      name: "tablets",
+      values: "02:00:00:00:00:01",
+      os_persist: true,
+    }),
+  );
+  await router.reboot();
+  assert.deepEqual(router.column("Openflow_Tag_Group", "tags"), ["tablets"]);
+  assert.deepEqual(router.column("Openflow_Local_Tag", "values"), ["02:00:00:00:00:01"]);
+});
+
 const CONFIG = (module, key, value = "true") => insert("Node_Config", { module, key, value });
 const ERASED_BY = {
   erase_wan_ps: ["wan"],

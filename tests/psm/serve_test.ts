@@ -6,6 +6,7 @@ import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
 import {
   OVSAGENT,
+  run,
   startAgent,
   startProcess,
   startServer,
@@ -165,4 +166,22 @@ Deno.test("beside the agent, psm --restore waits for it, and it and the daemon d
   await using resumed = await startAgent(folder.path);
   using reader = await OvsdbClient.connect(resumed.socket);
   assert.deepEqual(await rowsOf(reader), []);
+});
+
+Deno.test("after psm erase no file holds a password, with the agent running or stopped", async () => {
+  using folder = tempFolder();
+  await using agent = await startAgent(folder.path);
+  const psm = (...args) => runInProcess("--config", agent.configPath, "psm", ...args);
+  const filesWithPassword = async () => (await run(["grep", "-rl", "hunter2", folder.path])).stdout;
+  for (const isRunning of [true, false]) {
+    using client = await OvsdbClient.connect(agent.socket);
+    await client.transact(DB, [insert("WAN_Config", pppoe("hunter2"))]);
+    for (const suffix of ["unused", "damaged.2"]) {
+      Deno.copyFileSync(`${folder.path}/run/conf.db`, `${folder.path}/run/conf.db.${suffix}`);
+    }
+    if (!isRunning) await agent.stop();
+    assert.notEqual(await filesWithPassword(), "");
+    assert.equal((await psm("erase")).code, 0);
+    assert.equal(await filesWithPassword(), "");
+  }
 });
