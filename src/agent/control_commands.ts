@@ -70,6 +70,7 @@ function replicationCommands(): ControlCommand[] {
     command("ovsdb-server/disconnect-active-ovsdb-server", "", () => ""),
     command("ovsdb-server/connect-active-ovsdb-server", "", refuse),
     command("ovsdb-server/set-active-ovsdb-server", "SERVER", refuse),
+    command("ovsdb-server/set-active-ovsdb-server-probe-interval", "MS", refuse),
   ];
 }
 

@@ -6,12 +6,14 @@ import { exists, removeIfPresent } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 import { checkpointFiles } from "../checkpoint/state_file.ts";
 import type { Json } from "../json/json.ts";
-import type { ChangeSet } from "../ovsdb/change_set.ts";
+import { PlainDatabase } from "../manager/plain_database.ts";
+import { AGENT, type ChangeSet } from "../ovsdb/change_set.ts";
 import { Database } from "../ovsdb/database.ts";
 import { DatabaseFile, FileInUse } from "../ovsdb/database_file.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import { parseSchema, type Schema, schemaText, schemaToJson } from "../ovsdb/schema.ts";
 import { checkPersistConfig, withPersistColumns } from "../psm/schema.ts";
+import { checkRemoteSettings } from "../server/remotes/wanted_remotes.ts";
 import type { Config } from "./config.ts";
 import { readSchemaFile } from "./schema_file.ts";
 
@@ -34,7 +36,9 @@ export async function startDatabase(config: Config, logger: Logger): Promise<Sta
 
 /** Throws what a start after a reboot would, over the schema and the seed. Writes nothing. */
 export async function checkStartup(config: Config, logger: Logger): Promise<void> {
-  await seed(config, await readSchema(config), logger);
+  const { database } = await seed(config, await readSchema(config), logger);
+  const databases = new Map([[database.name, new PlainDatabase(database, AGENT)]]);
+  checkRemoteSettings(config.remotes, config.tls ?? {}, databases);
 }
 
 /** Removes the log, so that the next start does not resume from it. */

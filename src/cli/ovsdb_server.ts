@@ -6,6 +6,7 @@ import { systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { print } from "../base/output.ts";
 import { VERSION } from "../base/version.ts";
+import { splitPath } from "../net/unix_path.ts";
 import { detach, monitor, reportReady, takeStage } from "../ovsdb_server/daemon.ts";
 import { parseServerOptions, type ServerOptions } from "../ovsdb_server/options.ts";
 import { openSyslog } from "../agent/syslog.ts";
@@ -65,6 +66,7 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     becomeUser(options.user, options.logFile);
   }
   if (options.detach && stage === "first") return await detach();
+  makeRunDir(options);
   if (options.monitor && stage !== "monitored") return await runMonitor(options);
 
   const log = openLog(options);
@@ -86,13 +88,16 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
   }
 }
 
+/** It is in RAM, and OpenSync starts the server before it makes the folder. */
+function makeRunDir({ runDir, controlSocket }: ServerOptions): void {
+  if (controlSocket?.startsWith(`${runDir}/`)) Deno.mkdirSync(runDir, { recursive: true });
+}
+
 function runMonitor(options: ServerOptions): Promise<number> {
-  // Only the control socket can change what is served, so its folder can hold the list.
-  const folder = options.controlSocket?.replace(/[^/]*$/, "") ?? `${options.runDir}/`;
   return monitor({
     isDetached: options.detach,
     clock: systemClock,
-    servedListPath: `${folder}ovsdb-server.${Deno.pid}.served`,
+    controlFolder: options.controlSocket && splitPath(options.controlSocket).folder,
     // `vlog/reopen` does not reach this process, so it never keeps the log file open.
     logError(message) {
       try {

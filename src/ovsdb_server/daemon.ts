@@ -4,7 +4,7 @@
  * @module
  */
 import type { Clock } from "../base/clock.ts";
-import { readIfPresent, removeIfPresent, replaceFile } from "../base/files.ts";
+import { exists, readIfPresent, replaceFile } from "../base/files.ts";
 import { openLibc } from "../base/libc.ts";
 import { writeAll } from "../base/output.ts";
 import { onStopSignal } from "../base/signals.ts";
@@ -31,8 +31,8 @@ export interface ServedList {
 export interface MonitorOptions {
   readonly isDetached: boolean;
   readonly clock: Clock;
-  /** Where the ServedList is kept. */
-  readonly servedListPath: string;
+  /** The control socket's. Without one, nothing can change the ServedList. */
+  readonly controlFolder?: string;
   logError(message: string): void;
 }
 
@@ -77,15 +77,29 @@ export function loadServedList(): ServedList | undefined {
 
 /** Runs the server, and again after each crash. Resolves to its last status. */
 export async function monitor(options: MonitorOptions): Promise<number> {
-  removeIfPresent(options.servedListPath); // From an earlier monitor that had this pid.
+  const folder = makePrivateFolder(options.controlFolder);
+  if (folder === undefined) return await restartAfterCrashes(options, {});
   try {
-    return await restartAfterCrashes(options);
+    return await restartAfterCrashes(options, { [SERVED_LIST_VARIABLE]: `${folder}/served.json` });
   } finally {
-    removeIfPresent(options.servedListPath);
+    if (exists(folder)) Deno.removeSync(folder, { recursive: true });
   }
 }
 
-async function restartAfterCrashes(options: MonitorOptions): Promise<number> {
+/** Whoever could write the list could add a remote, and others may be able to write in `parent`. */
+function makePrivateFolder(parent: string | undefined): string | undefined {
+  if (parent === undefined) return undefined;
+  try {
+    return Deno.makeTempDirSync({ dir: parent, prefix: "ovsdb-server.monitor." });
+  } catch {
+    return undefined; // Nor can the server make its control socket there, and it will say why.
+  }
+}
+
+async function restartAfterCrashes(
+  options: MonitorOptions,
+  env: Record<string, string>,
+): Promise<number> {
   const { isDetached, clock } = options;
   let interrupt = () => {};
   let isStopping = false;
@@ -96,7 +110,6 @@ async function restartAfterCrashes(options: MonitorOptions): Promise<number> {
   let isFirstStart = true;
   let restartedMs = -Infinity;
   while (!isStopping) {
-    const env = { [SERVED_LIST_VARIABLE]: options.servedListPath };
     const server = startAgain("monitored", isDetached, env);
     interrupt = () => server.kill("SIGTERM");
     const failedToStart = isDetached && !await isReady(server);

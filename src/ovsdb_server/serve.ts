@@ -50,7 +50,7 @@ async function start(
   exit: () => void,
   cleanups: CleanupStack,
 ): Promise<void> {
-  const { runDir, pidFile, controlSocket } = options;
+  const { pidFile, controlSocket } = options;
   const memory = new MemoryTrimmer(() => served.rowBytes);
   cleanups.push(() => memory.stop());
   const server = new Server({ limits, logger: log, memory });
@@ -73,8 +73,6 @@ async function start(
   for (const path of options.databases) await served.add(path);
   // After a crash, a `db:` remote whose database was removed must not stop the restart.
   if (loadServedList() === undefined) remotes.checkSettings();
-  // It is in RAM, and OpenSync starts the server before it makes the folder.
-  if (controlSocket?.startsWith(`${runDir}/`)) Deno.mkdirSync(runDir, { recursive: true });
   if (pidFile !== undefined) cleanups.push(writePidFile(pidFile));
   if (controlSocket !== undefined) {
     const commands = [

@@ -6,6 +6,7 @@ import net from "node:net";
 import { Database } from "../../src/ovsdb/database.ts";
 import { DatabaseFile } from "../../src/ovsdb/database_file.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
+import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { ovsIn } from "../support/ovsdb_server.ts";
 import { OVSAGENT, startAgent, startServer, tempFolder, until } from "../support/processes.ts";
@@ -126,4 +127,13 @@ Deno.test("serve keeps its sockets to itself, whatever the umask, and lists its 
   assert.deepEqual([agent.socket, `${folder.path}/extra.sock`].map(modeOf), [0o600, 0o600]);
   const socket = net.connect(agent.socket).end('{"id":1,"method":"list_dbs","params":[]}');
   assert.deepEqual(JSON.parse((await once(socket, "data"))[0]).result, ["Open_vSwitch", "_Server"]);
+});
+
+Deno.test("serve --check refuses a remote that would stop the start", async () => {
+  using folder = tempFolder();
+  const config = `${folder.path}/config.json`;
+  Deno.writeTextFileSync(config, '{"remotes": ["db:Open_vSwitch,Manger,target"]}');
+  const { code, stderr } = await runInProcess("--config", config, "serve", "--check");
+  assert.equal(code, 1);
+  assert.match(stderr, /no table named Manger/);
 });

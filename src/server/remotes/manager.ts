@@ -6,20 +6,22 @@ import { Remotes, type RemotesOptions } from "./remotes.ts";
 /** How often the seconds in `status` are brought up to date. */
 const STATUS_REFRESH_MS = 5000;
 
-/** For a server of one database. Throws a UserError for a setting that could never work. */
+/** For a server of one database. `start` throws a UserError for a setting that could never work. */
 export function remotesManager(
   context: ManagerContext,
   options: Omit<RemotesOptions, "clock" | "logger">,
 ): Manager {
   const remotes = new Remotes({ ...options, clock: context.clock, logger: context.logger });
   const rows = new RemoteRows(remotes, context);
-  remotes.checkSettings();
   return {
     get tables() {
       return rows.tables;
     },
     changed: () => rows.changed(),
-    start: () => remotes.refresh(),
+    start() {
+      remotes.checkSettings();
+      return remotes.refresh();
+    },
     reconcile: () => rows.reconcile(),
     hasTakenEffect: () => !remotes.isStale,
     commands: remotes.commands,

@@ -19,7 +19,7 @@ import type { ManagerRow, RemoteOptions } from "./manager_row.ts";
 import type { RemoteStatus } from "./status_text.ts";
 import {
   checkRemote,
-  checkTlsSettings,
+  checkRemoteSettings,
   type WantedRemote,
   WantedRemotes,
 } from "./wanted_remotes.ts";
@@ -85,8 +85,7 @@ export class Remotes {
 
   /** Throws a UserError for a setting that could never work. */
   checkSettings(): void {
-    for (const spec of this.specs) checkRemote(spec, this.#tls, this.#databases);
-    checkTlsSettings(this.#tls, this.#databases);
+    checkRemoteSettings(this.specs, this.#tls, this.#databases);
   }
 
   /** The tables of `db` that the remotes depend on. */

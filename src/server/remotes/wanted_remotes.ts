@@ -151,8 +151,13 @@ export function checkRemote(spec: string, tls: TlsSettings, databases: Databases
   }
 }
 
-/** Like `checkRemote`. Files are not checked, since a router may get its keys after it starts. */
-export function checkTlsSettings(tls: TlsSettings, databases: Databases): void {
+/** The same for all settings. Not for files, since a router may get its keys after it starts. */
+export function checkRemoteSettings(
+  specs: Iterable<string>,
+  tls: TlsSettings,
+  databases: Databases,
+): void {
+  for (const spec of specs) checkRemote(spec, tls, databases);
   for (const spec of Object.values(tls)) {
     if (isColumnReference(spec ?? "")) resolveColumn(spec, databases, false);
   }

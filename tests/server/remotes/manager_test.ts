@@ -45,9 +45,8 @@ async function startRouter(remotes = [MANAGERS], tls = undefined, clock = system
   server.addDatabase(database);
   const host = new ManagerHost(database, clock, logger);
   const options = { server, remotes, tls, runDir: folder.path };
-  await host.add("remotes", (context) => remotesManager(context, options))
-    .catch((error) => (folder[Symbol.dispose](), Promise.reject(error)));
-  await host.start();
+  await host.add("remotes", (context) => remotesManager(context, options));
+  await host.start().catch((error) => (folder[Symbol.dispose](), Promise.reject(error)));
   const service = { status: () => host.status().remotes, stop: () => host.stop() };
   const manager = () => {
     const [row] = transact({ op: "select", table: "Manager", where: [] })[0].rows;
