@@ -120,7 +120,7 @@ export class RuleSet {
     return this.#room.isTight || this.#tagCache.isTight;
   }
 
-  /** Takes the flows from the old rules whose tags have changed, and gives those rules. */
+  /** Gives the old rules whose tags have changed, with their demands forgotten. */
   #resetRetagged(): Rule[] {
     const hasChanged = this.#tags.takeChanges();
     if (hasChanged === undefined) return [];
@@ -128,7 +128,6 @@ export class RuleSet {
     const retagged: Rule[] = [];
     for (const rule of this.#rules.values()) {
       if (this.#added.has(rule) || !referencesIn(rule.row.match).some(hasChanged)) continue;
-      this.classifier.remove(rule);
       rule.demand = undefined;
       retagged.push(rule);
     }
@@ -153,8 +152,9 @@ export class RuleSet {
   /** A rule whose demand is known is parsed again only if it is about to be installed. */
   #tryInstall(rule: Rule): Refusal | undefined {
     if (rule.demand !== undefined) {
-      const { terms, flows, fault } = rule.demand;
-      const refusal = this.#tagCache.chargeAgain(terms) ?? fault ?? this.#room.check(flows);
+      const { terms, flows, fault, unread } = rule.demand;
+      const refusal = this.#tagCache.chargeAgain(terms) ?? fault ??
+        (unread ? this.#tagCache.refusesAgain(unread) : this.#room.check(flows));
       if (refusal !== undefined) return refusal;
       if (rule.slot !== 0) return this.#room.claim(flows, this.classifier.maskNames(rule));
     }
@@ -168,20 +168,20 @@ export class RuleSet {
     const { bridge, table, priority, actions } = rule.row;
     const { portNames } = bridge;
     const used: CachedTerm[] = [];
-    const setDemand = (flows: number, fault?: Refusal) => {
-      rule.demand = { terms: used.length > 0 ? used.slice() : NO_TERMS, flows, fault };
-    };
+    const terms = () => used.length > 0 ? used.slice() : NO_TERMS;
     try {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
       const program = parseActions(actions, { table, portNames, isKernel: bridge.kernel });
       const tags = this.#tagCache.reader(bridge.name, used);
       const match = parseMatch(rule.row.match, portNames, tags, prerequisitesOf(actions));
-      setDemand(match.count);
+      rule.demand = { terms: terms(), flows: match.count };
       return { program, match };
     } catch (error) {
       const fault = refusalFor(error);
-      if (!(error instanceof NoReadsLeft)) setDemand(0, fault);
+      rule.demand = error instanceof NoReadsLeft
+        ? { terms: terms(), flows: 0, unread: error.term }
+        : { terms: terms(), flows: 0, fault };
       return fault;
     }
   }
@@ -200,7 +200,7 @@ export class RuleSet {
       this.#slots.assign(rule);
       this.classifier.setProgram(rule.slot, program);
     }
-    this.classifier.add(rule, expansion.flows);
+    this.classifier.setFlows(rule, expansion.flows);
     rule.skipped = expansion.skipped;
     return undefined;
   }

@@ -18,11 +18,6 @@ import { CONFIG_TABLE, STATE_TABLE } from "./tables.ts";
 const FULL = "the database is full (limits.databaseBytes)";
 /** How many rows are tried at once in a database that is full. */
 const BATCH_ROWS = 64;
-/**
- * The part of their state rows for which restored rules must find room. The managers' margin holds
- * the rest, so that rules which just fitted under an older schema are all restored.
- */
-const RESTORED_SHARE = 7 / 8;
 
 export class StateRows {
   /** The uuid of each rule's state row, by the uuid of the rule's row. */
@@ -47,10 +42,9 @@ export class StateRows {
 
   check({ rows, cause }: Changes, freeBytes: number): void {
     const growth = this.#growthOf(rows);
-    const isRestore = cause === "restore";
-    if (growth <= 0 && !isRestore) return;
-    const needed = (this.#owedBytes + growth) * (isRestore ? RESTORED_SHARE : 1);
-    if (needed <= Math.max(0, freeBytes)) return;
+    // A restore also brings tags, which must not take the room of the rules that came before them.
+    if (growth <= 0 && cause !== "restore") return;
+    if (this.#owedBytes + growth <= Math.max(0, freeBytes)) return;
     throw new OvsdbError(
       "resources exhausted",
       `${FULL}: each rule needs room for its ${STATE_TABLE} row`,

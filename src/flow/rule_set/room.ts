@@ -18,6 +18,9 @@ export function fitsBudget(cost: number, spent: number, budget: number): boolean
   return spent + 2 * cost <= budget;
 }
 
+/** Parsing a rule takes about as long as making this many flows. */
+const PARSING_AS_FLOWS = 16;
+
 const TOO_MANY_RULES = noRoom(`the agent holds at most ${MAX_RULES} rules`);
 const TOO_MANY_FLOWS = noRoom(`the agent holds at most ${MAX_FLOWS} flows`);
 const TOO_MANY_MASKS = noRoom(`the agent holds at most ${MAX_MASKS} masks`);
@@ -57,9 +60,9 @@ export class Room {
     return undefined;
   }
 
-  /** Counts the flows of a rule that was refused only after it was expanded. */
+  /** Counts the work on a rule that was refused only after it was expanded. */
   waste(flows: number): void {
-    this.#wastedFlows += flows;
+    this.#wastedFlows += flows + PARSING_AS_FLOWS;
   }
 
   #refuse(refusal: Refusal): Refusal {

@@ -4,7 +4,7 @@ import { describeSkipped, type Skipped } from "../rules/skipped.ts";
 import type { Placed } from "../tables/classifier_writer.ts";
 import { tableId } from "../tables/layout.ts";
 import type { Refusal } from "./room.ts";
-import type { CachedTerm } from "./tag_cache.ts";
+import type { CachedTerm, TermCost } from "./tag_cache.ts";
 
 /** An `Openflow_Config` row. */
 export interface RuleRow {
@@ -26,7 +26,9 @@ export interface Demand {
   readonly terms: readonly CachedTerm[];
   readonly flows: number;
   /** Why it cannot be installed even where there is room. */
-  readonly fault: Refusal | undefined;
+  readonly fault?: Refusal;
+  /** The term after `terms`, if no reads were left for it. The rest is then not known. */
+  readonly unread?: TermCost;
 }
 
 export class Rule implements Placed {

@@ -13,9 +13,12 @@ import type { Tags } from "../rules/tags.ts";
 import { fitsBudget, noRoom, type Refusal } from "./room.ts";
 
 /** A term that is large enough to be charged for. */
-export interface CachedTerm {
+export interface TermCost {
   readonly key: string;
   readonly reads: number;
+}
+
+export interface CachedTerm extends TermCost {
   readonly values: TaggedValues;
 }
 
@@ -74,7 +77,7 @@ export class TagCache {
         const reads = this.#readsFor(term.text);
         if (reads <= FREE_READS) return this.#parse(term);
         const key = `${term.name}=${term.text} ${bridge}`;
-        if (!this.#mayRead(key, reads)) throw new NoReadsLeft(NO_READS_LEFT.reason);
+        if (!this.#mayRead(key, reads)) throw new NoReadsLeft({ key, reads });
         const cached = this.#charged.get(key) ?? this.#earlier.get(key) ??
           { key, reads, values: this.#parse(term) };
         this.#charge(cached);
@@ -91,6 +94,11 @@ export class TagCache {
       this.#charge(term);
     }
     return undefined;
+  }
+
+  /** Whether a term that was refused would be refused again. */
+  refusesAgain({ key, reads }: TermCost): Refusal | undefined {
+    return this.#mayRead(key, reads) ? undefined : NO_READS_LEFT;
   }
 
   #readsFor(text: string): number {
@@ -125,7 +133,11 @@ export class TagCache {
 }
 
 /** Unlike other faults of a rule, this depends on the rules before it. */
-export class NoReadsLeft extends RuleError {}
+export class NoReadsLeft extends RuleError {
+  constructor(readonly term: TermCost) {
+    super(NO_READS_LEFT.reason);
+  }
+}
 
 /** Tags are filled in after the text is split, so a tag's value cannot add terms or more tags. */
 function fillIn(text: string, tags: Tags): string[] {

@@ -4,7 +4,8 @@
 export const VALUE_KINDS = ["@", "#", "*"] as const;
 export type ValueKind = typeof VALUE_KINDS[number];
 
-export const TAG_REFERENCE = /\$\{[^}]+\}|\$\[[^\]]+\]/g;
+/** The bound on a name keeps the search linear where a schema allows long rules. */
+export const TAG_REFERENCE = /\$\{[^}]{1,255}\}|\$\[[^\]]{1,255}\]/g;
 
 /** A name, with the kinds of value that its prefix selects. */
 export interface TagName {

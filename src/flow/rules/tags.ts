@@ -32,6 +32,8 @@ const MAX_MISSING_SHOWN = 8;
 /** The lists of one kind. */
 class Lists {
   readonly #rowsByName = new UuidsByKey();
+  /** Kept apart, so that reading a list takes no longer than its size says. */
+  readonly #emptyRowsByName = new UuidsByKey();
   readonly #valuesByRow = new Map<string, readonly string[]>();
   readonly #sizes = new Map<string, number>();
 
@@ -40,26 +42,29 @@ class Lists {
     const size = this.size(name) - oldCount + (values?.length ?? 0);
     if (size > 0) this.#sizes.set(name, size);
     else this.#sizes.delete(name);
-    if (values?.length) this.#valuesByRow.set(row, values);
-    else this.#valuesByRow.delete(row);
-    if (values === undefined) this.#rowsByName.remove(name, row);
-    else this.#rowsByName.add(name, row);
+    this.#valuesByRow.delete(row);
+    this.#rowsByName.remove(name, row);
+    this.#emptyRowsByName.remove(name, row);
+    if (values === undefined) return;
+    if (values.length === 0) {
+      this.#emptyRowsByName.add(name, row);
+      return;
+    }
+    this.#rowsByName.add(name, row);
+    this.#valuesByRow.set(row, values);
   }
 
   has(name: string): boolean {
-    return this.#rowsByName.get(name) !== undefined;
+    return this.#sizes.has(name) || this.#emptyRowsByName.get(name) !== undefined;
   }
 
   size(name: string): number {
     return this.#sizes.get(name) ?? 0;
   }
 
-  addValues(name: string, to: Set<string>): Set<string> {
-    if (this.size(name) === 0) return to;
-    for (const row of listOf(this.#rowsByName.get(name))) {
-      for (const value of this.#valuesByRow.get(row) ?? []) to.add(value);
-    }
-    return to;
+  /** With duplicates, and in no fixed order. */
+  values(name: string): readonly string[] {
+    return listOf(this.#rowsByName.get(name)).flatMap((row) => this.#valuesByRow.get(row)!);
   }
 }
 
@@ -78,7 +83,8 @@ export class Tags {
   /** Sets what one row adds to a list. Without `values`, the row no longer has that name. */
   set(kind: TagKind, name: string, row: string, values: readonly string[] | undefined): void {
     this.#lists[kind].set(name, row, values);
-    (kind === "group" ? this.#changedGroups : this.#changedTags).add(name);
+    if (kind === "group") this.#changedGroups.add(name);
+    else this.#changedTags.add(name);
     if (this.#groupSummaries.size > 0) this.#groupSummaries.clear();
   }
 
@@ -104,8 +110,10 @@ export class Tags {
       if (!isGroupReference(reference)) return tags.has(name);
       if (groups.has(name)) return true;
       if (tags.size === 0 || unchangedGroups.has(name)) return false;
-      const hasChanged = this.#membersOf(name).some((it) => tags.has(parseTagName(it).name));
-      (hasChanged ? groups : unchangedGroups).add(name);
+      const members = this.#lists.group.values(name);
+      const hasChanged = members.some((member) => tags.has(parseTagName(member).name));
+      if (hasChanged) groups.add(name);
+      else unchangedGroups.add(name);
       return hasChanged;
     };
   }
@@ -124,38 +132,40 @@ export class Tags {
   /** Sorted and without duplicates, so that they do not depend on the order of the rows. */
   valuesOf(reference: string): string[] {
     const values = new Set<string>();
-    for (const [name, kinds] of this.#tagsOf(reference)) {
-      for (const kind of kinds) this.#lists[kind].addValues(name, values);
+    for (const [name, kinds] of this.#resolve(reference).found) {
+      for (const kind of kinds) {
+        for (const value of this.#lists[kind].values(name)) values.add(value);
+      }
     }
     return [...values].sort();
   }
 
   #summarize(reference: string, members: number): TagSummary {
+    const { found, missing } = this.#resolve(reference);
     let values = 0;
-    const missing: string[] = [];
-    for (const [name, kinds] of this.#tagsOf(reference)) {
+    for (const [name, kinds] of found) {
       for (const kind of kinds) values += this.#lists[kind].size(name);
-      if (!VALUE_KINDS.some((kind) => this.#lists[kind].has(name))) missing.push(name);
     }
-    const shown = missing.sort().slice(0, MAX_MISSING_SHOWN);
-    return { values, members, missing: shown.map((name) => `\${${name}}`) };
+    return { values, members, missing: [...missing].map((name) => `\${${name}}`) };
   }
 
   /** Each tag that a reference reads, once, with the kinds of value that it takes from it. */
-  #tagsOf(reference: string): Map<string, readonly ValueKind[]> {
+  #resolve(reference: string) {
     const outer = parseReference(reference);
-    if (!isGroupReference(reference)) return new Map([[outer.name, outer.kinds]]);
-    const tags = new Map<string, readonly ValueKind[]>();
-    for (const member of this.#membersOf(outer.name)) {
+    const members = isGroupReference(reference)
+      ? this.#lists.group.values(outer.name)
+      : [reference.slice(2, -1)];
+    const found = new Map<string, readonly ValueKind[]>();
+    const missing = new Set<string>();
+    for (const member of members) {
       const { name, kinds } = parseTagName(member);
-      const earlier = tags.get(name);
-      const wanted = outer.kinds.filter((it) => kinds.includes(it) || earlier?.includes(it));
-      tags.set(name, wanted.length === outer.kinds.length ? outer.kinds : wanted);
+      if (VALUE_KINDS.some((kind) => this.#lists[kind].has(name))) {
+        const earlier = found.get(name) ?? [];
+        found.set(name, outer.kinds.filter((it) => kinds.includes(it) || earlier.includes(it)));
+      } else if (missing.size < MAX_MISSING_SHOWN) {
+        missing.add(name);
+      }
     }
-    return tags;
-  }
-
-  #membersOf(group: string): string[] {
-    return [...this.#lists.group.addValues(group, new Set())];
+    return { found, missing };
   }
 }

@@ -33,16 +33,17 @@ export function parseMac(text: string): bigint | undefined {
   return fromBytes(text.split(":").map((byte) => parseInt(byte, 16)));
 }
 
+/** As for ovs-ofctl, and unlike in `parseInteger`, a leading zero means nothing. */
 export function parseIpv4(text: string): bigint | undefined {
-  // To ovs-ofctl a leading zero in an address means nothing; to the library it means octal.
-  const plain = text.replace(/\b0+(?=\d)/g, "");
-  if (!ipaddr.IPv4.isValidFourPartDecimal(plain)) return undefined;
-  return fromBytes(ipaddr.IPv4.parse(plain).toByteArray());
+  const bytes = /^(\d+)\.(\d+)\.(\d+)\.(\d+)$/.exec(text)?.slice(1).map(Number);
+  return bytes?.every((byte) => byte <= 255) ? fromBytes(bytes) : undefined;
 }
 
 export function parseIpv6(text: string): bigint | undefined {
   const bare = text.replace(/^\[(.*)\]$/, "$1");
-  if (bare.includes("%") || !ipaddr.IPv6.isValid(bare)) return undefined;
+  // The library is slow to refuse, and a tag may hold thousands of names or MAC addresses.
+  const isPlausible = /^[\da-fx:.]+$/i.test(bare) && /::|^(\w*:){6}/.test(bare);
+  if (!isPlausible || !ipaddr.IPv6.isValid(bare)) return undefined;
   // The library reads ::1.2.3.4 as ::ffff:1.2.3.4, which is another address.
   if (/^::[^:]*\./.test(bare)) return parseIpv4(bare.slice(2));
   return fromBytes(ipaddr.IPv6.parse(bare).toByteArray());

@@ -77,31 +77,25 @@ export class ClassifierWriter {
     return new Set(keys.map((key) => this.#groupsById.get(key.charCodeAt(0))!.name));
   }
 
-  /** Gives a rule that has no flows these. At `commit`, all must be within MAX_FLOWS and MAX_MASKS. */
-  add(rule: Placed, flows: readonly Masked[]): void {
-    const keys = new Set<string>();
+  /** Replaces a rule's flows. At `commit`, all must be within MAX_FLOWS and MAX_MASKS. */
+  setFlows(rule: Placed, flows: readonly Masked[]): void {
+    const added = new Set<string>();
     for (const [name, alike] of groupByMask(rule.tableId, flows)) {
       const group = this.#groupsByName.get(name) ??
         this.#createGroup(name, rule.tableId, alike[0].mask);
-      for (const { value } of alike) keys.add(encodeKey(group, value));
+      for (const { value } of alike) added.add(encodeKey(group, value));
     }
-    rule.keys = [...keys];
-    for (const key of keys) {
-      this.#noteChange(key, rule, 1);
-      const holders = this.#entries.get(key);
-      if (holders instanceof Set) holders.add(rule);
-      else this.#entries.set(key, holders === undefined ? rule : new Set([holders, rule]));
+    const kept: string[] = [];
+    for (const key of rule.keys) {
+      if (added.delete(key)) kept.push(key);
+      else this.#removeKey(rule, key);
     }
+    for (const key of added) this.#addKey(rule, key);
+    rule.keys = kept.concat([...added]);
   }
 
   remove(rule: Placed): void {
-    for (const key of rule.keys) {
-      this.#noteChange(key, rule, -1);
-      const holders = this.#entries.get(key);
-      if (holders instanceof Set && holders.size > 1) holders.delete(rule);
-      else this.#entries.delete(key);
-    }
-    rule.keys = [];
+    if (rule.keys.length > 0) this.setFlows(rule, []);
   }
 
   /**
@@ -142,6 +136,20 @@ export class ClassifierWriter {
       if (outcome === Outcome.Busy) return this.commit(true);
     }
     return stale.includes(true);
+  }
+
+  #addKey(rule: Placed, key: string): void {
+    this.#noteChange(key, rule, 1);
+    const holders = this.#entries.get(key);
+    if (holders instanceof Set) holders.add(rule);
+    else this.#entries.set(key, holders === undefined ? rule : new Set([holders, rule]));
+  }
+
+  #removeKey(rule: Placed, key: string): void {
+    this.#noteChange(key, rule, -1);
+    const holders = this.#entries.get(key);
+    if (holders instanceof Set && holders.size > 1) holders.delete(rule);
+    else this.#entries.delete(key);
   }
 
   #createGroup(name: string, tableId: number, mask: bigint): Group {

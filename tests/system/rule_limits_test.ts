@@ -1,0 +1,54 @@
+// The costliest rules and tags, on a real agent under the default heap cap.
+import assert from "node:assert/strict";
+import { CASES, rule, tag } from "../../scripts/bench/rules/cases.ts";
+import { OvsdbClient } from "../../src/client/client.ts";
+import { startAgent, tempFolder } from "../support/processes.ts";
+
+const CONFIG = { bridges: { br0: { ports: ["no/port1", "no/port2"] } }, workers: 1 };
+const PAUSED = "02:00:00:00:00:0a";
+
+async function transact(agent, operations) {
+  using client = await OvsdbClient.connect(agent.socket);
+  return await client.transact("Open_vSwitch", operations);
+}
+
+/** False if the agent refuses them by a named limit. */
+async function offer(agent, operations) {
+  try {
+    await transact(agent, operations);
+    return true;
+  } catch (error) {
+    assert.match(error.message, /resources exhausted.*\(limits\.\w+\)/s, agent.stderr);
+    return false;
+  }
+}
+
+/** Checks that each rule has one state row and that the pause holds. Gives the rules in force. */
+async function rulesInForce(agent) {
+  const select = async (table, columns) =>
+    (await transact(agent, [{ op: "select", table, where: [], columns }]))[0].rows;
+  const rules = await select("Openflow_Config", ["token"]);
+  const states = await select("Openflow_State", ["_uuid", "token", "success"]);
+  const tokensOf = (rows) => rows.map(({ token }) => token).sort().join();
+  assert(tokensOf(states) === tokensOf(rules), `${states.length} states, ${rules.length} rules`);
+  const trace = await agent.cli("flow", "trace", "br0", `in_port=1,dl_src=${PAUSED}`);
+  assert.match(trace.stdout, /rule "pause".*Result: dropped/s);
+  return { all: rules.length, inForce: tokensOf(states.filter(({ success }) => success)) };
+}
+
+for (const { name, fill, change } of CASES) {
+  Deno.test(`the same rules hold after a reboot with ${name}`, async () => {
+    using folder = tempFolder();
+    let before;
+    {
+      await using agent = await startAgent(folder.path, CONFIG);
+      await transact(agent, [rule("pause", 200, "dl_src=${frozen}"), ...tag("frozen", [PAUSED])]);
+      for (const operations of fill()) if (!await offer(agent, operations)) break;
+      await offer(agent, change);
+      before = await rulesInForce(agent);
+    }
+    Deno.removeSync(`${folder.path}/run`, { recursive: true });
+    await using agent = await startAgent(folder.path, CONFIG);
+    assert.deepEqual(await rulesInForce(agent), before);
+  });
+}
