@@ -1,6 +1,7 @@
 #!/bin/sh
-# Runs ovsagent's bundle on the Deno runtime beside it. Only builtins: a fork would slow each call.
-library=@LIBRARY@
+# Runs ovsagent's bundle on its Deno runtime. Only builtins: a fork would slow each call.
+program=@PROGRAM@
+runtimes=@RUNTIME@/bin
 cache=@CACHE@
 
 heap_mb=${OVSAGENT_HEAP_MB:-@HEAP_MB@}
@@ -12,10 +13,10 @@ case $heap_mb in
 esac
 
 # The runtime has a link for each tool, so that the program and pidof see the name that was typed.
-runtime=$library/bin/${0##*/}
-[ -x "$runtime" ] || runtime=$library/bin/ovsagent
+runtime=$runtimes/${0##*/}
+[ -x "$runtime" ] || runtime=$runtimes/ovsagent
 
 [ -z "$cache" ] || export DENO_DIR="$cache"
 export DENO_NO_UPDATE_CHECK=1 NO_COLOR=1
 exec "$runtime" run --allow-all --no-config --no-lock --no-npm --no-remote \
-	--v8-flags="@V8_FLAGS@" "$library/ovsagent.js" "$@"
+	--v8-flags="@V8_FLAGS@" "$program/ovsagent.js" "$@"

@@ -18,7 +18,6 @@ Options:
 
 Environment:
   DENORT_BIN        the base to compile on, in place of the one that Deno downloads
-  OVSAGENT_HEAP_MB  the cap on V8's heap, which is built in
 
 Example:
   DENORT_BIN=~/denort-aarch64 deno task compile --arch aarch64

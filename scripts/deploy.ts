@@ -4,13 +4,13 @@ import { basename, resolve } from "node:path";
 import { UserError } from "../src/base/errors.ts";
 import { print } from "../src/base/output.ts";
 import { USAGE_EXIT_CODE } from "../src/cli/command.ts";
-import { megabytes, requireChecksumMatch, tarballName } from "./build/archives.ts";
-import type { Cpu } from "./build/cpu.ts";
+import { megabytes } from "./build/archives.ts";
 import { PACKAGING } from "./build/files.ts";
-import { BUILD_HELP, BUILD_OPTIONS, buildTarball } from "./build/release.ts";
-import { runTask, scratchFolder, taskOptions } from "./build/task.ts";
+import { BUILD_HELP, BUILD_OPTIONS } from "./build/release.ts";
+import { runTask, taskOptions } from "./build/task.ts";
 import { Router, SSH_FAILED } from "./deploy/router.ts";
-import { requireRoom, survey } from "./deploy/survey.ts";
+import { requireFlash, requireRam, survey, withoutOldVersion } from "./deploy/survey.ts";
+import { buildTarballs, findTarballs } from "./deploy/tarballs.ts";
 
 const HELP = `Usage: deno task deploy [OPTIONS] [USER@]HOST
 
@@ -25,7 +25,8 @@ Options:
   -o, --option NAME=VALUE
                     as for ssh -o; may be repeated
   --from DIR        install what \`deno task package\` wrote to DIR, in place of building
-  --force-space     skip the check of free flash, for a file system that compresses
+  --remove-old      make room by removing the old version first, so with no way back
+  --force-space     skip the check of free flash. The router still stops before it is full
 ${BUILD_HELP}
 
 Examples:
@@ -39,6 +40,7 @@ const OPTIONS = {
   identity: { type: "string", short: "i" },
   option: { type: "string", short: "o", multiple: true },
   from: { type: "string" },
+  "remove-old": { type: "boolean" },
   "force-space": { type: "boolean" },
   ...BUILD_OPTIONS,
 } as const;
@@ -54,37 +56,45 @@ await runTask("deploy", async () => {
   const free = `${megabytes(found.flashBytes)} of flash and ${megabytes(found.ramBytes)} of RAM`;
   print(`${router.name} is ${found.cpu.name}, with ${free} free.\n`);
 
-  const tarball = values.from === undefined
-    ? await buildTarball(found.cpu, scratchFolder(), values)
-    : findTarball(found.cpu, values.from);
-  requireRoom(found, tarball, values["force-space"] ?? false);
-  if (found.isKnownToOpkg) print("opkg installed ovsagent there, and will list its old version.\n");
-  const upload = `${basename(tarball)} (${megabytes(Deno.statSync(tarball).size)})`;
+  const removesOld = values["remove-old"] ?? false;
+  const target = removesOld ? withoutOldVersion(found) : found;
+  const tarballs = values.from === undefined
+    ? await buildTarballs(target, values)
+    : await findTarballs(target, values.from);
+  requireRam(target, tarballs);
+  if (!values["force-space"]) requireFlash(target, tarballs);
+  if (found.packageManager !== "") {
+    print(`${found.packageManager} installed ovsagent there, and will list its old version.\n`);
+  }
+  const upload = tarballs
+    .map((path) => `${basename(path)} (${megabytes(Deno.statSync(path).size)})`).join(" and ");
   if (values["dry-run"]) {
     const action = found.isInstalled ? "replace the installed version" : "install it";
-    return print(`Dry run: would upload ${upload}, ${action} and start it.\n`);
+    print(`Dry run: would upload ${upload}, ${action} and start it.\n`);
+    return;
   }
   print(`Uploading ${upload}.\n`);
-  await install(router, tarball);
+  await install(router, installerFor(values.from), tarballs, removesOld ? ["--remove-old"] : []);
 });
 
-function findTarball(cpu: Cpu, folder: string): string {
-  const tarball = resolve(folder, tarballName(cpu));
-  const missing = [tarball, `${tarball}.sha256`].find((path) => !existsSync(path));
-  if (missing !== undefined) {
-    throw new UserError(
-      `${missing} is missing; make it with: deno task package --arch ${cpu.name}`,
-    );
-  }
-  requireChecksumMatch(tarball);
-  return tarball;
+/** Packages go with the installer that was written beside them. */
+function installerFor(folder = PACKAGING): string {
+  const path = resolve(folder, "install.sh");
+  return existsSync(path) ? path : `${PACKAGING}/install.sh`;
 }
 
-async function install(router: Router, tarball: string): Promise<void> {
-  const folder = await router.upload([`${PACKAGING}/install.sh`, `${tarball}.sha256`, tarball]);
+async function install(
+  router: Router,
+  installer: string,
+  tarballs: string[],
+  options: string[],
+): Promise<void> {
+  const files = tarballs.flatMap((path) => [`${path}.sha256`, path]);
+  const folder = await router.upload([installer, ...files]);
+  const args = [...options, ...tarballs.map((path) => `${folder}/${basename(path)}`)];
   // The router cleans up by itself, since restarting the agent may cut this connection.
-  const script = 'sh "$1/install.sh" "$1/$2"; status=$?; rm -rf "$1"; exit $status';
-  const status = await router.show(["sh", "-c", script, "sh", folder, basename(tarball)]);
+  const script = 'sh "$0/install.sh" "$@"; status=$?; rm -rf "$0"; exit $status';
+  const status = await router.show(["sh", "-c", script, folder, ...args]);
   if (status === SSH_FAILED) {
     throw new UserError(
       "the connection was lost. The router goes on alone, and keeps the new version only if it " +

@@ -1,8 +1,8 @@
 /** `deno task install DIR` @module */
 import { resolve } from "node:path";
 import { print } from "../src/base/output.ts";
-import { buildBundle } from "./build/bundle.ts";
-import { placeLauncherForm } from "./build/launcher.ts";
+import { EXECUTABLE, placeText } from "./build/files.ts";
+import { launcherText, placeBundles, placeRuntime } from "./build/launcher.ts";
 import { runTask, taskOptions } from "./build/task.ts";
 
 const HELP = `Usage: deno task install DIR
@@ -16,6 +16,10 @@ Example:
 await runTask("install", async () => {
   const { positionals } = taskOptions(HELP, {}, "folder to install into");
   const prefix = resolve(positionals[0]);
-  placeLauncherForm({ bundle: await buildBundle(), runtime: Deno.execPath(), prefix });
+  const library = `${prefix}/lib/ovsagent`;
+  const launcher = launcherText(library, library);
+  await placeBundles(library);
+  placeRuntime(Deno.execPath(), library);
+  placeText(launcher, `${prefix}/bin/ovsagent`, EXECUTABLE);
   print(`Installed ${prefix}/bin/ovsagent\n`);
 });

@@ -12,3 +12,10 @@ export function v8Flags(heapMb: string): string {
     "--no-parallel-scavenge",
   ].join(",");
 }
+
+/**
+ * A compiled binary takes V8's flags from nowhere but itself, so it gets the highest cap that
+ * $OVSAGENT_HEAP_MB could name. A low cap is also what makes V8 grow its heap in small steps, so
+ * that has to be asked for.
+ */
+export const COMPILED_V8_FLAGS = `${v8Flags("99999")},--heap-growing-percent=30`;

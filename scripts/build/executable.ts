@@ -2,13 +2,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, UserError } from "../../src/base/errors.ts";
-import { v8Flags } from "../v8_flags.ts";
+import { COMPILED_V8_FLAGS } from "../v8_flags.ts";
 import { type Cpu, requireBuiltFor } from "./cpu.ts";
-import { wantedHeapMb } from "./heap_cap.ts";
 import { runTool, scratchFolder } from "./task.ts";
-
-/** The init script rewrites the cap in place, so it is embedded at a fixed width. */
-const HEAP_DIGITS = 5;
 
 /** $DENORT_BIN is not set, and Deno could not download a base. */
 export class NoBaseError extends UserError {}
@@ -35,18 +31,12 @@ export async function compile(compilation: Compilation): Promise<string> {
     "--allow-all",
     // Deno 2 would keep machine code under a fixed name in /tmp, where any user can plant it.
     ...isDeno1 ? ["--unstable-fs", "--unstable-ffi"] : ["--no-code-cache"],
-    `--v8-flags=${v8Flags(wantedHeapMb().padStart(HEAP_DIGITS, "0"))}`,
+    `--v8-flags=${COMPILED_V8_FLAGS}`,
     `--target=${targetOf(cpu)}`,
     `--output=${executable}`,
     bundle,
   ], { env: base === undefined ? {} : { DENORT_BIN: base } });
   return executable;
-}
-
-/** Where the digits of the heap cap are in a compiled executable. */
-export function heapCapOffset(executable: string): number {
-  const flag = '"--max-old-space-size=';
-  return Buffer.from(Deno.readFileSync(executable).buffer).lastIndexOf(flag) + flag.length;
 }
 
 /** Resolves to the path of $DENORT_BIN, or of the base that Deno downloads. */

@@ -13,11 +13,15 @@ export function placeCopy(source: string, path: string, mode: number): void {
   });
 }
 
-export function placeText(text: string, path: string, mode: number): void {
+export function placeBytes(bytes: Uint8Array, path: string, mode: number): void {
   place(path, (draft) => {
-    Deno.writeTextFileSync(draft, text);
+    Deno.writeFileSync(draft, bytes);
     Deno.chmodSync(draft, mode);
   });
+}
+
+export function placeText(text: string, path: string, mode: number): void {
+  placeBytes(Buffer.from(text), path, mode);
 }
 
 export function placeLink(target: string, path: string): void {

@@ -5,8 +5,6 @@ import { type Cpu, requireBuiltFor } from "./cpu.ts";
 import { EXECUTABLE, placeCopy } from "./files.ts";
 import { missingPackage, runTool, scratchFolder } from "./task.ts";
 
-export const GLIBC_FOLDER = "/usr/lib/ovsagent/glibc";
-
 export interface Glibc {
   /** The path of each library that `program` needs, and of the loader, by its name. */
   readonly libraries: ReadonlyMap<string, string>;
@@ -39,15 +37,15 @@ export async function findGlibc(cpu: Cpu, program: string, folder?: string): Pro
 }
 
 /**
- * Resolves to a copy of `program` that loads the private glibc. Nothing in the environment may do
+ * Resolves to a copy of `program` that loads the glibc in `folder`. Nothing in the environment may do
  * this job: a musl child would inherit it.
  */
-export async function withPrivateGlibc(cpu: Cpu, program: string): Promise<string> {
+export async function withPrivateGlibc(cpu: Cpu, program: string, folder: string): Promise<string> {
   const copy = `${scratchFolder()}/runtime`;
   placeCopy(program, copy, EXECUTABLE);
-  await runTool(["patchelf", "--set-interpreter", `${GLIBC_FOLDER}/${cpu.loader}`, copy]);
+  await runTool(["patchelf", "--set-interpreter", `${folder}/${cpu.loader}`, copy]);
   // RPATH, unlike RUNPATH, also holds for what the libraries need in turn.
-  await runTool(["patchelf", "--force-rpath", "--set-rpath", GLIBC_FOLDER, copy]);
+  await runTool(["patchelf", "--force-rpath", "--set-rpath", folder, copy]);
   return copy;
 }
 

@@ -1,34 +1,30 @@
 /** The form that needs no compile step: the bundle, a Deno runtime and a launcher. @module */
 import { v8Flags } from "../v8_flags.ts";
-import { EXECUTABLE, packagingText, placeCopy, placeLink, placeText, READABLE } from "./files.ts";
+import { buildBundle } from "./bundle.ts";
+import { EXECUTABLE, packagingText, placeCopy, placeLink, READABLE } from "./files.ts";
 import { wantedHeapMb } from "./heap_cap.ts";
 import { shellQuote } from "./task.ts";
 
 const LINK_NAMES = ["psm", "ovsh", "osps", "ovsdb-server", "ovsdb-tool"];
 
-export interface LauncherForm {
-  readonly bundle: string;
-  readonly runtime: string;
-  /** The absolute folder that holds bin/ and lib/ where the program runs. */
-  readonly prefix: string;
-  /** The folder that stands for / while the files are written. Default: / itself. */
-  readonly root?: string;
-  /** Where Deno keeps its code cache. Default: the user's own cache folder. */
-  readonly cacheFolder?: string;
+export function placeRuntime(deno: string, folder: string): void {
+  placeCopy(deno, `${folder}/bin/ovsagent`, EXECUTABLE);
+  for (const name of LINK_NAMES) placeLink("ovsagent", `${folder}/bin/${name}`);
 }
 
-/** Writes PREFIX/bin/ovsagent and PREFIX/lib/ovsagent. */
-export function placeLauncherForm(form: LauncherForm): void {
-  const { root = "", prefix, cacheFolder = "" } = form;
-  const library = `${prefix}/lib/ovsagent`;
-  placeCopy(form.runtime, `${root}${library}/bin/ovsagent`, EXECUTABLE);
-  for (const name of LINK_NAMES) placeLink("ovsagent", `${root}${library}/bin/${name}`);
-  placeCopy(form.bundle, `${root}${library}/ovsagent.js`, READABLE);
-  const launcher = packagingText("launcher.sh", {
-    LIBRARY: shellQuote(library),
-    CACHE: shellQuote(cacheFolder),
+/** The program, and the client that `ovsagent run` gives to a manager. */
+export async function placeBundles(folder: string): Promise<void> {
+  placeCopy(await buildBundle(), `${folder}/ovsagent.js`, READABLE);
+  placeCopy(await buildBundle("src/client/mod.ts"), `${folder}/client.js`, READABLE);
+}
+
+/** Takes absolute folders. Deno's code cache is by default in the user's own cache folder. */
+export function launcherText(programFolder: string, runtimeFolder: string, cache = ""): string {
+  return packagingText("launcher.sh", {
+    PROGRAM: shellQuote(programFolder),
+    RUNTIME: shellQuote(runtimeFolder),
+    CACHE: shellQuote(cache),
     HEAP_MB: wantedHeapMb(),
     V8_FLAGS: v8Flags("$heap_mb"),
   });
-  placeText(launcher, `${root}${prefix}/bin/ovsagent`, EXECUTABLE);
 }

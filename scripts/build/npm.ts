@@ -21,12 +21,17 @@ export async function pinnedRuntime(cpu: Cpu): Promise<string> {
   return `${(await pinnedPackage(`@deno/linux-${cpu.npmName}-glibc`)).localPath}/deno`;
 }
 
-/** Deno, and each library that is in the bundle. */
-export async function shippedPackages(): Promise<NpmPackage[]> {
+/** The one with Deno's licence. */
+export function denoPackage(): Promise<NpmPackage> {
+  return pinnedPackage("deno");
+}
+
+/** Each library that is in the bundle. */
+export async function bundledPackages(): Promise<NpmPackage[]> {
   const { modules, npmPackages } = await moduleGraph(["main.ts"]);
   const ids = new Set(modules.flatMap((module) => module.npmPackage ?? []));
   for (const id of ids) npmPackages[id].dependencies.forEach((dependency) => ids.add(dependency));
-  return [await pinnedPackage("deno"), ...[...ids].map((id) => npmPackages[id])];
+  return [...ids].map((id) => npmPackages[id]);
 }
 
 async function pinnedPackage(name: string): Promise<NpmPackage> {

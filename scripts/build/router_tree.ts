@@ -1,26 +1,28 @@
-/** The files that go onto a router, in a folder that stands for its root. @module */
-import { existsSync } from "node:fs";
-import { printError } from "../../src/base/output.ts";
+/**
+ * The files that go onto a router, in folders that stand for its root. A runtime and a program each
+ * have a folder in /usr/lib/ovsagent that is named after its contents, so that a new version fits
+ * beside the old one, and one that is there already need not be sent.
+ * @module
+ */
+import { createHash } from "node:crypto";
+import { VERSION } from "../../src/base/version.ts";
 import { buildBundle } from "./bundle.ts";
 import type { Cpu } from "./cpu.ts";
-import { compile, heapCapOffset } from "./executable.ts";
-import { EXECUTABLE, PACKAGING, placeCopy, placeText, READABLE } from "./files.ts";
-import { findGlibc, GLIBC_FOLDER, withPrivateGlibc } from "./glibc.ts";
-import { wantedHeapMb } from "./heap_cap.ts";
-import { placeLauncherForm } from "./launcher.ts";
-import { pinnedRuntime, shippedPackages } from "./npm.ts";
-import { CHECKOUT, scratchFolder } from "./task.ts";
+import { compile } from "./executable.ts";
+import { EXECUTABLE, PACKAGING, placeCopy, placeLink, placeText, READABLE } from "./files.ts";
+import { findGlibc, type Glibc, withPrivateGlibc } from "./glibc.ts";
+import { launcherText, placeBundles, placeRuntime } from "./launcher.ts";
+import { placeLicences } from "./licences.ts";
+import { bundledPackages, denoPackage, PINNED_DENO, pinnedRuntime } from "./npm.ts";
+import { CHECKOUT, runTool, scratchFolder } from "./task.ts";
 
 const LIBRARY = "/usr/lib/ovsagent";
 /** In RAM, in a folder that only root can write to. */
 const CODE_CACHE = "/var/run/ovsagent.cache";
-const LICENCE_FILE = /^(licen[cs]e|copying|copyright|notice)/i;
-/** Debian's copyright files point here in place of the texts. */
-const COMMON_LICENCES = ["LGPL-2.1", "GPL-2", "GPL-3"];
 
 export interface TreeOptions {
   readonly cpu: Cpu;
-  /** The base to compile on. Without one, the tree has the bundle beside the pinned runtime. */
+  /** The base to compile on. Without one, the program is a bundle for the pinned runtime. */
   readonly base?: string;
   /** The Deno that compiles. Default: this one. */
   readonly compiler?: string;
@@ -28,47 +30,96 @@ export interface TreeOptions {
   readonly glibcFolder?: string;
 }
 
-/** Resolves to the path of a new tree. */
-export async function buildRouterTree(options: TreeOptions): Promise<string> {
-  const { cpu, base, compiler } = options;
-  const root = scratchFolder();
-  const original = base ?? await pinnedRuntime(cpu);
-  const glibc = await findGlibc(cpu, original, options.glibcFolder);
-  const [bundle, runtime] = await Promise.all([buildBundle(), withPrivateGlibc(cpu, original)]);
+/** Deno and its glibc; for a compiled program, which has Deno inside, only the glibc. */
+export interface Runtime extends TreeOptions {
+  /** Of its folder. install.sh works out the same name for the runtime of release 0.1.0. */
+  readonly name: string;
+  /** Deno, or the base, as it was published. */
+  readonly original: string;
+  readonly glibc: Glibc;
+}
 
-  if (base === undefined) {
-    placeLauncherForm({ bundle, runtime, prefix: "/usr", root, cacheFolder: CODE_CACHE });
-  } else {
-    // The base is patched first: patching a compiled program can hide its payload.
-    const executable = await compile({ bundle, cpu, base: runtime, compiler });
-    placeCopy(executable, `${root}/usr/bin/ovsagent`, EXECUTABLE);
-    const heapCap = `${heapCapOffset(executable)} ${wantedHeapMb()}\n`;
-    placeText(heapCap, `${root}${LIBRARY}/heap_cap`, READABLE);
-  }
-  for (const [name, path] of glibc.libraries) {
-    placeCopy(path, `${root}${GLIBC_FOLDER}/${name}`, EXECUTABLE);
-  }
-  placeText(`${cpu.name}\n`, `${root}${LIBRARY}/cpu`, READABLE);
-  placeCopy(`${CHECKOUT}/init.d/ovsagent`, `${root}/etc/init.d/ovsagent`, EXECUTABLE);
-  placeCopy(`${PACKAGING}/ovsagent.jsonc`, `${root}/etc/ovsagent.jsonc`, READABLE);
-  placeCopy(`${PACKAGING}/keep`, `${root}/lib/upgrade/keep.d/ovsagent`, READABLE);
-  await placeLicences(glibc.licences, `${root}${LIBRARY}/licences`);
+/** Quick, as it builds nothing. */
+export async function findRuntime(options: TreeOptions): Promise<Runtime> {
+  const original = options.base ?? await pinnedRuntime(options.cpu);
+  const glibc = await findGlibc(options.cpu, original, options.glibcFolder);
+  const libraries = [...glibc.libraries.keys()].sort().map((name) => glibc.libraries.get(name)!);
+  const kind = options.base === undefined ? `runtime-${PINNED_DENO}` : "glibc";
+  return { ...options, name: `${kind}-${shortDigest(libraries)}`, original, glibc };
+}
+
+/** Resolves to the path of a new tree with both the runtime and the program. */
+export async function buildRouterTree(options: TreeOptions): Promise<string> {
+  const runtime = await findRuntime(options);
+  return joinTrees(await Promise.all([buildRuntimeTree(runtime), buildProgramTree(runtime)]));
+}
+
+export async function joinTrees(trees: string[]): Promise<string> {
+  const root = scratchFolder();
+  await runTool(["cp", "--archive", ...trees.map((tree) => `${tree}/.`), root]);
   return root;
 }
 
-async function placeLicences(glibcFolders: Record<string, string>, folder: string): Promise<void> {
-  placeCopy(`${PACKAGING}/NOTICE`, `${folder}/NOTICE`, READABLE);
-  const npmFolders = (await shippedPackages()).map(({ name, localPath }) => [name, localPath]);
-  for (const [name, source] of [...Object.entries(glibcFolders), ...npmFolders]) {
-    const entries = existsSync(source) ? [...Deno.readDirSync(source)] : [];
-    const files = entries.filter((entry) => LICENCE_FILE.test(entry.name) && !entry.isDirectory);
-    if (files.length === 0) printError(`Warning: ${source} has no licence text for ${name}.\n`);
-    for (const file of files) {
-      placeCopy(`${source}/${file.name}`, `${folder}/${name}/${file.name}`, READABLE);
-    }
+export async function buildRuntimeTree(runtime: Runtime): Promise<string> {
+  const root = scratchFolder();
+  const folder = `${root}${LIBRARY}/${runtime.name}`;
+  if (runtime.base === undefined) placeRuntime(await patched(runtime), folder);
+  for (const [name, path] of runtime.glibc.libraries) {
+    placeCopy(path, `${folder}/glibc/${name}`, EXECUTABLE);
   }
-  for (const name of COMMON_LICENCES) {
-    const path = `/usr/share/common-licenses/${name}`;
-    if (existsSync(path)) placeCopy(path, `${folder}/${name}`, READABLE);
+  const licences = { ...runtime.glibc.licences, deno: (await denoPackage()).localPath };
+  placeLicences(licences, folder, { withGnuTexts: true });
+  return root;
+}
+
+export async function buildProgramTree(runtime: Runtime): Promise<string> {
+  const draft = scratchFolder();
+  if (runtime.base === undefined) {
+    await placeBundles(draft);
+    placeRouterLauncher(draft, runtime, "program");
+  } else {
+    // The base is patched first: patching a compiled program can hide its payload.
+    const [bundle, base] = await Promise.all([buildBundle(), patched(runtime)]);
+    placeCopy(await compile({ ...runtime, bundle, base }), `${draft}/ovsagent`, EXECUTABLE);
   }
+  const files = [...Deno.readDirSync(draft)].map(({ name }) => `${draft}/${name}`).sort();
+  const name = `program-${VERSION}-${shortDigest(files)}`;
+  // The launcher names its own folder, which was not known before.
+  if (runtime.base === undefined) placeRouterLauncher(draft, runtime, name);
+  const libraries = (await bundledPackages()).map(({ name, localPath }) => [name, localPath]);
+  placeLicences(Object.fromEntries(libraries), draft);
+  return programTreeAround(draft, name, runtime);
+}
+
+/** Moves a program's `folder` into a new tree, under `name`, and adds the service's files. */
+export function programTreeAround(
+  folder: string,
+  name: string,
+  runtime: Pick<Runtime, "name" | "cpu">,
+): string {
+  const root = scratchFolder();
+  placeText(`${runtime.name}\n`, `${folder}/runtime`, READABLE);
+  placeText(`${runtime.cpu.name}\n`, `${root}${LIBRARY}/cpu`, READABLE);
+  Deno.chmodSync(folder, EXECUTABLE);
+  Deno.renameSync(folder, `${root}${LIBRARY}/${name}`);
+  placeLink(`../lib/ovsagent/${name}/ovsagent`, `${root}/usr/bin/ovsagent`);
+  placeCopy(`${CHECKOUT}/init.d/ovsagent`, `${root}/etc/init.d/ovsagent`, EXECUTABLE);
+  placeCopy(`${PACKAGING}/ovsagent.jsonc`, `${root}/etc/ovsagent.jsonc`, READABLE);
+  placeCopy(`${PACKAGING}/keep`, `${root}/lib/upgrade/keep.d/ovsagent`, READABLE);
+  return root;
+}
+
+function placeRouterLauncher(folder: string, runtime: Runtime, programName: string): void {
+  const text = launcherText(`${LIBRARY}/${programName}`, `${LIBRARY}/${runtime.name}`, CODE_CACHE);
+  placeText(text, `${folder}/ovsagent`, EXECUTABLE);
+}
+
+function patched({ cpu, original, name }: Runtime): Promise<string> {
+  return withPrivateGlibc(cpu, original, `${LIBRARY}/${name}/glibc`);
+}
+
+function shortDigest(paths: string[]): string {
+  const hash = createHash("sha256");
+  for (const path of paths) hash.update(Deno.readFileSync(path));
+  return hash.digest("hex").slice(0, 8);
 }

@@ -63,7 +63,8 @@ export function onExit(cleanUp: () => void): void {
 /** A new empty folder, removed when the process ends. */
 export function scratchFolder(): string {
   if (scratch === undefined) {
-    const folder = scratch = Deno.makeTempDirSync({ prefix: "ovsagent-build-" });
+    const folder = Deno.makeTempDirSync({ prefix: "ovsagent-build-" });
+    scratch = folder;
     onExit(() => Deno.removeSync(folder, { recursive: true }));
   }
   return Deno.makeTempDirSync({ dir: scratch });
@@ -85,15 +86,18 @@ export function spawnTool(
 /** Runs a program to its end and gives its stdout. Its stderr is shown only if it fails. */
 export async function runTool(
   command: string[],
-  options: Deno.CommandOptions = {},
+  { input, ...options }: Deno.CommandOptions & { input?: string } = {},
 ): Promise<string> {
-  const { success, stdout, stderr } = await spawnTool(command, {
-    stdin: "null",
+  const child = spawnTool(command, {
+    stdin: input === undefined ? "null" : "piped",
     stdout: "piped",
     stderr: "piped",
     ...options,
     env: { NO_COLOR: "1", DENO_NO_UPDATE_CHECK: "1", ...options.env },
-  }).output();
+  });
+  // It need not read all of its input: its status says whether it failed.
+  if (input !== undefined) new Blob([input]).stream().pipeTo(child.stdin).catch(() => {});
+  const { success, stdout, stderr } = await child.output();
   const decoder = new TextDecoder();
   if (success) return decoder.decode(stdout);
   const name = command[0].split("/").at(-1);

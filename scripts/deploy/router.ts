@@ -57,8 +57,8 @@ export class Router {
   }
 
   /** Runs a command and gives its stdout. */
-  read(command: string[]): Promise<string> {
-    return runTool(["ssh", ...this.#options, ...this.#remote(command)]);
+  read(command: string[], input?: string): Promise<string> {
+    return runTool(["ssh", ...this.#options, ...this.#remote(command)], { input });
   }
 
   /** Runs a command with its output on ours, and gives its exit status. */

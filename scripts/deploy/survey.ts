@@ -5,8 +5,10 @@ import { type Cpu, CPUS } from "../build/cpu.ts";
 import { packagingText } from "../build/files.ts";
 import type { Router } from "./router.ts";
 
-/** Left over for the stores and for the system's own files. */
-const SPARE_FLASH_BYTES = 2e6;
+/** What UBIFS makes of the runtime with LZO, its weakest compressor, is 0.64 of it. */
+const COMPRESSED_SHARE = 0.67;
+/** install.sh stops unpacking when it is this close to the reserve. */
+const MOST_MARGIN_BYTES = 5 * 1024 * 1024;
 /** What the agent needs to start, beside the upload in /tmp. */
 const SPARE_RAM_BYTES = 32e6;
 
@@ -15,13 +17,24 @@ export interface Survey {
   readonly flashBytes: number;
   readonly tmpBytes: number;
   readonly ramBytes: number;
+  /** Of the flash, for the agent's stores. */
+  readonly reserveBytes: number;
+  /** The flash that the installed version takes. Next to none if it is in the firmware image. */
+  readonly removableBytes: number;
+  /** How much flash a byte of a package takes. */
+  readonly flashShare: number;
+  /** The names of the runtimes and programs that it has. */
+  readonly folders: readonly string[];
   readonly isInstalled: boolean;
-  readonly isKnownToOpkg: boolean;
+  /** It has a manager in TypeScript. */
+  readonly hasTypeScript: boolean;
+  /** "opkg" or "apk", if one of them installed ovsagent. */
+  readonly packageManager: string;
 }
 
 /** Changes nothing on the router, and refuses one that no package could run on. */
 export async function survey(router: Router): Promise<Survey> {
-  const report = await router.read(["sh", "-c", packagingText("survey.sh")]);
+  const report = await router.read(["sh", "-s", "--", "--survey"], packagingText("install.sh"));
   const fact = (name: string) => new RegExp(`^${name}=(.*)$`, "m").exec(report)?.[1] ?? "";
   const bytes = (name: string) => {
     if (/^\d+$/.test(fact(name))) return Number(fact(name)) * 1024;
@@ -38,24 +51,60 @@ export async function survey(router: Router): Promise<Survey> {
     throw new UserError(`${router.name} is not an OpenWrt system: it has no /etc/rc.common`);
   }
   if (fact("user") !== "0") throw new UserError(`installing needs root: use root@${router.name}`);
+  const flashShare = fact("compresses") === "yes" ? COMPRESSED_SHARE : 1;
   return {
     cpu,
-    flashBytes: bytes("flash"),
+    // What an installation that was cut off has left is removed first.
+    flashBytes: bytes("flash") + flashShare * bytes("leftover"),
     tmpBytes: bytes("tmp"),
     ramBytes: bytes("ram"),
+    reserveBytes: bytes("reserve"),
+    removableBytes: flashShare * bytes("removable"),
+    flashShare,
+    folders: fact("folders").split(" "),
     isInstalled: fact("installed") === "yes",
-    isKnownToOpkg: fact("opkg") === "yes",
+    hasTypeScript: fact("typescript") === "yes",
+    packageManager: fact("manager"),
   };
 }
 
-export function requireRoom(found: Survey, tarball: string, forceSpace: boolean): void {
-  const packedBytes = Deno.statSync(tarball).size;
-  requireFree("RAM", found.ramBytes, packedBytes + SPARE_RAM_BYTES);
-  requireFree("room in /tmp", found.tmpBytes, packedBytes + 100_000);
-  if (forceSpace) return;
-  const beside = found.isInstalled ? " The old version stays until the new one is healthy." : "";
-  const advice = `.${beside} If the file system compresses (UBIFS, JFFS2), try --force-space.`;
-  requireFree("flash", found.flashBytes, unpackedBytes(tarball) + SPARE_FLASH_BYTES, advice);
+export function withoutOldVersion(found: Survey): Survey {
+  const flashBytes = found.flashBytes + found.removableBytes;
+  return { ...found, flashBytes, removableBytes: 0, folders: [], isInstalled: false };
+}
+
+export function fitsTwice(found: Survey, tarball: string): boolean {
+  return flashNeeded(found, [tarball]) <= found.flashBytes &&
+    flashNeeded(found, [tarball, tarball]) <= withoutOldVersion(found).flashBytes;
+}
+
+export function requireRam(found: Survey, tarballs: string[]): void {
+  requireFree("RAM", found.ramBytes, packedBytes(tarballs) + SPARE_RAM_BYTES);
+  requireFree("room in /tmp", found.tmpBytes, packedBytes(tarballs) + 100_000);
+}
+
+export function requireFlash(found: Survey, tarballs: string[]): void {
+  const needed = flashNeeded(found, tarballs);
+  const advice = adviceFor(found, needed);
+  requireFree("flash", found.flashBytes, needed, `, with room for the stores. ${advice}`);
+}
+
+function adviceFor(found: Survey, needed: number): string {
+  if (found.isInstalled && needed <= withoutOldVersion(found).flashBytes) {
+    return "The old version stays until the new one is healthy. Free some flash, or use " +
+      "--remove-old, which keeps the configuration and the rows but cannot roll back.";
+  }
+  return "Free some flash, or build ovsagent into the firmware image and use sysupgrade.";
+}
+
+function flashNeeded(found: Survey, tarballs: string[]): number {
+  const unpacked = tarballs.reduce((sum, path) => sum + unpackedBytes(path), 0);
+  const margin = Math.min(5 * packedBytes(tarballs), MOST_MARGIN_BYTES);
+  return found.flashShare * unpacked + margin + found.reserveBytes;
+}
+
+function packedBytes(tarballs: string[]): number {
+  return tarballs.reduce((sum, path) => sum + Deno.statSync(path).size, 0);
 }
 
 function requireFree(what: string, free: number, needed: number, advice = ""): void {

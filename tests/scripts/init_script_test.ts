@@ -1,4 +1,4 @@
-// init.d/ovsagent under busybox ash. router_test.ts runs it with the real agent.
+// init.d/ovsagent under busybox ash. tests/system and tests/vm run it with the real agent.
 import assert from "node:assert/strict";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { mustRun, run, until } from "../support/processes.ts";
@@ -9,11 +9,11 @@ const SERVICE = "/etc/init.d/ovsagent";
 const SETTINGS = "/etc/ovsagent/service.conf";
 const PID = "cat /var/run/ovsagent.pid";
 /** Slow to start and to stop, and it refuses to run beside its predecessor. */
-const SLOW = `serve)
+const SLOW = `"serve --syslog"*)
   mkdir /var/run/held || { echo overlapped >>/tmp/log; exit 1; }
   trap 'sleep 4; rm -r /var/run/held /var/run/serving; exit' TERM
   sleep 4
-  echo $$ >/var/run/serving
+  ready
   while :; do sleep 1; done ;;`;
 
 async function routerWith(faults, settings = "") {
@@ -25,7 +25,7 @@ async function routerWith(faults, settings = "") {
 }
 
 testWith([needs.program("shellcheck")], "every shell script passes shellcheck", async () => {
-  const folders = [".ci", "init.d", "packaging", "tests/scripts/support"];
+  const folders = [".ci", "init.d", "packaging", "tests/scripts/support", "tests/vm/support"];
   const found = await mustRun(["grep", "-rlE", "^#!/.*sh( |$)", ...folders], { cwd: ROOT });
   const scripts = found.trim().split("\n");
   assert(scripts.includes("init.d/ovsagent"));
@@ -40,7 +40,7 @@ testWith(
     await using router = await routerWith();
     await router.sh(`${SERVICE} enable; ${SERVICE} start`);
     assert.equal(await router.sh("ls /etc/rc.d"), "K88ovsagent\nS13ovsagent\n");
-    const params = await router.sh("cat /var/run/procd.params");
+    const params = await router.sh("cat /var/run/procd/instance1/params");
     assert.match(params, /^respawn 3600 1 0$/m);
     assert.match(params, /^stderr 1$/m);
     assert.doesNotMatch(params, /^(stdout|limits)/m);
@@ -74,8 +74,8 @@ testWith(
 
 testWith(ROUTER_NEEDS, "a broken agent holds up the boot for a bounded time only", async () => {
   const cases = [
-    ["*) exec busybox sleep 600 ;;", /going on without it: no answer/],
-    ["*) echo 'line 3: bad key' >&2; exit 1 ;;", /going on without it: line 3: bad key/],
+    ["*) exec busybox sleep 600 ;;", /going on without it\. $/m],
+    ["*) echo 'line 3: bad key' >&2; exit 1 ;;", /going on without it.*line 3: bad key/],
   ];
   await Promise.all(cases.map(async ([faults, complaint]) => {
     await using router = await routerWith(faults, "OVSAGENT_WAIT_SECONDS=2\n");
@@ -102,7 +102,7 @@ testWith(ROUTER_NEEDS, "service.conf is read as people write it, and never run",
   const environmentWith = async (settings) => {
     router.write(SETTINGS, settings);
     const { stdout, stderr } = await router.run(
-      `${SERVICE} start; grep ^env /var/run/procd.params`,
+      `${SERVICE} start; grep ^env /var/run/procd/instance1/params`,
     );
     return stdout + stderr;
   };
@@ -113,4 +113,47 @@ testWith(ROUTER_NEEDS, "service.conf is read as people write it, and never run",
   assert.match(await environmentWith("OVSAGENT_HEAP_MB=1G\n"), /^ovsagent: .*1G is not a number/);
   assert.match(await environmentWith("OVSAGENT_HEAP_MB=$(>/ran)\n"), /not a number/);
   await router.sh("[ ! -e /ran ]");
+});
+
+testWith(ROUTER_NEEDS, "a typo in the configuration does not stop a working agent", async () => {
+  await using router = await routerWith("*--check) ! grep typo /etc/ovsagent.jsonc ;;");
+  const pid = await router.sh(`${SERVICE} start; ${PID}`);
+  router.write("/etc/ovsagent.jsonc", "typo");
+  for (const action of ["reload", "start", "reseed"]) {
+    const { code, stderr } = await router.run(`${SERVICE} ${action}`);
+    assert.match(stderr, /: typo/);
+    assert.equal(code, 1);
+  }
+  assert.equal(await router.sh(`ovsagent status >/dev/null; ${PID}`), pid);
+});
+
+testWith(ROUTER_NEEDS, "only detach takes the rules and the WAN away", async () => {
+  await using router = await routerWith(`flow*) echo "no bpffs"; exit 1 ;;`);
+  await router.sh(`${SERVICE} start; ${SERVICE} restart; [ ! -e /tmp/calls ]`);
+  const { code, stderr } = await router.run(`${SERVICE} detach`);
+  assert.deepEqual([code, stderr], [1, "ovsagent: rules may still be in force: no bpffs\n"]);
+  assert.equal(await router.sh("! ovsagent status; cat /tmp/calls"), "wan release\n");
+});
+
+testWith(ROUTER_NEEDS, "managers start after the restore, and reload follows them", async () => {
+  const runs = `run*) echo "$2 $(ls /var/run/serving) $LD_PRELOAD." >>/tmp/runs
+    exec busybox sleep 600 ;;`;
+  await using router = await routerWith(`${SLOW}\n${runs}`);
+  const started = async (count) => {
+    const read = async () => (await router.run("sort /tmp/runs")).stdout.split("\n").slice(0, -1);
+    await until("the managers", async () => (await read()).length >= count);
+    return (await read()).map((line) => /managers\/(.*) \/var\/run\/serving \.$/.exec(line)[1]);
+  };
+  for (const path of ["a/main.ts", "b/main.js", "lib/shared.ts", "$(>ran) c/main.ts"]) {
+    router.write(`/etc/ovsagent/managers/${path}`, "");
+  }
+  assert.match((await router.run(`${SERVICE} boot`)).stderr, /a manager is not started/);
+  assert.deepEqual(await started(2), ["a/main.ts", "b/main.js"]);
+
+  const pid = await router.sh(PID);
+  router.write("/etc/ovsagent/managers/a/main.ts", "// edited");
+  router.write("/etc/ovsagent/managers/d/main.ts", "");
+  assert.equal(await router.sh(`rm -r /etc/ovsagent/managers/b; ${SERVICE} reload; ${PID}`), pid);
+  assert.deepEqual(await started(4), ["a/main.ts", "a/main.ts", "b/main.js", "d/main.ts"]);
+  assert.equal(await router.sh("ls /var/run/procd"), "instance1\nmanager-a\nmanager-d\n");
 });

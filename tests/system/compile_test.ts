@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { buildBundle } from "../../scripts/build/bundle.ts";
 import { cpuNamed, requireBuiltFor } from "../../scripts/build/cpu.ts";
-import { compile, heapCapOffset } from "../../scripts/build/executable.ts";
-import { DEFAULT_HEAP_MB, v8Flags } from "../../scripts/v8_flags.ts";
+import { compile } from "../../scripts/build/executable.ts";
+import { COMPILED_V8_FLAGS, DEFAULT_HEAP_MB } from "../../scripts/v8_flags.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { mustRun, run, tempFolder } from "../support/processes.ts";
 import { OLD_DENO, task, X86_64 } from "../scripts/support/tasks.ts";
@@ -48,18 +48,19 @@ testWith([needs.file(OLD_DENO)], "compiled with Deno 1.41, it runs the tour", as
   });
 });
 
-testWith([needs.file(OLD_DENO)], "V8 obeys a heap cap that is rewritten in a binary", async () => {
-  using folder = tempFolder();
-  const bundle = `${folder.path}/probe.js`;
-  const probe = 'console.log((await import("node:v8")).getHeapStatistics().heap_size_limit >> 20)';
-  Deno.writeTextFileSync(bundle, probe);
-  const executable = await compile({ bundle, ...ON_OLD_DENO });
-  const limit = () => mustRun([executable], { env: { NO_COLOR: "1" } });
-  const before = await limit();
-  const rewrite = ["dd", `of=${executable}`, "bs=1", `seek=${heapCapOffset(executable)}`];
-  await mustRun([...rewrite, "conv=notrunc"], { input: "00900" });
-  assert.equal(await limit() - before, 900 - DEFAULT_HEAP_MB);
-});
+testWith(
+  [needs.file(OLD_DENO)],
+  "a compiled binary has room for any OVSAGENT_HEAP_MB",
+  async () => {
+    using folder = tempFolder();
+    const bundle = `${folder.path}/probe.js`;
+    const probe =
+      'console.log((await import("node:v8")).getHeapStatistics().heap_size_limit / 2**20)';
+    Deno.writeTextFileSync(bundle, probe);
+    const executable = await compile({ bundle, ...ON_OLD_DENO });
+    assert(await mustRun([executable], { env: { NO_COLOR: "1" } }) >= 99999);
+  },
+);
 
 // Any program can stand in for the base. The result cannot run, but it can be read.
 testWith(ON_X86_64, "the pinned Deno accepts the flags and embeds the program", async () => {
@@ -67,12 +68,10 @@ testWith(ON_X86_64, "the pinned Deno accepts the flags and embeds the program", 
   const executable = await compile({ bundle, cpu: X86_64, base: "/bin/true" });
   const bytes = Buffer.from(Deno.readFileSync(executable).buffer);
   const metadata = bytes.toString("latin1", bytes.lastIndexOf('{"argv":[]')).slice(0, 2000);
-  const digits = String(DEFAULT_HEAP_MB).padStart(5, "0"), offset = heapCapOffset(executable);
 
   assert(bytes.includes(Deno.readFileSync(bundle)), "the bundle is not inside");
   assert(Deno.readTextFileSync(bundle).includes("Openflow_Config"), "the schema is not inside");
-  for (const flag of v8Flags(digits).split(",")) assert(metadata.includes(`"${flag}"`), flag);
-  assert.equal(bytes.toString("latin1", offset, offset + 5), digits);
+  for (const flag of COMPILED_V8_FLAGS.split(",")) assert(metadata.includes(`"${flag}"`), flag);
   assert.match(metadata, /"code_cache_key":null,.*"allow_ffi":\[\]/);
 });
 

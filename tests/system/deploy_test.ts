@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { buildBundle } from "../../scripts/build/bundle.ts";
-import { shippedPackages } from "../../scripts/build/npm.ts";
+import { denoPackage, pinnedRuntime } from "../../scripts/build/npm.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, startProcess, tempFolder, until } from "../support/processes.ts";
 import { makeRouter, ROUTER_NEEDS } from "../scripts/support/router.ts";
-import { packagingNeeds, pretendPackage, task } from "../scripts/support/tasks.ts";
+import { packagingNeeds, pretendPackage, task, X86_64 } from "../scripts/support/tasks.ts";
 
 const NEEDS = [...ROUTER_NEEDS, ...["dropbear", "ssh", "scp", "ssh-keygen"].map(needs.program)];
 const SELECT = "ovsagent ovsh -r s WAN_Config priority";
@@ -33,7 +33,7 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
 
   await t.step("builds, installs, enables and starts, in one command", async () => {
     // Fetches the runtime and the bundler, since the router's network has no registry.
-    await Promise.all([shippedPackages(), buildBundle()]);
+    await Promise.all([denoPackage(), pinnedRuntime(X86_64), buildBundle()]);
     const { code, stdout, stderr } = await router.deploy();
     assert.equal(code, 0, stderr);
     assert.match(stdout, /cannot download it[^]*Packaging the bundle beside Deno/);
@@ -43,11 +43,20 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
     router.write("/etc/ovsagent.jsonc", config);
   });
 
+  await t.step("sends only the program to a router that has the runtime", async () => {
+    const { code, stdout, stderr } = await router.deploy();
+    assert.equal(code, 0, stderr);
+    assert.match(stdout, /^Uploading ovsagent-program-\S+ \(0\.\d MB\)\.$/m);
+    assert.equal((await router.sh(SELECT)).trim(), "7");
+  });
+
   await t.step("puts the old version back if the new one is unhealthy", async () => {
-    await pretendPackage(folder.path, "broken", { faults: "serve) echo no good >&2; exit 1 ;;" });
+    await pretendPackage(folder.path, "broken", {
+      faults: "*--syslog*) echo no good >&2; exit 1 ;;",
+    });
     router.write("/etc/ovsagent/service.conf", "OVSAGENT_WAIT_SECONDS=2\n");
     // The short wait is for the broken version: the real one gets its usual time.
-    router.script("/usr/bin/logread", "rm /etc/ovsagent/service.conf; /bin/logread");
+    router.script("/usr/bin/logread", "rm -f /etc/ovsagent/service.conf; /bin/logread");
     const { code, stderr } = await router.deploy("--from", folder.path);
     assert.equal(code, 1);
     assert.match(stderr, /not healthy[^]*no good[^]*old version is back and running: ovsagent /);
@@ -59,7 +68,7 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
     await mustRun(["cp", "-a", `${router.flash}/etc/ovsagent/state`, folder.path]);
     await pretendPackage(folder.path, "next");
     assert.match(await mustRun(router.deployCommand("--from", folder.path, "root@::1")), /: next/);
-    assert.equal(await router.sh("ovsagent status; ls /usr/lib/ovsagent"), "cpu\nversion\n");
+    assert.equal(await router.sh("ls /usr/lib/ovsagent"), "cpu\nglibc-next\nprogram-next\n");
     assert.equal(await router.sh("cat /etc/ovsagent.jsonc"), config);
     await mustRun(["diff", "-r", `${router.flash}/etc/ovsagent/state`, `${folder.path}/state`]);
   });
@@ -73,7 +82,7 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
     assert.equal((await deploy.exited).code, 1);
     assert.match(deploy.stderr, /connection was lost/);
     await until("the clean-up", async () => await router.sh(UPLOADS) === "");
-    assert.equal(await router.sh("ovsagent status; ovsagent --version"), "next\n");
+    assert.equal(await router.sh("ovsagent status >/dev/null; ovsagent --version"), "next\n");
   });
 });
 
@@ -122,7 +131,7 @@ testWith(NEEDS, "deploy copies nothing", async (t) => {
   });
   await t.step("with too little flash", async () => {
     await router.sh("mount -t tmpfs -o size=1m flash /usr/lib");
-    await refuses(/too little flash: 1\.0 MB is free and 2\.0 MB is needed/);
+    await refuses(/too little flash: 1\.0 MB is free and 2\.1 MB is needed.*firmware image/);
   });
   await t.step("with too little RAM", async () => {
     await router.sh(

@@ -1,48 +1,98 @@
 // packaging/install.sh under busybox ash, when things go wrong.
 import assert from "node:assert/strict";
-import { ROOT, testWith } from "../support/needs.ts";
+import { randomBytes } from "node:crypto";
 import { makeRouter, ROUTER_NEEDS } from "../scripts/support/router.ts";
 import { pretendPackage } from "../scripts/support/tasks.ts";
+import { ROOT, testWith } from "../support/needs.ts";
 
 const BROKEN = { faults: "status) exit 1 ;;" };
-const VERSIONS = "ovsagent --version; cat /usr/lib/ovsagent/version /lib/upgrade/keep.d/ovsagent";
+const INSTALLED = `ovsagent --version; cat /lib/upgrade/keep.d/ovsagent
+  ls -d /usr/lib/ovsagent*; ls /usr/lib/ovsagent`;
 
 /** Puts a package on the router, and gives the command that installs it. */
-async function stage(router, version, options) {
+async function stage(router, version, options, flag = "") {
   const tarball = await pretendPackage(`${router.flash}/root/${version}`, version, options);
   Deno.copyFileSync(`${ROOT}/packaging/install.sh`, `${router.flash}/root/install.sh`);
-  return `sh /root/install.sh ${tarball.slice(router.flash.length)}`;
+  return `sh /root/install.sh ${flag} ${tarball.slice(router.flash.length)}`;
 }
 
 async function assertRuns(router, version, message) {
-  const script = `ovsagent status; ls -d /usr/lib/ovsagent*; ${VERSIONS}`;
-  const expected = `/usr/lib/ovsagent\n${`${version}\n`.repeat(3)}`;
-  assert.equal(await router.sh(script), expected, message);
+  const folders = `cpu\nglibc-${version}\nprogram-${version}\n`;
+  const output = await router.sh(`ovsagent status >/dev/null; ${INSTALLED}`);
+  assert.equal(output, `${version}\n${version}\n/usr/lib/ovsagent\n${folders}`, message);
+  const params = await router.sh("cat /var/run/procd/instance1/params");
+  assert.match(params, new RegExp(`^command /usr/lib/ovsagent/program-${version}/ovsagent `));
 }
 
-testWith(ROUTER_NEEDS, "a package that is damaged or for another CPU changes nothing", async () => {
+testWith(ROUTER_NEEDS, "a package that cannot work here changes nothing", async () => {
   await using router = await makeRouter();
   await router.sh(await stage(router, "old"));
   const foreign = await stage(router, "foreign", { cpu: "aarch64" });
+  const foreignOverOld = await stage(router, "foreign", { cpu: "aarch64" }, "--remove-old");
+  const picky = await stage(router, "picky", { faults: "*--check) echo bad key; exit 1 ;;" });
   const damaged = await stage(router, "damaged");
   await router.sh("echo >>$(ls /root/damaged/*.gz)");
   const before = [await router.files(), await router.sh("cat /var/run/serving")];
 
   assert.match((await router.run(foreign)).stderr, /is for aarch64, but the CPU is x86_64/);
+  assert.match((await router.run(foreignOverOld)).stderr, /a runtime for x86_64/);
+  assert.match((await router.run(picky)).stderr, /bad key[^]*Nothing was changed/);
   assert.match((await router.run(damaged)).stderr, /checksum does not match/);
   assert.deepEqual([await router.files(), await router.sh("cat /var/run/serving")], before);
 });
 
-testWith(ROUTER_NEEDS, "flash that fills up leaves the old version running", async () => {
+testWith(ROUTER_NEEDS, "an upgrade leaves the stores their room, or removes the old", async () => {
   await using router = await makeRouter();
-  await router.sh("mount -t tmpfs -o size=64k flash /usr/lib");
-  await router.sh(await stage(router, "old"));
-  const { code, stderr } = await router.run(
-    await stage(router, "new", { faults: `#${"x".repeat(100_000)}` }),
-  );
+  const large = { filler: randomBytes(6e6).toString("base64") };
+  await router.sh("mount -t tmpfs -o size=20m flash /usr/lib");
+  await router.sh(await stage(router, "old", large));
+  // Two versions fit, but not with the room that this store may need.
+  await router.sh(`mkdir -p /etc/elsewhere; head -c 2000000 /dev/zero >/etc/elsewhere/store`);
+  router.write("/etc/ovsagent.jsonc", '{\n  "stateDir": "elsewhere" // moved\n}');
+  const { code, stderr } = await router.run(await stage(router, "new", large));
   assert.equal(code, 1);
-  assert.match(stderr, /is the flash full\? Nothing was changed/);
+  assert.match(stderr, /does not fit on the flash.*Nothing was changed/);
   await assertRuns(router, "old");
+
+  await router.sh(await stage(router, "new", large, "--remove-old"));
+  await assertRuns(router, "new");
+  assert.equal(await router.sh("ls /etc/rc.d"), "K88ovsagent\nS13ovsagent\n");
+  assert.match(await router.sh("cat /etc/ovsagent.jsonc"), /moved/);
+});
+
+testWith(ROUTER_NEEDS, "only a new kind of fault rolls an upgrade back", async (t) => {
+  await using router = await makeRouter();
+  // Whichever program asks, the answer is that of the agent that runs.
+  const reporting = (status) => ({
+    faults: `"serve --syslog"*) echo '${JSON.stringify(status)}' >/tmp/status
+        ready; exec busybox sleep 600 ;;
+      "status --json") cat /tmp/status ;;
+      status) printf 'agent        up\\nproblems     no carrier\\nsocket       there\\n' ;;`,
+  });
+  const upgrade = async (version, status) =>
+    await router.run(await stage(router, version, reporting(status)));
+  const held = { healthy: true, persistence: { problems: [{ reason: "its words" }] } };
+  await upgrade("first", held);
+
+  for (const kind of ["persist", "enforce"]) {
+    await t.step(`a version that cannot ${kind}`, async () => {
+      const { code, stderr } = await upgrade(kind, { problemKinds: ["restore", kind] });
+      assert.match(stderr, new RegExp(`cannot ${kind} all[^]*old version is back and running`));
+      assert.equal(code, 1);
+      await assertRuns(router, "first");
+    });
+  }
+  await t.step("not a fault that release 0.1.0 had too, nor a pulled cable", async () => {
+    const { code, stderr } = await upgrade("next", { problemKinds: ["wan", "restore"] });
+    assert.deepEqual([code, stderr], [0, "Warning: no carrier\n"]);
+    await assertRuns(router, "next");
+  });
+  await t.step("a version that cannot restore", async () => {
+    assert.equal((await upgrade("mended", { problemKinds: [] })).code, 0);
+    assert.match((await upgrade("worse", { problemKinds: ["restore"] })).stderr, /cannot restore/);
+    await assertRuns(router, "mended");
+  });
+  assert.doesNotMatch(await router.sh("cat /tmp/calls"), /flow detach|wan release/);
 });
 
 testWith(ROUTER_NEEDS, "an unhealthy first installation leaves nothing behind", async () => {
@@ -53,6 +103,7 @@ testWith(ROUTER_NEEDS, "an unhealthy first installation leaves nothing behind", 
   assert.equal(code, 1);
   assert.match(stderr, /removed again/);
   assert.deepEqual(await router.files(), before);
+  assert.match(await router.sh("cat /tmp/calls"), /flow detach\nwan release/);
 });
 
 testWith(ROUTER_NEEDS, "a second installation at the same time is refused", async () => {
@@ -63,29 +114,33 @@ testWith(ROUTER_NEEDS, "a second installation at the same time is refused", asyn
 });
 
 /** Cuts the power before every other one of the installer's renames and syncs in turn. */
-async function cutPowerFrom(firstStep, options, survivorAfter) {
+async function cutPowerFrom(firstStep, options) {
   await using router = await makeRouter();
-  const installOld = await stage(router, "old"), installNew = await stage(router, "new", options);
+  const installOld = await stage(router, "old");
+  const installNew = await stage(router, "new", options);
   for (const name of ["mv", "sync"]) {
-    const cut = `[ "$(wc -l </tmp/steps)" != $CUT_AT ] || { kill -KILL $PPID; exit; }`;
+    const cut = `[ "$(wc -l </tmp/steps)" != $CUT_AT ] || { kill -KILL $INSTALLER; exit; }`;
     router.script(`/cutting/${name}`, `echo >>/tmp/steps\n${cut}\nexec /bin/${name} "$@"`);
   }
   await router.sh(installOld);
+  const survivors = [];
   for (let step = firstStep;; step += 2) {
-    const { code } = await router.run(`CUT_AT=${step} PATH=/cutting:$PATH ${installNew}; exit`);
-    if (code !== 137) return step;
-    const survivor = survivorAfter(await router.run("ls /usr/lib/ovsagent.upgrade"));
+    const environment = `INSTALLER=$$ CUT_AT=${step} PATH=/cutting:$PATH`;
+    const { code } = await router.run(`sh -c '${environment} exec ${installNew}'; exit`);
+    if (code !== 137) return survivors;
+    const isProven = (await router.run("ls /usr/lib/ovsagent.upgrade/proven")).code === 0;
+    survivors.push(isProven ? "new" : "old");
     await router.reboot();
-    await assertRuns(router, survivor, `cut at step ${step}`);
-    if (survivor !== "old") await router.sh(installOld);
+    await assertRuns(router, survivors.at(-1), `cut at step ${step}`);
+    if (isProven) await router.sh(installOld);
   }
 }
 
 testWith(ROUTER_NEEDS, "after a power cut at any step, one whole version boots", async () => {
-  const steps = await Promise.all([1, 2].flatMap((firstStep) => [
-    // The new version stays only from when it was found healthy and the undo script has gone.
-    cutPowerFrom(firstStep, {}, ({ stdout }) => /undo/.test(stdout) ? "old" : "new"),
-    cutPowerFrom(firstStep, BROKEN, () => "old"),
-  ]));
-  assert(steps[0] > 12 && steps[1] > steps[0], `only ${steps} steps`);
+  const [good, broken] = await Promise.all([{}, BROKEN].map(async (options) => {
+    const survivors = await Promise.all([1, 2].map((step) => cutPowerFrom(step, options)));
+    return survivors.flat().sort().join(" ");
+  }));
+  assert.match(good, /^(new ){7,}(old ?){7,}$/);
+  assert.match(broken, /^(old ?){9,}$/);
 });

@@ -1,6 +1,5 @@
 // The packages, unpacked into a root that has only busybox and musl.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
 import { buildRouterTree } from "../../scripts/build/router_tree.ts";
 import { VERSION } from "../../src/base/version.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -19,7 +18,8 @@ async function installPackage(router, cpu) {
   using out = tempFolder();
   const cwd = out.path;
   await mustRun(task("package", "--arch", cpu, "--no-compile", "--out", "."), { cwd });
-  const tarball = `ovsagent-${VERSION}-${cpu}.tar.gz`, ipk = `ovsagent_${VERSION}_${cpu}.ipk`;
+  const tarball = `ovsagent-${VERSION}-${cpu}.tar.gz`;
+  const ipk = `ovsagent_${VERSION}_${cpu}.ipk`;
   for (const name of [tarball, ipk]) assert(Deno.statSync(`${cwd}/${name}`).size <= 45e6, name);
   await mustRun(["sha256sum", "--check", `${tarball}.sha256`, `${ipk}.sha256`], { cwd });
   const members = await mustRun(["tar", "-xvzf", ipk], { cwd });
@@ -50,6 +50,29 @@ async function checkService(router) {
   assert.deepEqual(written.filter((file) => !file.startsWith("./etc/ovsagent/state/")), []);
 }
 
+const MANAGER = `import { connect } from "ovsagent/client";
+const { rows } = await (await connect()).watch("WAN_Config");
+const count: number = rows.size;
+// The runtime listens for SIGUSR1 only after half a second.
+setTimeout(() => console.log("rows:", count), 1000);
+Deno.addSignalListener("SIGUSR2", () => { throw new Error("on purpose"); });`;
+
+async function checkManager(router) {
+  const logged = (pattern) => until(pattern, async () => pattern.test(await router.sh("logread")));
+  router.write("/etc/ovsagent/managers/count/main.ts", MANAGER);
+  const before = await router.files();
+  const agent = (await router.sh(`${SERVICE} reload; ${PID}`)).trim();
+  await logged(/daemon\.info ovsagent-count: rows: 1/);
+  const manager = (await router.sh("cat /var/run/procd/manager-count/pid")).trim();
+  await router.sh(`kill -USR1 ${agent} ${manager}; kill -HUP ${agent}; ${SELECT}`);
+  assert.equal(await router.sh("busybox netstat -ltn | tail -n +3"), "");
+
+  await router.sh(`kill -USR2 ${manager}`);
+  await logged(/daemon\.err ovsagent-count: .*on purpose[^]*rows: 1/);
+  assert.equal((await router.sh(PID)).trim(), agent);
+  assert.deepEqual(await router.files(), before);
+}
+
 async function checkX86Package(t) {
   await using router = await makeRouter();
   await installPackage(router, "x86_64");
@@ -61,17 +84,31 @@ async function checkX86Package(t) {
     const commandLine = await router.sh(`${SERVICE} reload; cat /proc/$(${PID})/cmdline`);
     assert.match(commandLine, /--max-old-space-size=256\b/);
   });
-  await t.step("has sysupgrade keep the preserved store alone", async () => {
-    await router.sh("ovsagent osps set other key value");
-    const kept = await router.run("find $(cat /lib/upgrade/keep.d/ovsagent) -type f");
-    assert.match(kept.stdout, /pdata\/ovsdb_persist/);
-    assert.doesNotMatch(kept.stdout, /other/);
+  await t.step("logs each line at its own level", async () => {
+    const log = await router.sh("logread");
+    assert.match(log, /daemon\.info ovsagent\[\d+\]: info: serving on/);
+    assert.doesNotMatch(log, /daemon\.err/);
   });
+  await t.step("reseeds", async () => {
+    await router.sh(`ovsagent ovsh i WAN_Config priority:=8 type:=dhcp; ${SERVICE} reseed`);
+    assert.equal((await router.sh(SELECT)).trim(), "7");
+  });
+  await t.step("runs a manager, and lets no signal open a debugger", () => checkManager(router));
+  await t.step(
+    "has sysupgrade keep the managers, and of the stores the preserved one",
+    async () => {
+      await router.sh("ovsagent osps set other key value");
+      const kept = await router.run("find $(cat /lib/upgrade/keep.d/ovsagent) -type f");
+      assert.match(kept.stdout, /pdata\/ovsdb_persist/);
+      assert.match(kept.stdout, /managers\/count\/main\.ts/);
+      assert.doesNotMatch(kept.stdout, /other/);
+    },
+  );
   await t.step("has one command, and a licence for each part", async () => {
     assert.equal(await router.sh("ls /usr/bin"), "ovsagent\n");
-    const licences = await router.sh("cd /usr/lib/ovsagent/licences; ls */*");
+    const licences = await router.sh("cd /usr/lib/ovsagent; ls */licences/*/*");
     for (const part of ["deno", "glibc", "libgcc", "jsonc-parser"]) {
-      assert.match(licences, new RegExp(`^${part}/`, "m"));
+      assert.match(licences, new RegExp(`licences/${part}/`));
     }
   });
   await t.step("suits any of opkg's names for the CPU, and checks it itself", async () => {
@@ -94,18 +131,15 @@ async function checkCompiledForm(t) {
   await using router = await makeRouter();
   const tree = await buildRouterTree({ cpu: X86_64, base: OLD_DENO, compiler: OLD_DENO });
   await mustRun(["cp", "-r", `${tree}/.`, router.flash]);
-  assert(!existsSync(`${router.flash}/usr/lib/ovsagent/ovsagent.js`));
+  assert.match(await router.sh("ovsagent --version"), /compiled/);
 
   await t.step("runs as a service", () => checkService(router));
-  await t.step("takes a heap cap from service.conf", async () => {
+  await t.step("is not written to when the heap cap changes", async () => {
+    const programFiles = async () => (await router.files()).filter((x) => x.startsWith("./usr/"));
+    const before = await programFiles();
     router.write("/etc/ovsagent/service.conf", "OVSAGENT_HEAP_MB=256\n");
     assert.equal((await router.sh(`${SERVICE} reload 2>&1; ${SELECT}`)).trim(), "7");
-    await mustRun([
-      "grep",
-      "-q",
-      '"--max-old-space-size=00256"',
-      `${router.flash}/usr/bin/ovsagent`,
-    ]);
+    assert.deepEqual(await programFiles(), before);
   });
 }
 

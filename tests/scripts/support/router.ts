@@ -8,17 +8,19 @@ import { mustRun, run, startProcess, tempFolder, until } from "../../support/pro
 
 const MUSL = "/lib/ld-musl-x86_64.so.1";
 /** Only applets that OpenWrt builds by default: no timeout, stat, install or nohup. */
-const APPLETS =
-  `awk basename cat chmod cmp cp cut dd df env find grep gzip head id kill ln ls md5sum
-  mkdir mktemp mount mv pidof printf readlink rm sed sh sha256sum sort tail tar touch tr
+export const APPLETS =
+  `awk basename cat chmod cmp cp cut dd df du env find grep gzip head id kill ln logger ls md5sum
+  mkdir mkfifo mktemp mount mv pidof printf readlink rm sed sh sha256sum sort tail tar touch tr
   uname wc`.split(/\s+/);
+/** Debian's busybox has no logd. Its syslogd writes the same lines, with facility and level. */
+export const LOGD = "busybox syslogd -O /tmp/log";
+export const LOGREAD = 'grep -e "$2" /tmp/log';
 const SCRIPTS = {
   // Ten times as fast, and like OpenWrt's it refuses fractions.
   sleep: 'case $1 in *.*) exit 1 ;; esac\nexec busybox sleep "$(($1 / 10)).$(($1 % 10))"',
-  logger: 'eval "message=\\${$#}"\necho "$message" >>/tmp/log',
   // The real one would flush every disk of this host.
   sync: ":",
-  logread: "cat /tmp/log",
+  logread: LOGREAD,
 };
 // The kernel runs aarch64 programs through qemu, for this user namespace alone.
 const AARCH64_ELF = String
@@ -35,16 +37,26 @@ const POWER_ON = `ip link set lo up
   mount -t tmpfs tmpfs tmp
   mkdir tmp/run tmp/lock
   for device in null zero random urandom; do mount --bind /dev/$device dev/$device; done`;
-const INIT = "echo up; while :; do busybox sleep 600 & wait; done";
+const INIT = `${LOGD}; until [ -e /dev/log ]; do busybox usleep 5000; done
+  echo up; while :; do busybox sleep 600 & wait; done`;
 /** What most such routers have. It is also quicker to emulate than qemu's default. */
 const QEMU_CPU = "QEMU_CPU=cortex-a53";
 const PATH = "/usr/sbin:/usr/bin:/sbin:/bin";
+/** The router must not outlive a test that is killed. */
+const WITH_US = ["setpriv", "--pdeathsig", "KILL"];
 
 export const ROUTER_NEEDS = [
   needs.root(),
   needs.file(MUSL),
-  ...["busybox", "patchelf", "unshare", "nsenter", "flock", "ip"].map(needs.program),
+  ...["busybox", "patchelf", "unshare", "nsenter", "setpriv", "flock", "ip"].map(needs.program),
+  needs.program("busybox") ?? ordinaryBusybox(),
 ];
+
+/** The shell of Debian's busybox-static runs its own applets whatever the PATH says. */
+function ordinaryBusybox() {
+  const probe = new Deno.Command("busybox", { args: ["sh", "-c", "PATH=/none; uname"] });
+  return probe.outputSync().success ? "needs Debian's busybox, not busybox-static" : undefined;
+}
 
 export const EMULATION_NEEDS = [
   needs.program("qemu-aarch64-static"),
@@ -53,8 +65,10 @@ export const EMULATION_NEEDS = [
 
 /** `await using router = await makeRouter()`. With `emulate`, it also runs aarch64 programs. */
 export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
-  const folder = tempFolder(), flash = folder.path;
-  let init, initPid;
+  const folder = tempFolder();
+  const flash = folder.path;
+  let init;
+  let initPid;
   const router = {
     flash,
     /** The start of a command line that runs in the router. */
@@ -97,7 +111,16 @@ export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
   async function powerOn() {
     const user = emulate ? ["--map-root-user"] : [];
     const steps = [POWER_ON, emulate ? EMULATE : "", `exec chroot . /bin/sh -c '${INIT}'`];
-    const unshare = ["unshare", ...user, "--mount", "--pid", "--net", "--fork", "--kill-child"];
+    const unshare = [
+      ...WITH_US,
+      "unshare",
+      ...user,
+      "--mount",
+      "--pid",
+      "--net",
+      "--fork",
+      "--kill-child",
+    ];
     init = startProcess([...unshare, "sh", "-ec", steps.join("\n")], { cwd: flash, env: { PATH } });
     await until("the router to come up", () => {
       if (!init.running) throw new Error(`the router did not come up: ${init.stderr}`);
@@ -115,6 +138,7 @@ export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
   const folders = "bin dev etc/init.d etc/rc.d lib opt/host proc root tmp usr/bin usr/lib";
   for (const name of folders.split(" ")) Deno.mkdirSync(`${flash}/${name}`, { recursive: true });
   Deno.symlinkSync("tmp", `${flash}/var`);
+  Deno.symlinkSync("/tmp/log.socket", `${flash}/dev/log`);
   for (const name of ["null", "zero", "random", "urandom"]) router.write(`/dev/${name}`, "");
   Deno.copyFileSync(MUSL, flash + MUSL);
   Deno.symlinkSync(basename(MUSL), `${flash}/lib/libc.so`);
@@ -130,7 +154,8 @@ export async function makeRouter({ emulate = false, hostPrograms = [] } = {}) {
 }
 
 async function borrow(name, flash) {
-  const source = (await mustRun(["which", name])).trim(), copy = `${flash}/bin/${name}`;
+  const source = (await mustRun(["which", name])).trim();
+  const copy = `${flash}/bin/${name}`;
   const libraries = (await mustRun(["ldd", source])).match(/\/\S+/g);
   for (const path of libraries) Deno.copyFileSync(path, `${flash}/opt/host/${basename(path)}`);
   Deno.copyFileSync(source, copy);

@@ -1,9 +1,11 @@
 // Runs the project's tasks as a user would, and makes packages that are quick to install.
 import { writeTarball } from "../../../scripts/build/archives.ts";
 import { cpuNamed } from "../../../scripts/build/cpu.ts";
-import { EXECUTABLE, placeCopy, placeText, READABLE } from "../../../scripts/build/files.ts";
+import { EXECUTABLE, placeText, READABLE } from "../../../scripts/build/files.ts";
+import { wholeTarball } from "../../../scripts/build/release.ts";
+import { programTreeAround } from "../../../scripts/build/router_tree.ts";
+import { scratchFolder } from "../../../scripts/build/task.ts";
 import { needs, ROOT } from "../../support/needs.ts";
-import { tempFolder } from "../../support/processes.ts";
 
 /** conda-forge's, where .ci/run puts it. It is its own base, so it compiles without a download. */
 export const OLD_DENO = `${ROOT}/.local/deno-1.41/bin/deno`;
@@ -27,28 +29,32 @@ export function packagingNeeds(cpu) {
 /** A shell script that behaves as the agent does, but for the `case` branches in `faults`. */
 export function pretendAgent(version, faults = "") {
   return `#!/bin/sh
-case $1 in
+ready() { exec 5<>/var/run/ovsagent.ready; echo $$ >/var/run/serving; echo >&5; }
+case $* in
 ${faults}
 --version) echo ${version} ;;
-serve) echo $$ >/var/run/serving; exec busybox sleep 600 ;;
-*) read -r pid </var/run/serving && kill -0 "$pid" ;;
+"serve --syslog"*) ready; exec busybox sleep 600 ;;
+serve* | flow* | wan*) echo "$*" >>/tmp/calls ;;
+*) read -r pid </var/run/serving && kill -0 "$pid" && echo '{"problemKinds":[]}' ;;
 esac
 `;
 }
 
-/** Writes a tarball of `pretendAgent` and the real init script into `out`, and gives its path. */
-export async function pretendPackage(out, version, { faults, cpu = "x86_64" } = {}) {
-  using tree = tempFolder();
-  const texts = {
-    "usr/lib/ovsagent/cpu": cpu,
-    "usr/lib/ovsagent/version": version,
-    "lib/upgrade/keep.d/ovsagent": version,
-    "etc/ovsagent.jsonc": "{}",
-  };
-  for (const [path, text] of Object.entries(texts)) {
-    placeText(`${text}\n`, `${tree.path}/${path}`, READABLE);
+/** A package's files, with `pretendAgent` and the real init script. It has a runtime of its own. */
+export function pretendTree(version, { faults, cpu = "x86_64", filler = "" } = {}) {
+  const folder = scratchFolder();
+  placeText(pretendAgent(version, faults), `${folder}/ovsagent`, EXECUTABLE);
+  placeText(filler, `${folder}/licences/NOTICE`, READABLE);
+  const runtime = { name: `glibc-${version}`, cpu: cpuNamed(cpu) };
+  const tree = programTreeAround(folder, `program-${version}`, runtime);
+  for (const name of ["licences/NOTICE", `glibc/${runtime.cpu.loader}`]) {
+    placeText(version, `${tree}/usr/lib/ovsagent/${runtime.name}/${name}`, READABLE);
   }
-  placeText(pretendAgent(version, faults), `${tree.path}/usr/bin/ovsagent`, EXECUTABLE);
-  placeCopy(`${ROOT}/init.d/ovsagent`, `${tree.path}/etc/init.d/ovsagent`, EXECUTABLE);
-  return await writeTarball(tree.path, X86_64, out);
+  placeText(`${version}\n`, `${tree}/lib/upgrade/keep.d/ovsagent`, READABLE);
+  return tree;
+}
+
+/** Writes a tarball of `pretendTree` into `out`, and gives its path. */
+export function pretendPackage(out, version, options) {
+  return writeTarball(pretendTree(version, options), wholeTarball(out, X86_64));
 }

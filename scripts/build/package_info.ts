@@ -1,0 +1,52 @@
+/** What opkg and apk are told about a package. @module */
+import { VERSION } from "../../src/base/version.ts";
+import type { Cpu } from "./cpu.ts";
+import { packagingText } from "./files.ts";
+
+/** Each is a script in packaging/hooks, for both opkg and apk. */
+export type Hook = "preinst" | "postinst" | "prerm" | "postrm";
+
+export interface PackageInfo {
+  readonly name: string;
+  readonly version: string;
+  readonly description: string;
+  /** A package that it needs, in exactly that version. */
+  readonly depends?: PackageInfo;
+  /** A package whose files it may take over. */
+  readonly replaces?: string;
+  /** Files that an upgrade leaves alone once they have been edited. */
+  readonly conffiles: readonly string[];
+  readonly hooks: Partial<Record<Hook, string>>;
+}
+
+/** `name` is that of the runtime's folder. */
+export function runtimeInfo(cpu: Cpu, name: string): PackageInfo {
+  const [, deno, digest] = name.split("-");
+  return {
+    name: "ovsagent-runtime",
+    // After a tilde, apk takes a hash.
+    version: `${deno}~${digest}`,
+    description: `Deno and glibc for ovsagent, for ${cpu.name}`,
+    replaces: "ovsagent",
+    conffiles: [],
+    hooks: { preinst: packagingText("hooks/preinst", { CPU: cpu.name }) },
+  };
+}
+
+/** Without `runtime`, it is the package that has everything. */
+export function programInfo(cpu: Cpu, runtime?: PackageInfo): PackageInfo {
+  const values = {
+    CPU: cpu.name,
+    OWN_FOLDERS: runtime === undefined ? "ovsagent" : "ovsagent/program-*",
+  };
+  const hooks = ["preinst", "postinst", "prerm", "postrm"]
+    .map((hook) => [hook, packagingText(`hooks/${hook}`, values)]);
+  return {
+    name: "ovsagent",
+    version: VERSION,
+    description: `OVSDB server, persistent rows and flow rules, for ${cpu.name}`,
+    depends: runtime,
+    conffiles: ["/etc/ovsagent.jsonc"],
+    hooks: Object.fromEntries(hooks),
+  };
+}
