@@ -1,10 +1,9 @@
 // The costliest rules and tags, on a real agent under the default heap cap.
 import assert from "node:assert/strict";
-import { CASES, rule, tag } from "../../scripts/bench/rules/cases.ts";
+import { CASES, rule, SETTINGS, tag } from "../../scripts/bench/rules/cases.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { startAgent, tempFolder } from "../support/processes.ts";
 
-const CONFIG = { bridges: { br0: { ports: ["no/port1", "no/port2"] } }, workers: 1 };
 const PAUSED = "02:00:00:00:00:0a";
 
 async function transact(agent, operations) {
@@ -41,14 +40,14 @@ for (const { name, fill, change } of CASES) {
     using folder = tempFolder();
     let before;
     {
-      await using agent = await startAgent(folder.path, CONFIG);
+      await using agent = await startAgent(folder.path, SETTINGS);
       await transact(agent, [rule("pause", 200, "dl_src=${frozen}"), ...tag("frozen", [PAUSED])]);
       for (const operations of fill()) if (!await offer(agent, operations)) break;
-      await offer(agent, change);
+      await offer(agent, change.operations);
       before = await rulesInForce(agent);
     }
     Deno.removeSync(`${folder.path}/run`, { recursive: true });
-    await using agent = await startAgent(folder.path, CONFIG);
+    await using agent = await startAgent(folder.path, SETTINGS);
     assert.deepEqual(await rulesInForce(agent), before);
   });
 }

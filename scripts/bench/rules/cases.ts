@@ -6,8 +6,16 @@ export interface Case {
   /** Sent one by one, until the agent refuses one for want of room. */
   fill(): Iterable<JsonObject[]>;
   /** The transaction that is timed once the rows are in. */
-  readonly change: JsonObject[];
+  readonly change: Change;
 }
+
+interface Change {
+  readonly name: string;
+  readonly operations: JsonObject[];
+}
+
+/** No interface can have these ports' names, so none is opened. */
+export const SETTINGS = { bridges: { br0: { ports: ["no/port1", "no/port2"] } }, workers: 1 };
 
 /** The most values that one tag row holds in a column. */
 const ROW_VALUES = 255;
@@ -60,8 +68,20 @@ function fiveTagRows(suffix: string | number, values: number): JsonObject[] {
   return Object.entries(makers).flatMap(([name, make]) => tag(name + suffix, count(values, make)));
 }
 
-function updateRules(row: JsonObject): JsonObject[] {
-  return [{ op: "update", table: "Openflow_Config", where: [["priority", "<", 200]], row }];
+function updateRules(row: JsonObject): Change {
+  const where = [["priority", "<", 200]];
+  const update = { op: "update", table: "Openflow_Config", where, row };
+  return { name: "update every rule", operations: [update] };
+}
+
+function renameAll(table: string, name: string): Change {
+  const where = [["name", "!=", "frozen"]];
+  const update = { op: "update", table: `Openflow_${table}`, where, row: { name } };
+  return { name: "give them all the name that a rule uses", operations: [update] };
+}
+
+function addValue(name: string, value: string): Change {
+  return { name: "add one value to the tag", operations: tag(name, [value]) };
 }
 
 export const CASES: readonly Case[] = [
@@ -71,7 +91,7 @@ export const CASES: readonly Case[] = [
       yield [rule("r", 1, "ip,nw_dst=$[g0]")];
       yield* batches(Infinity, 50, (n) => group(`g${n}`, count(128, (i) => `t${n}.${i}`)));
     },
-    change: [{ op: "update", table: "Openflow_Tag_Group", where: [], row: { name: "g0" } }],
+    change: renameAll("Tag_Group", "g0"),
   },
   {
     name: "1,000 groups of one name that list a tag of 10,000",
@@ -80,7 +100,7 @@ export const CASES: readonly Case[] = [
       yield count(1000, () => group("g", ["big"]));
       yield [rule("r", 1, "ip,nw_dst=$[g]")];
     },
-    change: tag("big", [address(10_000)]),
+    change: addValue("big", address(10_000)),
   },
   {
     name: "500 rules that each multiply five large tags",
@@ -88,7 +108,7 @@ export const CASES: readonly Case[] = [
       yield fiveTagRows("", 5000);
       yield count(500, (n) => rule(`r${n}`, 1, `in_port=${n},${fiveTags("")}`));
     },
-    change: tag("dl_src", [mac(5000)]),
+    change: addValue("dl_src", mac(5000)),
   },
   {
     name: "16,000 rules with five tags each",
@@ -104,7 +124,7 @@ export const CASES: readonly Case[] = [
       yield tag("ads", count(2500, address));
       yield count(1000, (n) => rule(`r${n}`, n % 100, `tcp,tp_dst=${n},nw_dst=\${ads}`));
     },
-    change: tag("ads", [address(2500)]),
+    change: addValue("ads", address(2500)),
   },
   {
     name: "2,000 rules that each read 10,000 values their own way",
@@ -112,7 +132,25 @@ export const CASES: readonly Case[] = [
       yield tag("big", count(10_000, address));
       yield count(2000, (n) => rule(`r${n}`, 1, `ip,nw_dst=\${big}/255.255.${n >> 8}.${n & 255}`));
     },
-    change: tag("big", [address(10_000)]),
+    change: addValue("big", address(10_000)),
+  },
+  {
+    name: "as many IPv6 flows as fit, beside a full database",
+    *fill() {
+      yield tag("two", ["fd00::1", "fd00::2"]);
+      const match = (n: number) => `tcp6,tp_dst=${n},ipv6_src=fd01::1,ipv6_dst=\${two}`;
+      yield* batches(Infinity, 500, (n) => rule(`r${n}`, 1, match(n)));
+    },
+    change: updateRules({ table: 1 }),
+  },
+  {
+    name: "tags of one value, until the database is full",
+    *fill() {
+      yield [rule("r", 1, "tcp,tp_dst=${t}")];
+      const both = (n: number) => ({ name: `t${n}`, device_value: "1", cloud_value: "2" });
+      yield* batches(Infinity, 2000, (n) => insert("Tag", both(n)));
+    },
+    change: renameAll("Tag", "t"),
   },
   {
     name: "rules that skip tag values, until the database is full",

@@ -1,0 +1,29 @@
+/** The installed agent's time and peak memory with the costliest rules and tags. @module */
+import { print } from "../../src/base/output.ts";
+import { parseOptions } from "../../src/cli/command.ts";
+import { Router, startReport } from "./limits/router.ts";
+import { installAgent } from "./ovsdb/servers.ts";
+import { CASES, SETTINGS } from "./rules/cases.ts";
+
+const HELP = "Usage: deno task bench rules [--program FILE]\n";
+
+export async function run(args: string[]): Promise<void> {
+  const { values } = parseOptions(args, { program: { type: "string" }, help: { type: "boolean" } });
+  if (values.help) return print(HELP);
+  const program = values.program ?? await installAgent();
+  const start = () => new Router(program, SETTINGS).start();
+  const report = await startReport(await start());
+  for (const { name, fill, change } of CASES) {
+    const router = await start();
+    router.measure();
+    for (const operations of fill()) {
+      if (!await router.offer(...operations)) break;
+    }
+    report(name, router);
+    const isServed = await router.offer(...change.operations);
+    report(`  ${change.name}${isServed ? "" : " (refused)"}`, router);
+    await router.restart({ reboots: true });
+    report("  boot", router);
+    await router.stop();
+  }
+}
