@@ -52,8 +52,10 @@ export interface State extends Progress {
 /** The attempt that is running, or about to. */
 interface Trial {
   readonly key: string;
+  /** When it was chosen, or last lost its address. */
+  sinceMs: number;
   deadlineMs: number;
-  hadCarrier: boolean;
+  hasCarrier: boolean;
   isUp: boolean;
   wasUp: boolean;
   /** Why it has no address so far. */
@@ -136,11 +138,14 @@ function followTrial(state: State, attempts: readonly Attempt[], view: View, now
     state.trial = undefined;
     return;
   }
-  // The time starts again when the link drops, and once when it first has a carrier.
   const hasCarrier = isInstalled && view.port === "carrier";
-  if (trial.isUp || (hasCarrier && !trial.hadCarrier)) trial.deadlineMs = nowMs + ATTEMPT_MS;
+  if (trial.isUp) trial.sinceMs = nowMs;
+  if (trial.isUp || (hasCarrier && !trial.hasCarrier)) {
+    // The time counts from the carrier, but a loose cable must not stretch it for ever.
+    trial.deadlineMs = Math.min(nowMs, trial.sinceMs + ATTEMPT_MS) + ATTEMPT_MS;
+  }
   trial.isUp = false;
-  trial.hadCarrier ||= hasCarrier;
+  trial.hasCarrier = hasCarrier;
 
   const { link } = attempts.find((attempt) => attempt.key === trial.key)!;
   // A server that has refused a login often hangs up on the next, which would hide the cause.
@@ -157,7 +162,6 @@ function followTrial(state: State, attempts: readonly Attempt[], view: View, now
 function markUp(state: State, trial: Trial): void {
   trial.isUp = true;
   trial.wasUp = true;
-  trial.hadCarrier = true;
   trial.reason = undefined;
   state.failedRounds = 0;
   // What is known of the attempts that this round did not reach is out of date.
@@ -180,22 +184,21 @@ function choose(
   nowMs: number,
 ): Attempt | undefined {
   const firstUntried = () => attempts.find((attempt) => !state.failed.includes(attempt.key));
-  if (attempts.length > 0 && firstUntried() === undefined) pause(state, view, nowMs);
+  if (attempts.length > 0 && firstUntried() === undefined) waitForNextRound(state, view, nowMs);
   const wanted = firstUntried();
   if (wanted !== undefined || attempts.length === 0) state.pause = undefined;
   if (wanted === undefined) {
     state.trial = undefined;
   } else if (state.trial?.key !== wanted.key) {
-    const deadlineMs = nowMs + ATTEMPT_MS;
-    state.trial = { key: wanted.key, deadlineMs, hadCarrier: false, isUp: false, wasUp: false };
+    const time = { sinceMs: nowMs, deadlineMs: nowMs + ATTEMPT_MS };
+    state.trial = { key: wanted.key, ...time, hasCarrier: false, isUp: false, wasUp: false };
     // After a restart of the agent, the link may be there already.
     if (state.installed === wanted.key) followTrial(state, [wanted], view, nowMs);
   }
   return wanted;
 }
 
-/** Waits between two rounds, and then opens the next. */
-function pause(state: State, view: View, nowMs: number): void {
+function waitForNextRound(state: State, view: View, nowMs: number): void {
   const sinceMs = state.pause?.sinceMs ?? nowMs;
   const maxMs = view.ownWan?.address === undefined ? PAUSE.maxMs : PAUSE.maxOnOwnWanMs;
   const untilMs = sinceMs + Math.min(PAUSE.firstMs * 2 ** state.failedRounds, maxMs);
@@ -236,7 +239,8 @@ function remove(state: State, { ours }: View): Action {
   return { kind: "remove", isRunning: ours?.isRunning === true };
 }
 
-function waitOf({ trial, pause, installed }: State, action: Action | undefined, nowMs: number) {
+function waitOf(state: State, action: Action | undefined, nowMs: number): number {
+  const { trial, pause, installed } = state;
   if (action !== undefined || trial?.key !== installed) return POLL.changingMs;
   if (pause !== undefined) return Math.min(POLL.pausedMs, pause.untilMs - nowMs);
   if (trial === undefined || trial.isUp) return POLL.steadyMs;

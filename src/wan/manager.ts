@@ -4,7 +4,7 @@ import { command } from "../base/control_command.ts";
 import { UserError } from "../base/errors.ts";
 import { stringifyJson } from "../json/json.ts";
 import type { Manager, ManagerContext, Problem } from "../manager/manager.ts";
-import { hasSettled, initialState, type State, step } from "./machine.ts";
+import { hasSettled, initialState, type State, type Step, step } from "./machine.ts";
 import { Netifd, type NetifdOptions } from "./netifd.ts";
 import { makePlan, type Plan, type WanRow } from "./plan.ts";
 import { ProgressFile } from "./progress_file.ts";
@@ -13,8 +13,7 @@ import type { RowReport, WanReport, WanStatus } from "./status.ts";
 import type { View } from "./view.ts";
 
 const TABLE = "WAN_Config";
-/** The least wait after netifd has refused an action. */
-const REFUSED_WAIT_MS = 1000;
+const LEAST_WAIT_AFTER_ERROR_MS = 1000;
 
 export class WanManager implements Manager {
   readonly tables = [TABLE];
@@ -54,9 +53,10 @@ export class WanManager implements Manager {
   }
 
   async reconcile(): Promise<void> {
+    // No failure stops the steps after it: the link must come up even if RAM is too full to write.
+    const errors = new Set<string>();
     // Bad settings are marked before the client has its reply, and whether or not netifd answers.
-    this.#writeStatus();
-    const errors: string[] = [];
+    await noting(errors, () => this.#writeStatus());
     const view = await noting(errors, () => this.#netifd.look());
     if (this.#isStopped) return;
 
@@ -65,14 +65,14 @@ export class WanManager implements Manager {
     if (view !== undefined) await noting(errors, () => this.#file.write(this.options, this.#state));
     if (action !== undefined) await noting(errors, () => this.#netifd.perform(action));
     if (this.#isStopped) return;
+    await noting(errors, () => this.#writeStatus());
 
     for (const error of errors) {
       if (!this.#errors.includes(error)) this.context.logger.warn(`wan: ${error}`);
     }
-    this.#errors = errors;
-    const leastMs = errors.length > 0 ? REFUSED_WAIT_MS : 0;
+    this.#errors = [...errors];
+    const leastMs = errors.size > 0 ? LEAST_WAIT_AFTER_ERROR_MS : 0;
     this.#timer.start(Math.max(waitMs, leastMs), this.context.wake);
-    this.#writeStatus();
   }
 
   hasTakenEffect(): boolean {
@@ -109,7 +109,7 @@ export class WanManager implements Manager {
     return this.context.db.rows(TABLE) as unknown as WanRow[];
   }
 
-  #step(view: View | undefined) {
+  #step(view: View | undefined): Step {
     if (view !== undefined && !this.#knowsProgress) {
       // Our interface with no file: the file was lost, and with it whether we had stopped `wan`.
       this.#state.holdsOwnWan = view.ours !== undefined;
@@ -142,7 +142,7 @@ export class WanManager implements Manager {
   #log(reports: readonly RowReport[]): void {
     const logged = new Map<string, string>();
     for (const { uuid, state, reason } of reports) {
-      const line = `wan: row ${uuid.slice(0, 8)} is ${state}`;
+      const line = `wan: row ${uuid.slice(0, 8)}: ${state}`;
       logged.set(uuid, line);
       if (line === this.#logged.get(uuid)) continue;
       if (state === "up" || state === "trying") this.context.logger.info(line);
@@ -153,12 +153,15 @@ export class WanManager implements Manager {
 }
 
 /** Gives undefined for an expected failure, and adds its message to `errors`. */
-async function noting<T>(errors: string[], attempt: () => T | Promise<T>): Promise<T | undefined> {
+async function noting<T>(
+  errors: Set<string>,
+  attempt: () => T | Promise<T>,
+): Promise<T | undefined> {
   try {
     return await attempt();
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    errors.push(error.message);
+    errors.add(error.message);
     return undefined;
   }
 }

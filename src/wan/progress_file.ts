@@ -3,7 +3,7 @@
  * is, so the two end together at a reboot. It names attempts by digest, and holds no setting.
  * @module
  */
-import { readIfPresent, removeIfPresent, replaceFile } from "../base/files.ts";
+import { exists, readIfPresent, removeIfPresent, replaceFile } from "../base/files.ts";
 import type { Progress } from "./machine.ts";
 import type { NetifdOptions } from "./netifd.ts";
 
@@ -19,6 +19,10 @@ export class ProgressFile {
 
   constructor(runDir: string) {
     this.#path = `${runDir}/wan.json`;
+  }
+
+  get exists(): boolean {
+    return exists(this.#path);
   }
 
   /** Undefined if the file is absent, or is not one that `write` wrote. */

@@ -16,7 +16,7 @@ export async function createWanManager(
   { wan, runDir, errorAt }: WanSettings,
 ): Promise<Manager | undefined> {
   if (wan === undefined) {
-    if (new ProgressFile(runDir).read() === undefined) return undefined;
+    if (!new ProgressFile(runDir).exists) return undefined;
     // The key was there before this restart.
     const { releaseWan } = await import("./release.ts");
     return { tables: [], reconcile: () => releaseWan(runDir, context.clock) };

@@ -114,6 +114,20 @@ Deno.test("when the cable is back, the highest row goes first, however long it w
   }
 });
 
+Deno.test("a cable that is out during an attempt gives it more time, up to 30 s in all", () => {
+  const sim = after(2, [WRONG, DHCP]);
+  const pullFor = (seconds) => {
+    sim.netifd.setCarrier(false);
+    sim.run(seconds);
+    sim.netifd.setCarrier(true);
+    sim.run(2);
+  };
+  for (const seconds of [11, 4, 4]) pullFor(seconds);
+  assert.match(sim.rows.pppoe10, /^trying/);
+  sim.run(4);
+  assert.equal(sim.online, "ovswan dhcp eth1");
+});
+
 Deno.test("after a hang-up the same row dials again, and if that fails the highest is next", () => {
   const sim = after(20, [row("vlan", 20, { vlan_id: "9" }), PPPOE, DHCP]);
   sim.netifd.hangUp();

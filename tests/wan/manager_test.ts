@@ -4,6 +4,7 @@ import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { ManagerHost } from "../../src/manager/host.ts";
+import { OvsdbError } from "../../src/ovsdb/error.ts";
 import { createWanManager } from "../../src/wan/service.ts";
 import { map, newDatabase, op } from "../support/database.ts";
 import { tempFolder, until } from "../support/processes.ts";
@@ -122,6 +123,19 @@ Deno.test("wan is given back even if the agent has lost its file", async () => {
   Deno.writeTextFileSync(`${folder.path}/wan.json`, "{");
   await using _withNoRows = await startManager(folder.path, router.wan);
   await until("the router's own wan", () => router.netifd.online?.name === "wan");
+});
+
+Deno.test("the link comes up even if neither the status nor the file can be written", async () => {
+  using folder = tempFolder();
+  using router = startRouter(folder.path);
+  await using wan = await startManager(`${folder.path}/absent`, router.wan);
+  wan.database.addCheck(({ author }) => {
+    if (author.kind === "manager") throw new OvsdbError("I/O error", "the log is full");
+  });
+  wan.insert("vlan", 2);
+  wan.insert("dhcp", 1);
+  await until("the link", () => router.netifd.online?.name === "ovswan");
+  await until("both problems", () => /the log is full.*cannot write/.test(wan.problems()));
 });
 
 Deno.test("a schema without WAN_Config is refused", async () => {
