@@ -25,6 +25,8 @@ const FULL = {
     lan: { kernel: true, portNumbers: { tap0: 3001 } },
   },
   workers: 3,
+  wan: { device: "eth1", ubusSocket: "ubus.sock" },
+  guard: { seconds: 30 },
   limits: DEFAULT_LIMITS,
   logLevel: "debug",
 };
@@ -74,6 +76,7 @@ Deno.test("relative paths in the configuration start at its file", () => {
       portNumbers: new Map([["tap0", 3001]]),
     }]]),
     workers: 3,
+    wan: { device: "eth1", ubusSocket: `${here}/ubus.sock` },
     logLevel: "debug",
   });
 });
@@ -95,6 +98,8 @@ Deno.test("a wrong configuration is refused with file, line and the nearest name
     '"rundir": "r"': '2:1: unknown key "rundir"; did you mean "runDir"?',
     '"bridges": {"b": {"port": []}}': '2:19: unknown key "port"; did you mean "ports"?',
     '"__proto__": {}': '2:1: unknown key "__proto__"; the keys are $schema, runDir',
+    '"wan": {}': '2:1: wan needs "device"',
+    '"wan": {"device": "eth 1"}': "2:9: wan.device cannot be an interface",
     '"workers": "2"': '2:1: workers must be a whole number from 1 to 256, not "2"',
     '"logLevel": "warning"':
       '2:1: logLevel must be one of error, warn, info, debug, not "warning"; did you mean "warn"?',
