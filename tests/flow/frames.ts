@@ -55,6 +55,16 @@ export function udpFrame({ port = 53, sourcePort = 1024, ttl, id, ...link } = {}
   return ethernet(link, ipv4({ ttl, id }, udp(sourcePort, port)));
 }
 
+/** The frame as `tcpdump -i any` records it. `link` is 113 or 276. */
+export function cooked(link, packetType, frame) {
+  const source = [...frame.subarray(6, 12), 0, 0];
+  const type = [...frame.subarray(12, 14)];
+  const header = link === 113
+    ? [u16(packetType), u16(1), u16(6), source, type]
+    : [type, 0, 0, u32(2), u16(1), packetType, 6, source];
+  return Uint8Array.of(...header.flat(), ...frame.subarray(14));
+}
+
 export function pcap(frames, { little = true, magic = 0xa1b2c3d4, link = 1, snap = 65535 } = {}) {
   const word = (value) => little ? u32(value).reverse() : u32(value);
   const header = [magic, little ? 0x40002 : 0x20004, 0, 0, snap, link].flatMap(word);

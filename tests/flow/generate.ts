@@ -101,6 +101,57 @@ export function generateMatch(random) {
   return terms.join(random.pick([",", ", ", " "]));
 }
 
+const setField = (name, values, masks = []) => (random) => {
+  const mask = masks.length > 0 && random.chance(0.3) ? `/${random.pick(masks)}` : "";
+  return `set_field:${random.pick(values)}${mask}->${name}`;
+};
+const modify = (name, values) => (random) => `mod_${name}:${random.pick(values)}`;
+
+/** Actions that rewrite fields, each with the matches that they may follow. */
+const REWRITES = [
+  [/^/, modify("nw_src", IPV4), modify("nw_dst", IPV4), modify("nw_tos", [0, 184])],
+  [/^/, setField("eth_src", SOURCES, ["00:00:00:00:ff:00"]), () => "note:01.ab"],
+  [/^/, setField("eth_dst", DESTINATIONS.slice(0, 2)), () => "set_vlan_vid:7"],
+  // Open vSwitch would take an ICMP message's type and code for its ports.
+  [/^(tcp|udp|sctp)/, modify("tp_src", PORTS), modify("tp_dst", PORTS)],
+  [/^(ip|icmp|tcp|udp|sctp)/, setField("ip_dscp", [0, 46]), setField("nw_ttl", [1, 2, 64])],
+  [/^(ip|icmp|tcp|udp|sctp)/, setField("nw_ecn", [0, 1, 3])],
+  [
+    /^(ip|icmp|tcp|udp|sctp)\b/,
+    ...["ip_src", "ip_dst"].map((it) => setField(it, IPV4, IPV4_MASKS)),
+  ],
+  [/^\w+6\b/, ...["ipv6_src", "ipv6_dst"].map((it) => setField(it, IPV6, IPV6_MASKS))],
+  [/^\w+6\b/, setField("ipv6_label", [0, "0xf2345"])],
+  [/^tcp/, setField("tcp_src", PORTS, ["0xff00"]), setField("tcp_dst", PORTS)],
+  [/^udp/, setField("udp_src", PORTS), setField("udp_dst", PORTS, ["0x00ff"])],
+  [/^sctp/, setField("sctp_src", PORTS), setField("sctp_dst", PORTS)],
+  [/^icmp\b/, setField("icmp_type", [0, 8]), setField("icmp_code", [0, 1])],
+  [/^icmp6(?!.*type)/, setField("icmpv6_type", [0, 8])],
+  [/^icmp6,icmpv6_type=135/, setField("nd_target", IPV6), setField("nd_sll", SOURCES)],
+  [/^icmp6,icmpv6_type=136/, setField("nd_target", IPV6), setField("nd_tll", SOURCES)],
+  [/^r?arp/, setField("arp_op", [1, 2]), setField("arp_spa", IPV4), setField("arp_tpa", IPV4)],
+  [/^r?arp/, setField("arp_sha", SOURCES), setField("arp_tha", DESTINATIONS, MAC_MASKS)],
+];
+
+/**
+ * Rules as from `generateRules`, most of which start by rewriting fields. Each is either of
+ * OpenFlow 1.0, where an action may lack its prerequisite, or of 1.3, which has masks and pushes.
+ */
+export function generateRewritingRules(random, count, moreMakers = []) {
+  return generateRules(random, count).map((it) => {
+    if (it.action === "drop" || it.rule.includes("=later")) return it;
+    const fitting = REWRITES.filter(([pattern]) => pattern.test(it.rule));
+    const makers = [...fitting.flatMap(([, ...makers]) => makers), ...moreMakers];
+    const rewrites = Array.from({ length: random.below(4) }, () => random.pick(makers)(random));
+    const actions = [...rewrites, ...it.action.split(/,(?!\d+\))/)];
+    if (random.chance(0.7)) return { ...it, action: actions.join().replace(/\/[^-]*/g, "") };
+    const consistent = actions.filter((action) => !/vlan|mod_nw|dec_ttl/.test(action));
+    const push = `push_vlan:${random.pick(["0x8100", "0x88a8"])},set_field:4101->vlan_vid`;
+    const tagged = random.chance(0.2) ? [`${push},${1 + random.below(PORT_COUNT)},pop_vlan`] : [];
+    return { ...it, action: [...tagged, ...consistent].join(), isOpenFlow13: true };
+  });
+}
+
 export function generateActions(random, table) {
   if (random.chance(0.05)) return "drop";
   const port = () => 1 + random.below(PORT_COUNT);
@@ -149,29 +200,42 @@ export function generatePacketText(random) {
 function generateTransport(random, icmp) {
   const protocol = random.pick([6, 17, 132, 47, icmp, icmp]);
   const [from, to] = [random.pick(PORTS), random.pick(PORTS)];
-  if (protocol === 6) return [protocol, F.tcp(from, to, random.pick([0x02, 0x12, 0x10]))];
-  if (protocol !== icmp) return [protocol, F.udp(from, to)];
+  // Any checksum will do, since a switch only adjusts it. In UDP, 0 stands for none.
+  const sum = F.u16(1 + random.below(0xfffe));
+  if (protocol === 6) {
+    return [protocol, F.tcp(from, to, random.pick([0x02, 0x12, 0x10])).toSpliced(16, 2, ...sum)];
+  }
+  if (protocol !== icmp) {
+    return [protocol, F.udp(from, to).toSpliced(6, 2, ...random.pick([sum, sum, [0, 0]]))];
+  }
   const option = () => [random.pick([1, 2, 3]), 1, ...F.mac(random.pick(SOURCES))];
   const options = Array.from({ length: random.below(3) }, option).flat();
-  const header = [random.pick(ICMP_TYPES), random.pick([0, 0, 1]), ...F.zeros(6)];
+  const header = [random.pick(ICMP_TYPES), random.pick([0, 0, 1]), ...sum, ...F.zeros(4)];
   return [protocol, [...header, ...F.ip6(random.pick(IPV6)), ...options]];
 }
 
-function generatePayload(random) {
+function generatePayload(random, isEvasive) {
   const common = { ttl: random.pick([1, 2, 64]), tos: random.pick([0, 1, 184]) };
+  const shorten = (
+    [protocol, body],
+  ) => [protocol, isEvasive && random.chance(0.3) ? body.slice(0, random.below(24)) : body];
   const type = random.pick([0x0800, 0x0800, 0x86dd, 0x86dd, 0x0806, 0x88cc]);
   if (type === 0x0800) {
-    const [protocol, body] = generateTransport(random, 1);
+    const [protocol, body] = shorten(generateTransport(random, 1));
     const fragment = random.pick([0, 0, 0, 0x4000, 0x2000, 0x0010]);
     const options = F.zeros(random.pick([0, 0, 8]));
     const ends = { from: random.pick(IPV4), to: random.pick(IPV4) };
     return [type, F.ipv4({ ...common, ...ends, protocol, fragment, options }, body)];
   }
   if (type === 0x86dd) {
-    let [protocol, body] = generateTransport(random, 58);
-    while (random.chance(0.3)) {
+    let [protocol, body] = shorten(generateTransport(random, 58));
+    while (random.chance(isEvasive ? 0.8 : 0.3)) {
       const extension = random.pick([0, 43, 44, 51, 60]);
-      const offset = extension === 44 ? random.pick([0, 1, 0x0101]) : 0;
+      const offset = extension === 44
+        ? random.pick([0, 1, 0x0101])
+        : extension === 43
+        ? random.below(2)
+        : 0;
       body = [protocol, 0, ...F.u16(offset), ...F.zeros(4), ...body];
       protocol = extension;
     }
@@ -183,15 +247,20 @@ function generatePayload(random) {
   return [type, [0, 1, 8, 0, 6, 4, 0, random.pick([1, 2]), sender, target].flat(2)];
 }
 
-/** Half of them are cut short, or have bytes after the addresses changed. */
-export function generateFrame(random) {
-  let [type, payload] = generatePayload(random);
+/**
+ * Half of them are cut short, or have bytes after the addresses changed. An evasive one tends to
+ * have many tags and extension headers, and a transport header that is not whole.
+ */
+export function generateFrame(random, { isEvasive = false } = {}) {
+  let [type, payload] = generatePayload(random, isEvasive);
   if (random.chance(0.08)) {
     payload = [0xaa, 0xaa, 3, 0, 0, random.pick([0, 0, 0x0c]), ...F.u16(type), ...payload];
     type = payload.length;
   }
-  const tag = () => [random.pick([0x8100, 0x88a8]), random.pick(TCIS)];
-  const tags = Array.from({ length: random.pick([0, 0, 0, 1, 1, 2]) }, tag);
+  const tag =
+    () => [random.pick([0x8100, 0x88a8]), random.pick(isEvasive ? [0, 0, 0x6000, 5] : TCIS)];
+  const tagCount = isEvasive ? random.below(6) : random.pick([0, 0, 0, 1, 1, 2]);
+  const tags = Array.from({ length: tagCount }, tag);
   const ends = { from: random.pick(SOURCES), to: random.pick(DESTINATIONS) };
   const frame = F.ethernet({ ...ends, tags, type }, payload);
   while (random.chance(0.3)) frame[12 + random.below(frame.length - 12)] = random.below(256);

@@ -9,8 +9,6 @@ import { createCounters, ruleTraffic } from "../../src/flow/tables/counters.ts";
 import { EPOCH } from "../../src/flow/tables/layout.ts";
 import { MacTable } from "../../src/flow/tables/mac_table.ts";
 
-const [bridge] = numberBridges(new Map([["br0", { ports: ["p1", "p2", "p3"] }]]));
-
 export class LocalPipeline {
   counters = createCounters(3);
   ruleSet = new RuleSet((slot) => ruleTraffic([this.counters], slot));
@@ -20,6 +18,8 @@ export class LocalPipeline {
   pipeline = new Pipeline(this.ruleSet.classifier.memory, this.counters);
 
   constructor(view = viewOfPorts(0, 3)) {
+    const setting = view.kernel ? { ports: [], kernel: true } : { ports: ["p1", "p2", "p3"] };
+    [this.bridge] = numberBridges(new Map([["br0", setting]]));
     this.view = view;
     this.pipeline.attach(this.tables());
   }
@@ -32,6 +32,7 @@ export class LocalPipeline {
 
   /** Takes effect at `commit`. */
   set(token, { table = 0, priority = 1, rule = "", action }) {
+    const { bridge } = this;
     this.ruleSet.setRule(token, { bridge, table, priority, match: rule, actions: action, token });
     return this;
   }
@@ -43,12 +44,20 @@ export class LocalPipeline {
     return result;
   }
 
-  /** Gives [port, bytes] for each copy. Like a real port, it reads the bytes only when flushed. */
+  /**
+   * Gives [port, bytes] for each copy, whose mark and priority are then in `notes`. Like a real
+   * port, it reads the bytes only when flushed.
+   */
   send(inPort, bytes) {
-    const sent = [], waiting = [];
+    const sent = [];
+    const waiting = [];
+    this.notes = [];
     const sink = {
       isLive: true,
-      send: (_bridge, port, { start, end }) => waiting.push([port, start, end]),
+      send: (_bridge, port, { start, end, mark, priority }) => {
+        waiting.push([port, start, end]);
+        this.notes.push({ mark, priority });
+      },
       flush: () => {
         for (const [port, ...span] of waiting.splice(0)) {
           sent.push([port, this.frame.bytes.slice(...span)]);

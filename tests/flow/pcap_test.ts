@@ -3,7 +3,7 @@ import { gzipSync } from "node:zlib";
 import { UserError } from "../../src/base/errors.ts";
 import { readCapture } from "../../src/flow/datapath/pcap.ts";
 import { Random, rounds } from "../support/random.ts";
-import { hex, pcap, pcapng, udpFrame } from "./frames.ts";
+import { cooked, ethernet, hex, ipv4, pcap, pcapng, udp, udpFrame } from "./frames.ts";
 
 const FRAMES = [
   udpFrame(),
@@ -41,6 +41,28 @@ Deno.test("pcap and pcapng give the same frames in either byte order", () => {
   }
   assert.deepEqual(read(Uint8Array.of(...FILES[3], ...FILES[4])).lengths, [60, 43, 64, 60, 43, 64]);
   assert.deepEqual(read(pcap(FRAMES, { snap: 42 })).lengths, [60, 43, 64]);
+});
+
+Deno.test("a Linux cooked capture gives each frame, without a unicast destination", () => {
+  const toGroup = ethernet({ to: "01:00:5e:00:00:fb" }, ipv4({ to: "224.0.0.251" }, udp(1, 2)));
+  const toAll = udpFrame({ to: "ff:ff:ff:ff:ff:ff", tags: [[0x8100, 5]] });
+  const expected = [udpFrame({ to: "0:0:0:0:0:0" }), toAll, toGroup].map(hex);
+  for (const link of [113, 276]) {
+    const frames = [cooked(link, 0, udpFrame()), cooked(link, 1, toAll), cooked(link, 2, toGroup)];
+    for (const file of [pcap(frames, { link }), pcapng(frames, { link })]) {
+      assert.deepEqual(read(file), { frames: expected, lengths: [60, 64, 60] });
+    }
+  }
+});
+
+Deno.test("frames of another link are skipped and counted, and those after them are read", () => {
+  const loopback = pcapng([Uint8Array.of(2, 0, 0, 0, 0x45)], { link: 0 });
+  const file = Uint8Array.of(...pcapng([FRAMES[0]]), ...loopback, ...pcapng([FRAMES[2]]));
+  let at = 0;
+  let skipped = 0;
+  const frames = [...readCapture((count) => file.subarray(at, at += count), () => skipped++)];
+  assert.deepEqual(frames.map(({ bytes }) => hex(bytes)), [FRAMES[0], FRAMES[2]].map(hex));
+  assert.equal(skipped, 1);
 });
 
 Deno.test("a file that is no Ethernet capture is refused with the cause", () => {

@@ -1,12 +1,9 @@
 // The same rules and packets go to us and to ovs-vswitchd's ofproto/trace.
 import assert from "node:assert/strict";
-import { Namespace } from "../../scripts/bench/forward/namespace.ts";
-import { Vswitchd } from "../../scripts/bench/forward/vswitchd.ts";
-import { Connection, openSocket } from "../../src/client/connection.ts";
 import { renderTrace } from "../../src/flow/cli/render.ts";
 import { needs, testWith } from "../support/needs.ts";
-import { tempFolder } from "../support/processes.ts";
 import { Random, rounds, SEED } from "../support/random.ts";
+import { DummySwitch } from "./dummy_switch.ts";
 import { hex } from "./frames.ts";
 import { generateFrame, generatePacketText, generateRules, PORT_COUNT } from "./generate.ts";
 import { absentPorts, deleteRules, insertRule, startSwitch } from "./harness.ts";
@@ -47,26 +44,16 @@ testWith(
   [needs.root(), needs.program("ovs-vswitchd")],
   "generated rules and packets take the same path as in ovs-vswitchd",
   async () => {
-    using folder = tempFolder();
-    await using namespace = await Namespace.create();
-    await using vswitchd = new Vswitchd(folder.path, namespace);
-    await vswitchd.start({ options: ["--enable-dummy=override"] });
-    await vswitchd.addBridge("dummy", Array.from({ length: PORT_COUNT }, (_, i) => `p${i + 1}`));
-    using control = new Connection(await openSocket(vswitchd.controlSocket), "ovs-vswitchd");
-    const shown = (await control.call("dpif/show", [])).matchAll(/p\d (\d+)\/(\d+)/g);
-    const portNumbers = new Map([...shown].map(([, ours, theirs]) => [theirs, ours]));
+    await using theirs = await DummySwitch.start(PORT_COUNT);
+    const shown = (await theirs.control.call("dpif/show", [])).matchAll(/p\d (\d+)\/(\d+)/g);
+    const portNumbers = new Map([...shown].map(([, port, inDatapath]) => [inDatapath, port]));
     await using flows = await startSwitch({ bridges: { br0: absentPorts(PORT_COUNT) } });
 
     const random = new Random(), seen = { hits: 0, chains: 0, rewrites: 0, loops: 0, packets: 0 };
     for (let round = 0; round < rounds(15); round++) {
       const rules = generateRules(random, RULES_PER_ROUND);
       const token = (index) => (index + 1).toString(16);
-      await vswitchd.replaceFlows([
-        "priority=0,actions=normal",
-        ...rules.map(({ table, priority, rule, action }, index) =>
-          `cookie=0x${token(index)},table=${table},priority=${priority},${rule},actions=${action}`
-        ),
-      ]);
+      await theirs.setRules(rules);
       flows.transact(
         deleteRules(),
         rules.map((it, i) =>
@@ -81,7 +68,7 @@ testWith(
           : [`in_port=${1 + random.below(PORT_COUNT)}`, hex(generateFrame(random))];
         const ours = await flows.trace(packet.join(" "));
         const isLoop = /too (deeply|many)/.test(ours.steps.at(-1));
-        const text = await control.call("ofproto/trace", ["br0", ...packet]);
+        const text = await theirs.trace(...packet);
         const { original, tokens, copies } = readTheirTrace(text, portNumbers);
         assert.deepEqual(
           {

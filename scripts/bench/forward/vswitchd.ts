@@ -41,9 +41,14 @@ export class Vswitchd {
   }
 
   async replaceFlows(flows: readonly string[]): Promise<void> {
-    Deno.writeTextFileSync(`${this.folder}/flows`, flows.join("\n"));
     await this.run("ovs-ofctl", "del-flows", "br0");
-    await this.run("ovs-ofctl", "add-flows", "br0", `${this.folder}/flows`);
+    await this.addFlows(flows, "OpenFlow10");
+  }
+
+  /** Only OpenFlow 1.0 lets an action lack its prerequisite, and only later ones push a tag. */
+  async addFlows(flows: readonly string[], version: "OpenFlow10" | "OpenFlow13"): Promise<void> {
+    Deno.writeTextFileSync(`${this.folder}/flows`, flows.join("\n"));
+    await this.run("ovs-ofctl", "-O", version, "add-flows", "br0", `${this.folder}/flows`);
   }
 
   run(...command: string[]): Promise<string> {

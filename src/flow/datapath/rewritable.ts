@@ -51,9 +51,10 @@ export const REWRITABLE: readonly Rewritable[] = TABLE.map(([name, bits, header,
 export function setFieldWords(field: Rewritable, value: bigint, mask: bigint): number[] {
   const { bits, header, headerBit } = field;
   const isIpAddress = (header === Header.ipv4 || header === Header.ipv6) && bits.width >= 32;
+  const keyMask = K.place(bits, BigInt.asUintN(bits.width, mask));
   const words: number[] = [];
   for (let keyWord = bits.start >> 5; 32 * keyWord < bits.start + bits.width; keyWord++) {
-    const wordMask = K.wordOf(K.place(bits, mask), keyWord);
+    const wordMask = K.wordOf(keyMask, keyWord);
     if (wordMask === 0) continue;
     const keyBit = Math.max(bits.start, 32 * keyWord);
     const frameBit = headerBit + keyBit - bits.start;
