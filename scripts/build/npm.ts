@@ -27,8 +27,8 @@ export function denoPackage(): Promise<NpmPackage> {
 }
 
 /** Each library that is in the bundle. */
-export async function bundledPackages(): Promise<NpmPackage[]> {
-  const { modules, npmPackages } = await moduleGraph(["main.ts"]);
+export async function bundledPackages(entry = "main.ts"): Promise<NpmPackage[]> {
+  const { modules, npmPackages } = await moduleGraph([entry]);
   const ids = new Set(modules.flatMap((module) => module.npmPackage ?? []));
   for (const id of ids) npmPackages[id].dependencies.forEach((dependency) => ids.add(dependency));
   return [...ids].map((id) => npmPackages[id]);

@@ -1,0 +1,260 @@
+// Managers as users run them: by the installed program, by a compiled one, and from the npm package.
+import assert from "node:assert/strict";
+import { buildBundle } from "../../scripts/build/bundle.ts";
+import { cpuNamed } from "../../scripts/build/cpu.ts";
+import { compile } from "../../scripts/build/executable.ts";
+import { LEASE_TABLE } from "../../scripts/bench/ovsdb/leases.ts";
+import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
+import { VERSION } from "../../src/base/version.ts";
+import { connect } from "../../src/client/mod.ts";
+import { needs, ROOT, testWith } from "../support/needs.ts";
+import { freePort } from "../support/ovsdb_server.ts";
+import { issue } from "../support/pki.ts";
+import {
+  mustRun,
+  OVSAGENT,
+  run,
+  startAgent,
+  startProcess,
+  tempFolder,
+  until,
+} from "../support/processes.ts";
+
+const DENO_1 = `${ROOT}/.local/deno-1.41/bin/deno`;
+const task = (name, ...args) =>
+  mustRun([Deno.execPath(), "run", "-A", `${ROOT}/scripts/${name}.ts`, ...args]);
+const example = (name) => `${ROOT}/examples/${name}.ts`;
+const subfolder = (folder, name) => (Deno.mkdirSync(`${folder}/${name}`), `${folder}/${name}`);
+
+/** Plain JavaScript. It writes a row, and prints what its watch then shows. */
+const ROUND_TRIP = `
+const tags = await db.watch("Openflow_Tag", { columns: ["device_value"] });
+await db.upsert("Openflow_Tag", { name: "t" }, { device_value: ["é"] });
+console.log([...tags.rows.values()][0].device_value[0]);
+db.close();
+`;
+
+Deno.test("the installed program runs TypeScript, and writes only to its cache", async () => {
+  using folder = tempFolder();
+  await task("install", `${folder.path}/a b#c`);
+  await using agent = await startAgent(folder.path);
+  const home = subfolder(folder.path, "home");
+  const options = { cwd: home, env: { HOME: home, DENO_DIR: `${folder.path}/cache` } };
+  const command = [`${folder.path}/a b#c/bin/ovsagent`, "--config", agent.configPath, "run"];
+  const manager = (text, ...args) => {
+    Deno.writeTextFileSync(`${home}/-main.ts`, text);
+    return run([...command, "./-main.ts", ...args], options);
+  };
+  Deno.writeTextFileSync(`${home}/part.ts`, "export enum Code { Three = 3 }");
+  const text = `\uFEFFimport { connect } from "ovsagent/client";
+    import type { Schema } from "./absent.ts";
+    import { Code } from "./part.ts";
+    const db = await connect<Schema>(); ${ROUND_TRIP}
+    console.log(import.meta.main, Deno.args.join());
+    Deno.exit(Code.Three);`.replaceAll("\n", "\r\n");
+  assert.deepEqual(await manager(text, "--config", "x", "--help"), {
+    code: 3,
+    stdout: "é\ntrue --config,x,--help\n",
+    stderr: "",
+  });
+  assert.deepEqual([...Deno.readDirSync(home)].map(({ name }) => name).sort(), [
+    "-main.ts",
+    "part.ts",
+  ]);
+
+  assert.match((await manager('import "http://127.0.0.1:1/a.ts";')).stderr, /--no-remote/);
+  assert.match((await manager('\nthrow new Error("x" as string);')).stderr, /-main\.ts:2:7/);
+  assert.match((await run([...command, "absent.ts"], options)).stderr, /absent\.ts: No such file/);
+  const signalled = await manager(`Deno.kill(Deno.pid, "SIGUSR1");
+    await new Promise((resolve) => setTimeout(resolve, 300));
+    console.log(Deno.readTextFileSync("/proc/self/cmdline").includes("max-old-space-size"));`);
+  assert.deepEqual(signalled, { code: 0, stdout: "true\n", stderr: "" });
+});
+
+testWith(
+  [needs.file(DENO_1)],
+  "a compiled program runs a bundled manager, and says how",
+  async () => {
+    using folder = tempFolder();
+    const cpu = cpuNamed(Deno.build.arch);
+    const program = await compile({
+      bundle: await buildBundle(),
+      cpu,
+      base: DENO_1,
+      compiler: DENO_1,
+    });
+    await using agent = await startAgent(folder.path);
+    const options = { cwd: folder.path };
+    const manager = (...args) =>
+      run([program, "--config", agent.configPath, "run", ...args], options);
+    Deno.writeTextFileSync(
+      `${folder.path}/main.ts`,
+      `import { connect } from "ovsagent/client";
+    const db: unknown = await connect(); ${ROUND_TRIP}
+    if (import.meta.main) setTimeout(() => console.log(Deno.args.join()), 50);`,
+    );
+    const refusal = await manager("main.ts");
+    assert.equal(refusal.code, 1);
+    const [, advice] = /^ {2}deno (bundle .*)$/m.exec(refusal.stderr);
+    await mustRun([Deno.execPath(), ...advice.split(" ")], options);
+    assert.deepEqual(await manager("main.js", "a", "b"), {
+      code: 0,
+      stdout: "é\na,b\n",
+      stderr: "",
+    });
+
+    Deno.writeTextFileSync(`${folder.path}/two.js`, 'import "./main.js";');
+    assert.match((await manager("two.js")).stderr, /cannot import other files.*\n {2}deno bundle/);
+    Deno.writeTextFileSync(`${folder.path}/bad.js`, '\nthrow new Error("x");');
+    assert.match((await manager("bad.js")).stderr, /Error: x\n +at \S*bad\.js:2:7/);
+  },
+);
+
+const NPM_NEEDS = ["node", "npm", "openssl"].map(needs.program);
+testWith(NPM_NEEDS, "the npm package has types, and works on Deno and on Node", async () => {
+  using folder = tempFolder();
+  const project = subfolder(folder.path, "project");
+  const options = { cwd: project, env: { OVSAGENT_CONFIG: `${folder.path}/ovsagent.jsonc` } };
+  const write = (name, text) => Deno.writeTextFileSync(`${project}/${name}`, text);
+  await task("pack", "--out", folder.path);
+  write("package.json", '{"type": "module"}');
+  const npmFlags = [
+    "--offline",
+    "--no-audit",
+    "--no-update-notifier",
+    `--cache=${folder.path}/npm`,
+  ];
+  await mustRun(["npm", "install", ...npmFlags, `../ovsagent-${VERSION}.tgz`], options);
+
+  const issuer = await issue(folder.path, "ca");
+  const tls = await issue(folder.path, "peer", { issuer });
+  const [dialled, listening] = [freePort(), freePort()];
+  const remotes = [`pssl:${dialled}:127.0.0.1`, `ssl:127.0.0.1:${listening}`];
+  await using agent = await startAgent(folder.path, { tls, remotes });
+  write("schema.ts", (await agent.cli("types")).stdout);
+  write(
+    "typed.ts",
+    `import { connect, DatabaseError } from "ovsagent/client";
+    import { Ehash } from "ovsagent/ehash";
+    import type { Schema } from "./schema.ts";
+    const db = await connect<Schema>();
+    // @ts-expect-error
+    export const wrong = () => db.upsert("WAN_Config", { type: "dchp" }, {});
+    // @ts-expect-error
+    export const incomplete = () => Ehash.create({ keyWords: 1 });
+    export const tagOf = (error: DatabaseError): string => error.tag;
+    ${ROUND_TRIP}`,
+  );
+  assert.equal(
+    await mustRun([Deno.execPath(), "run", "-A", "--check", "typed.ts"], options),
+    "é\n",
+  );
+
+  write(
+    "main.js",
+    `import { connect, listen } from "ovsagent/client";
+    import { Ehash } from "ovsagent/ehash";
+    const tls = ${JSON.stringify(tls)};
+    async function roundTrip(db) {
+      await db.transact((tx) => tx.comment("x".repeat(300_000)));
+      await db.upsert("WAN_Config", { type: "dhcp" }, { priority: 2n ** 62n });
+      console.log(String((await db.select("WAN_Config"))[0].priority));
+      ${ROUND_TRIP}
+    }
+    await roundTrip(await connect());
+    await roundTrip(await connect("ssl:127.0.0.1:${dialled}", { tls }));
+    const listener = await listen("pssl:${listening}:127.0.0.1", async (db) => {
+      await roundTrip(db);
+      listener.close();
+    }, { tls });
+    console.log(Ehash.create({ keyWords: 1, valueWords: 1, buckets: 8 }).size);`,
+  );
+  const once = `${2n ** 62n}\né\n`;
+  for (const runtime of [["node"], [Deno.execPath(), "run", "-A"]]) {
+    const expected = { code: 0, stdout: `${once}${once}0\n${once}`, stderr: "" };
+    assert.deepEqual(await run([...runtime, "main.js"], options), expected);
+  }
+});
+
+Deno.test("the bedtime example pauses a tag's devices at night, and not by day", async () => {
+  using folder = tempFolder();
+  await using agent = await startAgent(folder.path, { bridges: { br0: { ports: [] } } });
+  using db = await connect(`unix:${agent.socket}`);
+  await db.upsert("Openflow_Tag", { name: "kids" }, { device_value: ["02:00:00:00:00:0a"] });
+  const rules = await db.watch("Openflow_Config");
+  const hoursFromNow = (hours) => new Date(Date.now() + hours * 3600e3).toTimeString().slice(0, 5);
+  const command = [...OVSAGENT, "--config", agent.configPath, "run", example("bedtime")];
+  const schedule = (...hours) =>
+    startProcess([...command, "br0", "kids", ...hours.map(hoursFromNow)]);
+  const flowsFor = async (mac) => {
+    const { stdout } = await agent.cli("flow", "trace", "br0", `in_port=1,dl_src=${mac}`, "--json");
+    return JSON.parse(stdout).flows.map(({ token }) => token);
+  };
+  {
+    await using _night = schedule(-1, -2);
+    await until("the pause", () => rules.rows.size === 1);
+  }
+  assert.deepEqual(await flowsFor("02:00:00:00:00:0a"), ["bedtime_kids"]);
+  await using _day = schedule(1, -1);
+  await until("the morning", () => rules.rows.size === 0);
+
+  const readme = Deno.readTextFileSync(`${ROOT}/README.md`);
+  assert(readme.includes(Deno.readTextFileSync(example("bedtime"))), "the README's copy differs");
+});
+
+Deno.test("the quarantine example tags new devices until they are trusted", async () => {
+  using folder = tempFolder();
+  const tables = { ...BUILTIN_SCHEMA.tables, DHCP_leased_IP: LEASE_TABLE };
+  Deno.writeTextFileSync(`${folder.path}/s.json`, JSON.stringify({ ...BUILTIN_SCHEMA, tables }));
+  await using agent = await startAgent(folder.path, { schema: "s.json" });
+  using db = await connect(`unix:${agent.socket}`);
+  const tags = await db.watch("Openflow_Tag", { where: { name: "quarantine" } });
+  const holds = (...macs) =>
+    until(
+      `${macs}`,
+      () => [...tags.rows.values()].map((tag) => tag.device_value).join() === `${macs}`,
+    );
+  const lease = (hwaddr) => db.transact((tx) => tx.insert("DHCP_leased_IP", { hwaddr }));
+  const [first, second] = ["02:00:00:00:00:0a", "02:00:00:00:00:0b"];
+  await lease(first.toUpperCase());
+  const command = [...OVSAGENT, "--config", agent.configPath, "run", example("quarantine")];
+  await using manager = startProcess(command);
+  await holds(first);
+  await lease("not an address");
+  await lease(second);
+  await holds(first, second);
+  await db.upsert("Openflow_Tag", { name: "trusted" }, { cloud_value: [first] });
+  await holds(second);
+  assert.equal(manager.stderr, "");
+});
+
+testWith(
+  [needs.program("openssl")],
+  "the controller example sets up each router that dials",
+  async () => {
+    using folder = tempFolder();
+    const issuer = await issue(folder.path, "ca");
+    const files = Object.values(await issue(folder.path, "controller", { issuer }));
+    Deno.writeTextFileSync(`${folder.path}/none.jsonc`, "{}");
+    const command = [
+      ...OVSAGENT,
+      `--config=${folder.path}/none.jsonc`,
+      "run",
+      example("controller"),
+    ];
+    await using controller = startProcess([...command, "pssl:0:127.0.0.1", ...files]);
+    const [, port] = await until("the port", () => /port (\d+)/.exec(controller.stdout));
+    const router = async (name) =>
+      startAgent(subfolder(folder.path, name), {
+        remotes: [`ssl:127.0.0.1:${port}`],
+        tls: await issue(folder.path, name, { issuer }),
+      });
+    const prints = (text) => until(text, () => controller.stdout.endsWith(text));
+    await using attic = await router("attic");
+    await using shed = await router("shed");
+    await prints('2 connected\n  "attic" dhcp=untried\n  "shed" dhcp=untried\n');
+    await attic.cli("ovsh", "u", "WAN_Config", "status:=success");
+    await shed.stop();
+    await prints('1 connected\n  "attic" dhcp=success\n');
+  },
+);
