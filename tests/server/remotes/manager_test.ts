@@ -55,6 +55,7 @@ async function startRouter(remotes = [MANAGERS], tls = undefined, clock = system
   return {
     path: folder.path,
     database,
+    server,
     service,
     problems: () => host.problems().map(({ text }) => text).join("\n"),
     transact,
@@ -266,6 +267,27 @@ Deno.test("read_only and role take hold of a connection that is already open", a
   assert.match(renderRemotesStatus(router.service.status()).join(), /Manager row .* a role is set/);
   assert.match(router.problems(), /has no table RBAC_Role/);
   assert.doesNotMatch(router.log(), /secret/);
+});
+
+Deno.test("a role holds in every database, and two roles for one target serve nobody", async () => {
+  const port = freePort();
+  using router = await startRouter();
+  router.database.convert(BUILTIN_SCHEMA);
+  const other = new Database(parseSchema({ ...SCHEMA, name: "Other" }));
+  router.server.addDatabase(other);
+  router.setManager({ target: `ptcp:${port}:127.0.0.1`, role: "one" });
+  await router.managerWhen(({ bound_port }) => bound_port);
+  const peer = connect(port, "127.0.0.1");
+  for (const name of [DB, "Other"]) {
+    assert.equal((await peer.call("transact", [name, WRITE[1]]))[0].error, "permission error");
+  }
+
+  const [insert] = setManager({ target: `ptcp:${port}:[127.0.0.1]`, role: "two" });
+  const mutations = [["manager_options", "insert", ["named-uuid", "manager"]]];
+  router.transact(insert, { op: "mutate", table: DB, where: [], mutations });
+  await until("the connection to close", () => peer.closed);
+  assert.match(router.problems(), /another row gives the same target another role/);
+  await assert.rejects(Deno.connect({ hostname: "127.0.0.1", port }), /refused/);
 });
 
 testWith([needs.program("ss")], "packets carry the row's DSCP, or 48", async () => {
