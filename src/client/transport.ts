@@ -4,6 +4,7 @@ import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { retry } from "../base/retry.ts";
 import { encodeUtf8 } from "../base/text.ts";
 import type { Stream, StreamHandler } from "../net/stream.ts";
+import { withShortPath } from "../net/unix_path.ts";
 
 /** The server cannot be reached, or went away before it answered. */
 export class ConnectionError extends UserError {}
@@ -31,7 +32,9 @@ const FULL_BACKLOG = {
 /** Needs Deno. It spares a short-lived tool the loading of node:net. */
 export async function openSocket(path: string): Promise<Transport> {
   try {
-    const socket = await retry(FULL_BACKLOG, () => Deno.connect({ transport: "unix", path }));
+    const socket = await withShortPath(path, (shortPath) => {
+      return retry(FULL_BACKLOG, () => Deno.connect({ transport: "unix", path: shortPath }));
+    });
     return new UnixTransport(path, socket);
   } catch (cause) {
     const absent = cause instanceof Deno.errors.NotFound ||

@@ -8,7 +8,7 @@ import { SocketStream } from "./socket_stream.ts";
 import type { Listener } from "./stream.ts";
 import { formatTarget, type InternetTarget, type Target } from "./target.ts";
 import type { Credentials } from "./tls_credentials.ts";
-import { fitsSocketAddress, pathThroughFolder, splitPath } from "./unix_path.ts";
+import { withShortPath } from "./unix_path.ts";
 
 const net = await import("node:net");
 
@@ -52,7 +52,9 @@ export async function dial(
   context: SocketContext,
   signal: AbortSignal,
 ): Promise<SocketStream> {
-  if (target.transport === "unix") return await dialUnix(target.path, context, signal);
+  if (target.transport === "unix") {
+    return await withShortPath(target.path, (path) => dialUnix(path, context, signal));
+  }
   const { name, clock } = context;
   const credentials = target.transport === "ssl" ? await context.credentials() : undefined;
   signal.throwIfAborted();
@@ -74,21 +76,10 @@ async function dialUnix(
   { name, clock }: SocketContext,
   signal: AbortSignal,
 ): Promise<SocketStream> {
-  const dialAt = async (address: string) => {
-    signal.throwIfAborted();
-    const socket = net.connect({ path: address, allowHalfOpen: true });
-    await withinSetupTime(socket, clock, signal, connected(socket));
-    return new SocketStream(name, clock, socket);
-  };
-  if (fitsSocketAddress(path)) return await dialAt(path);
-  const fs = await import("node:fs");
-  const { folder, file } = splitPath(path);
-  const folderFd = fs.openSync(folder, "r");
-  try {
-    return await dialAt(pathThroughFolder(folderFd, file));
-  } finally {
-    fs.closeSync(folderFd);
-  }
+  signal.throwIfAborted();
+  const socket = net.connect({ path, allowHalfOpen: true });
+  await withinSetupTime(socket, clock, signal, connected(socket));
+  return new SocketStream(name, clock, socket);
 }
 
 export async function listen(

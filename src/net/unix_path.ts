@@ -1,11 +1,7 @@
-/**
- * A Unix socket's address holds 107 bytes of path. A socket in a deeper folder is reached through
- * an open descriptor of that folder, as in Open vSwitch.
- * @module
- */
+/** A Unix socket's address holds 107 bytes of path, so a deeper socket needs a shorter way. @module */
 import { encodeUtf8 } from "../base/text.ts";
 
-export const MAX_SOCKET_PATH_BYTES = 107;
+const MAX_SOCKET_PATH_BYTES = 107;
 
 export function fitsSocketAddress(path: string): boolean {
   return encodeUtf8(path).length <= MAX_SOCKET_PATH_BYTES;
@@ -16,9 +12,19 @@ export function splitPath(path: string): { folder: string; file: string } {
   return { folder: `${path.slice(0, fileStart)}.`, file: path.slice(fileStart) };
 }
 
-/** Good while `folderFd` is open. */
-export function pathThroughFolder(folderFd: number, file: string): string {
-  const path = `/proc/self/fd/${folderFd}/${file}`;
-  if (!fitsSocketAddress(path)) throw new Error("the socket's file name is too long");
-  return path;
+/** Gives `connect` the path itself or, if that is too long, a temporary link to it. */
+export async function withShortPath<T>(
+  path: string,
+  connect: (shortPath: string) => Promise<T>,
+): Promise<T> {
+  if (fitsSocketAddress(path)) return await connect(path);
+  const fs = await import("node:fs");
+  const { resolve } = await import("node:path");
+  const folder = fs.mkdtempSync("/tmp/ovsagent-link-");
+  try {
+    fs.symlinkSync(resolve(path), `${folder}/socket`);
+    return await connect(`${folder}/socket`);
+  } finally {
+    fs.rmSync(folder, { recursive: true });
+  }
 }

@@ -55,6 +55,8 @@ testWith(NEEDS, "ovsdb-server at its edges", async (t) => {
     assert.deepEqual([server.socket, `${deep}/ctl`].map(modeOf), [0o770, 0o770]);
     const listed = await ovs.mustRun("ovsdb-client", "list-dbs", `unix:${deep}/deep.sock`);
     assert.equal(listed, "D\n_Server\n");
+    const ovsh = [...OVSAGENT, "ovsh", "-d", `unix:${deep}/absent.sock`, "s", "T"];
+    assert.match((await ovs.run(...ovsh)).stderr, /is the server running/);
     await using controller = ovs.start("ovsdb-client", "list-dbs", `punix:${deep}/controller`);
     await appctl("ovsdb-server/add-remote", `unix:${deep}/controller`);
     await until("the controller's answer", () => controller.stdout.includes("_Server"));

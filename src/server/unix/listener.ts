@@ -7,7 +7,7 @@ import * as linux from "../../base/linux.ts";
 import { type Logger, silentLogger } from "../../base/logger.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 import type { Acceptor, Listener } from "../../net/stream.ts";
-import { fitsSocketAddress, pathThroughFolder, splitPath } from "../../net/unix_path.ts";
+import { fitsSocketAddress, splitPath } from "../../net/unix_path.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
 import { type Pollable, watch } from "./poller.ts";
 import * as sys from "./syscalls.ts";
@@ -58,13 +58,16 @@ export function addressOf(path: string): Bytes {
   return new Uint8Array([linux.AF_UNIX, 0, ...encodeUtf8(path), 0]);
 }
 
+/** A socket in a deep folder is bound through a descriptor of that folder, as in Open vSwitch. */
 function withAddress(path: string, use: (address: Bytes) => void): void {
   if (fitsSocketAddress(path)) return use(addressOf(path));
   const { folder, file } = splitPath(path);
   const folderName = encodeUtf8(`${folder}\0`) as Bytes;
   const folderFd = linux.checked("open", libc.open(folderName, O_PATH | linux.CLOEXEC));
   try {
-    use(addressOf(pathThroughFolder(folderFd, file)));
+    const shortPath = `/proc/self/fd/${folderFd}/${file}`;
+    if (!fitsSocketAddress(shortPath)) throw new Error("the socket's file name is too long");
+    use(addressOf(shortPath));
   } finally {
     libc.close(folderFd);
   }
