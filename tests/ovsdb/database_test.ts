@@ -93,7 +93,7 @@ Deno.test("the work of an update by an unindexed column does not grow with the t
   commit(database, ...Array.from({ length: 2000 }, (_, i) => op.insert("Item", { name: `n${i}` })));
   const update = op.update("Item", "n7", { count: 1 });
   const within = (requestSteps) => {
-    const out = new JsonWriter(), caller = { readOnly: false, ownsLock: () => false };
+    const out = new JsonWriter(), caller = { author: {}, readOnly: false, ownsLock: () => false };
     execute(database, [update], caller, { requestSteps, outputBytes: 1000 }, out);
     return out.toString();
   };
