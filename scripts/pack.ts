@@ -18,7 +18,7 @@ import {
 const HELP = `Usage: deno task pack [--out DIR]
 
 Writes an npm tarball of the public modules, ovsagent/client and ovsagent/ehash, with their types.
-It has no dependencies, and runs on Deno 2 and on Node 20 or later. Nothing is published.
+It has no dependencies. Both run on Deno 2, and the client on Node 20 too. Nothing is published.
 
 Options:
   --out DIR   default: dist in the checkout

@@ -142,18 +142,18 @@ testWith(NPM_NEEDS, "the npm package has types, and works on Deno and on Node", 
     export const wrong = () => db.upsert("WAN_Config", { type: "dchp" }, {});
     // @ts-expect-error
     export const incomplete = () => Ehash.create({ keyWords: 1 });
+    console.log(Ehash.create({ keyWords: 1, valueWords: 1, buckets: 8 }).size);
     export const tagOf = (error: DatabaseError): string => error.tag;
     ${ROUND_TRIP}`,
   );
   assert.equal(
     await mustRun([Deno.execPath(), "run", "-A", "--check", "typed.ts"], options),
-    "é\n",
+    "0\né\n",
   );
 
   write(
     "main.js",
     `import { connect, listen } from "ovsagent/client";
-    import { Ehash } from "ovsagent/ehash";
     const tls = ${JSON.stringify(tls)};
     async function roundTrip(db) {
       await db.transact((tx) => tx.comment("x".repeat(300_000)));
@@ -166,12 +166,11 @@ testWith(NPM_NEEDS, "the npm package has types, and works on Deno and on Node", 
     const listener = await listen("pssl:${listening}:127.0.0.1", async (db) => {
       await roundTrip(db);
       listener.close();
-    }, { tls });
-    console.log(Ehash.create({ keyWords: 1, valueWords: 1, buckets: 8 }).size);`,
+    }, { tls });`,
   );
   const once = `${2n ** 62n}\né\n`;
   for (const runtime of [["node"], [Deno.execPath(), "run", "-A"]]) {
-    const expected = { code: 0, stdout: `${once}${once}0\n${once}`, stderr: "" };
+    const expected = { code: 0, stdout: once.repeat(3), stderr: "" };
     assert.deepEqual(await run([...runtime, "main.js"], options), expected);
   }
 });
