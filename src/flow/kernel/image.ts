@@ -31,8 +31,9 @@ const BUCKET_SHIFT = 5;
 
 const TABLES = 256;
 const BRIDGE_HEAD_WORDS = 2;
-const MASK_SEED = 1;
-const MASK_WORD_COUNT = 2;
+const MASK_NEXT_AT = 1;
+const MASK_SEED = 2;
+const MASK_WORD_COUNT = 3;
 const ENTRY_HEAD_WORDS = 4;
 const NORMAL = instruction(Op.output, PORT.normal);
 
@@ -104,16 +105,22 @@ export class ImagePacker {
       this.#words.fill(L.ZEROS_AT, start + BRIDGE_HEAD_WORDS, start + BRIDGE_HEAD_WORDS + TABLES);
     }
     const order = C.orderAt(memory[C.VERSION]);
-    const orderEnd = order + 1 + memory[order] * C.ORDER_ITEM_WORDS;
-    for (let item = order + 1; item < orderEnd; item += C.ORDER_ITEM_WORDS) {
+    let lastTableId = -1;
+    let lastStart = 0;
+    for (let index = 0; index < memory[order]; index++) {
+      const item = order + 1 + index * C.ORDER_ITEM_WORDS;
       const [tableId, topPriority, maskId] = memory.subarray(item, item + C.ORDER_ITEM_WORDS);
       const bridge = this.#bridges.get(tableId >> 8);
-      this.#masks[maskId] = bridge === undefined ? 0 : this.#packMask(maskId, topPriority);
+      this.#masks[maskId] = 0;
       if (bridge === undefined) continue;
-      const table = bridge + BRIDGE_HEAD_WORDS + tableId % TABLES;
-      if (this.#words[table] === L.ZEROS_AT) this.#words[table] = 4 * this.#masks[maskId];
-      const next = item + C.ORDER_ITEM_WORDS;
-      if (next === orderEnd || memory[next] !== tableId) this.#append([0]);
+      const start = this.#packMask(maskId, topPriority);
+      const link = tableId === lastTableId
+        ? lastStart + MASK_NEXT_AT
+        : bridge + BRIDGE_HEAD_WORDS + tableId % TABLES;
+      this.#words[link] = 4 * start;
+      this.#masks[maskId] = start;
+      lastTableId = tableId;
+      lastStart = start;
     }
   }
 
@@ -121,7 +128,7 @@ export class ImagePacker {
     const { memory } = this.classifier;
     const from = C.maskAt(id);
     const count = memory[from];
-    const start = this.#append([topPriority + 1, Math.random() * 2 ** 32, count]);
+    const start = this.#append([topPriority + 1, L.ZEROS_AT, Math.random() * 2 ** 32, count]);
     for (let pair = from + 1; pair < from + 1 + 2 * count; pair += 2) {
       this.#append([4 * memory[pair], memory[pair + 1]]);
     }

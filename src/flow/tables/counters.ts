@@ -22,7 +22,8 @@ export const Counter = {
   sendErrors: 11,
 } as const;
 
-export const COUNTER_COUNT = 12;
+/** A power of two, with room for each `Counter`. */
+export const COUNTER_COUNT = 16;
 
 export const PortCounter = {
   receivedPackets: 0,
@@ -32,7 +33,7 @@ export const PortCounter = {
   sendErrors: 4,
 } as const;
 
-const RULES_START = 16;
+const RULES_START = COUNTER_COUNT;
 const PORTS_START = RULES_START + 2 * RULE_SLOTS;
 const PORT_COUNTERS = 5;
 

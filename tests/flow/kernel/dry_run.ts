@@ -38,11 +38,24 @@ export class DryRun {
    * `counted`, the program's counters that rose, by name; and `hits`, a Map from each rule that was
    * hit to how often. The kernel throws EINVAL for a frame of type IP that has no whole IP header.
    */
-  send(inPort, frame, { mark = 0, priority = 0 } = {}) {
+  send(inPort, frame, metadata) {
     const rules = [...this.ruleSet.rules.values()].filter(({ slot }) => slot !== 0);
     const packetsOf = (rule) => this.program.ruleCounters(rule.slot)[0];
     const packetsBefore = rules.map(packetsOf);
     const countersBefore = this.program.counters();
+    const outputs = this.copiesOf(inPort, frame, metadata);
+    const counters = this.program.counters().map((count, at) => count - countersBefore[at]);
+    const counted = Object.entries(Counter).map(([name, at]) => [name, counters[at]]);
+    const hits = rules.map((rule, index) => [rule, packetsOf(rule) - packetsBefore[index]]);
+    return {
+      outputs,
+      counted: Object.fromEntries(counted.filter(([name, count]) => name !== "packets" && count)),
+      hits: new Map(hits.filter(([, count]) => count > 0)),
+    };
+  }
+
+  /** Just the `outputs` of `send`, which is quicker with many rules. */
+  copiesOf(inPort, frame, { mark = 0, priority = 0 } = {}) {
     const context = new Uint32Array(10);
     context[2] = mark;
     context[8] = priority;
@@ -50,14 +63,7 @@ export class DryRun {
     this.#copies.words[0] = 0;
     const data = Uint8Array.from(frame);
     bpf("PROG_TEST_RUN", { 0: this.program.fd, 8: data.length, 16: data, 40: 40, 48: context });
-    const counters = this.program.counters().map((count, at) => count - countersBefore[at]);
-    const counted = Object.entries(Counter).map(([name, at]) => [name, counters[at]]);
-    const hits = rules.map((rule, index) => [rule, packetsOf(rule) - packetsBefore[index]]);
-    return {
-      outputs: Array.from({ length: this.#copies.words[0] }, (_, index) => this.#copy(index)),
-      counted: Object.fromEntries(counted.filter(([name, count]) => name !== "packets" && count)),
-      hits: new Map(hits.filter(([, count]) => count > 0)),
-    };
+    return Array.from({ length: this.#copies.words[0] }, (_, index) => this.#copy(index));
   }
 
   #copy(index) {

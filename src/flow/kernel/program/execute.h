@@ -198,7 +198,7 @@ INLINE int hand_to_bridge(skb_t skb, struct state *state) {
 INLINE int execute(struct context *context, skb_t skb, struct state *state) {
   u32 end = state->last_output_end;
   u32 to_undo = state->normal_end == 0 ? 0 : end - state->normal_end;
-  bpf_loop(end + to_undo, execute_action, context, 0);
+  if (end > 1) bpf_loop(end + to_undo, execute_action, context, 0);
   if (state->drop_reason != NO_DROP) return TC_ACT_SHOT;
   if (state->normal_end != 0) return hand_to_bridge(skb, state);
   const struct action *last = action_at(state, state->last_output_end - 1);

@@ -13,6 +13,8 @@ typedef _Bool bool;
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 /* Keeps the compiler from moving or dropping a bound that the verifier must see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
+/* Keeps the compiler from moving a read or a write across it. */
+#define BARRIER() asm volatile("" ::: "memory")
 
 /* A number or a map that the loader fills in. The verifier sees a constant. */
 #define LOADED(name) ({ u64 value; asm("%0 = " #name " ll" : "=r"(value)); value; })

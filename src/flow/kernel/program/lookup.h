@@ -1,5 +1,8 @@
 /* Finds a port, or the rule that a key matches: one probe for each mask, highest priority first. */
 
+/* More would save little, and the verifier goes through each. */
+#define MASKS_PER_CALL 12
+
 /* Gives a port whose members are all 0 if there is none, or else perhaps another's: check it. */
 INLINE const struct port *find_port(const u8 *half, const struct port_index *index, u32 number) {
   const u32 *port_at = record(half, index->slots_at + 4 * (number % index->modulus));
@@ -35,16 +38,8 @@ differs:
   return CONTINUE;
 }
 
-static long probe_mask(u32 index, struct context *context) {
-  struct state *state = context->state;
-  const u8 *half = context->half;
-  u32 mask_at = state->next_mask_at;
-  const struct mask *mask = record(half, mask_at);
-  if (mask->top_rank <= state->best_rank) return STOP;
-  u64 word_count = mask->word_count;
-  state->next_mask_at = mask_at + __builtin_offsetof(struct mask, words) + 8 * word_count;
-
-  /* The same as hashStep in image.ts. */
+/* The same as hashStep in image.ts, over the key's masked words. */
+INLINE u32 hash_key(const struct state *state, const struct mask *mask, u64 word_count) {
   u32 hash = mask->seed;
 #pragma unroll
   for (int word = 0; word < KEY_WORDS; word++) {
@@ -52,23 +47,56 @@ static long probe_mask(u32 index, struct context *context) {
     if (word >= word_count) break;
     hash = swap32((hash ^ masked_word(state, mask, word)) * HASH_MULTIPLIER);
   }
+  return hash;
+}
+
+/*
+ * Tries the next few masks, and gives STOP if no other can do better. Where returns are guarded
+ * against speculation, a call costs more than a probe, so each call makes several.
+ */
+INLINE long probe_masks(struct context *context, struct state *state, const u8 *half) {
   const struct half *header = (const struct half *)half;
-  u32 bucket_index = hash * HASH_MULTIPLIER >> header->bucket_shift;
-  const struct bucket *bucket = record(half, header->buckets_at + 8 * bucket_index);
-  if (likely((bucket->filter >> (hash & 31) & 1) == 0)) return CONTINUE;
-  state->probed_mask_at = mask_at;
-  state->next_entry_at = bucket->first_at;
-  bpf_loop(MAX_CHAIN, compare_entry, context, 0);
-  return CONTINUE;
+  u32 mask_at = state->next_mask_at;
+  u32 probes = 0;
+  /* Linux 6.1 takes a loop only if it ends in a jump, as this form does. */
+#pragma nounroll
+  do {
+    const struct mask *mask = record(half, mask_at);
+    if (mask->top_rank <= state->best_rank) break;
+    probes++;
+    u32 hash = hash_key(state, mask, mask->word_count);
+    u32 bucket_index = hash * HASH_MULTIPLIER >> header->bucket_shift;
+    const struct bucket *bucket = record(half, header->buckets_at + 8 * bucket_index);
+    if (unlikely(bucket->filter >> (hash & 31) & 1)) {
+      state->probed_mask_at = mask_at;
+      state->next_entry_at = bucket->first_at;
+      mask_at = mask->next_at;
+      break;
+    }
+    mask_at = mask->next_at;
+  } while (probes < MASKS_PER_CALL);
+  state->probes += probes;
+  state->next_mask_at = mask_at;
+  /* Outside the loop, and by way of the state, so that the verifier goes through it only once. */
+  BARRIER();
+  if (state->next_entry_at != 0) bpf_loop(MAX_CHAIN, compare_entry, context, 0);
+  state->next_entry_at = 0;
+  const struct mask *next = record(half, state->next_mask_at);
+  return next->top_rank <= state->best_rank ? STOP : CONTINUE;
+}
+
+static long probe_more_masks(u32 index, struct context *context) {
+  return probe_masks(context, context->state, context->half);
 }
 
 /* Sets the best slot, which is 0 for a miss, and the program to run. */
-INLINE void look_up(struct context *context, struct state *state, u32 table) {
-  const struct bridge *bridge = record(context->half, state->bridge_at);
+INLINE void look_up(struct context *context, struct state *state, u32 table, bool is_hot) {
+  const u8 *half = context->half;
+  const struct bridge *bridge = record(half, state->bridge_at);
   state->next_mask_at = bridge->masks_at[table & 0xff];
   state->best_rank = 0;
   state->best_slot = 0;
   state->best_program_at = table == 0 ? NORMAL_PROGRAM_AT : DROP_PROGRAM_AT;
-  /* The last call only finds that there is no more to try. */
-  state->probes += bpf_loop(MAX_MASKS + 1, probe_mask, context, 0) - 1;
+  if (is_hot && probe_masks(context, state, half) == STOP) return;
+  bpf_loop(MAX_MASKS, probe_more_masks, context, 0);
 }

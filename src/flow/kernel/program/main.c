@@ -23,7 +23,7 @@
 INLINE bool needs_plan(u32 program_at) { return program_at > NORMAL_PROGRAM_AT; }
 
 /* `in_port_flags` stays 0 on an interface that has just left its bridge. */
-INLINE void judge(struct context *context, skb_t skb, struct state *state) {
+INLINE void judge(struct context *context, skb_t skb, struct state *state, bool is_hot) {
   const u8 *half = context->half;
   u32 link = skb->ifindex;
   /* A test run can give a frame any ingress_ifindex, but only a real ifindex. */
@@ -41,7 +41,7 @@ INLINE void judge(struct context *context, skb_t skb, struct state *state) {
   parse(context, skb, state);
   if (unlikely(state->drop_reason != NO_DROP)) return;
   state->probes = 0;
-  look_up(context, state, 0);
+  look_up(context, state, 0, is_hot);
   if (!needs_plan(state->best_program_at)) {
     if (state->best_program_at == DROP_PROGRAM_AT) drop(state, COUNTER_NO_OUTPUT);
     return;
@@ -50,26 +50,32 @@ INLINE void judge(struct context *context, skb_t skb, struct state *state) {
   make_plan(context, state);
 }
 
-static long attempt(u32 index, struct context *context) {
-  struct state *state = context->state;
+/* Gives CONTINUE if the agent has spoilt it. Only the first attempt is worth making fast. */
+INLINE long attempt(skb_t skb, struct state *state, bool is_hot) {
   const volatile struct control *control = (const struct control *)LOADED(image);
   /* Each address in the half depends on this load, so no CPU reads the half ahead of it. */
   u32 generation = control->published;
-  u64 half_at = CONTROL_BYTES + (generation & 1) * (LOADED(half_mask) + 1);
-  struct context inner = {context->skb, state, (const u8 *)LOADED(image) + half_at};
-  judge(&inner, inner.skb, state);
+  u64 all_ones_if_odd = -(u64)(generation & 1);
+  OPAQUE(all_ones_if_odd);
+  u64 half_at = CONTROL_BYTES + (all_ones_if_odd & (LOADED(half_mask) + 1));
+  struct context context = {skb, state, (const u8 *)LOADED(image) + half_at};
+  judge(&context, skb, state, is_hot);
   /*
    * aarch64 could make the check below ahead of the reads above. BPF has no fence, but an atomic
    * exchange is a full one. x86-64 keeps loads in order by itself.
    */
   if (LOADED(reorders_loads)) __sync_lock_test_and_set(&state->fence, 0);
-  asm volatile("" ::: "memory");
+  BARRIER();
   if (likely(control->being_written - generation <= 1)) return STOP;
   state->drop_reason = COUNTER_BUSY;
   state->in_port_flags = FLAG_IN_BRIDGE;
   state->best_slot = 0;
   state->has_plan = false;
   return CONTINUE;
+}
+
+static long attempt_again(u32 index, struct context *context) {
+  return attempt(context->skb, context->state, false);
 }
 
 INLINE void count_rule(struct context *context, u32 slot) {
@@ -79,18 +85,16 @@ INLINE void count_rule(struct context *context, u32 slot) {
   counters[1] += context->skb->len + context->skb->vlan_present * TAG_BYTES;
 }
 
-static long count_hit(u32 index, struct context *context) {
-  count_rule(context, context->state->hits[index & (KERNEL_MAX_STEPS - 1)]);
+static long count_later_hit(u32 index, struct context *context) {
+  count_rule(context, context->state->hits[(index + 1) & (KERNEL_MAX_STEPS - 1)]);
   return CONTINUE;
 }
 
 INLINE int follow_plan(struct context *context, skb_t skb, struct state *state) {
-  if (state->drop_reason != NO_DROP) {
-    /* It is dropped whole, but counts for its first rule, which leads to the loop. */
-    count_rule(context, state->hits[0]);
-    return TC_ACT_SHOT;
-  }
-  bpf_loop(state->hit_count, count_hit, context, 0);
+  /* A frame that is dropped whole still counts for its first rule, which leads to the loop. */
+  count_rule(context, state->hits[0]);
+  if (state->drop_reason != NO_DROP) return TC_ACT_SHOT;
+  if (state->hit_count > 1) bpf_loop(state->hit_count - 1, count_later_hit, context, 0);
   state->counters[COUNTER_UNDELIVERED] += state->undelivered;
   if (state->last_output_end != 0) return execute(context, skb, state);
   if (state->undelivered == 0) drop(state, COUNTER_NO_OUTPUT);
@@ -99,7 +103,9 @@ INLINE int follow_plan(struct context *context, skb_t skb, struct state *state) 
 
 INLINE int handle(skb_t skb, struct state *state) {
   struct context context = {skb, state};
-  bpf_loop(MAX_ATTEMPTS, attempt, &context, 0);
+  if (unlikely(attempt(skb, state, true) == CONTINUE)) {
+    bpf_loop(MAX_ATTEMPTS - 1, attempt_again, &context, 0);
+  }
   if (unlikely(state->in_port_flags == 0)) return TC_ACT_UNSPEC;
   state->counters[COUNTER_PACKETS]++;
   int verdict = TC_ACT_SHOT;
@@ -109,9 +115,8 @@ INLINE int handle(skb_t skb, struct state *state) {
     if (state->best_slot != 0) count_rule(&context, state->best_slot);
     if (state->drop_reason == NO_DROP) return hand_to_bridge(skb, state);
   }
-  u64 reason = state->drop_reason;
-  OPAQUE(reason);
-  if (reason != NO_DROP && reason < COUNTER_COUNT) state->counters[reason]++;
+  u32 reason = state->drop_reason;
+  if (reason != NO_DROP) state->counters[reason & (COUNTER_COUNT - 1)]++;
   return verdict;
 }
 

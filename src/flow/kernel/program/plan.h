@@ -136,7 +136,7 @@ INLINE void resubmit(struct context *context, struct state *state, u32 table, u3
   if (table == SAME_TABLE) table = state->position.table;
   u32 arrival = state->key[PORT_WORD];
   if (number != PORT_IN_PORT) state->key[PORT_WORD] = (arrival & 0xffff0000) | number;
-  look_up(context, state, table);
+  look_up(context, state, table, false);
   state->key[PORT_WORD] = arrival;
   if (state->probes > KERNEL_MAX_PROBES) drop(state, COUNTER_LOOPED);
   else enter_rule(state, table);
@@ -190,6 +190,8 @@ static long plan_instruction(u32 index, struct context *context) {
   default:
     plan_tag(context, state, op, argument);
   }
+  /* This saves the call that would only find the end. */
+  if (state->depth == 0 && *(const u32 *)record(context->half, state->position.at) == 0) return STOP;
   return CONTINUE;
 }
 

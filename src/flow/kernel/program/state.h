@@ -37,13 +37,14 @@ struct port {
 struct bridge {
   u32 ports_at;
   u32 port_count;
-  /* For each table, its masks one after another. A rank of 0 ends them. */
+  /* For each table, the first in its list of masks. One with a rank of 0 ends the list. */
   u32 masks_at[256];
 };
 
 /* A rank is a priority plus 1, so that 0 can mean none. */
 struct mask {
   u32 top_rank;
+  u32 next_at;
   u32 seed;
   u32 word_count;
   struct {

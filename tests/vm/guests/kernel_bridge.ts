@@ -1,0 +1,56 @@
+// Runs inside a VM, for kernel_bridge_test.ts. It prints what it learnt of the kernel as JSON.
+import assert from "node:assert/strict";
+import { systemClock } from "../../../src/base/clock.ts";
+import { numberBridges } from "../../../src/flow/bridge.ts";
+import { detachEverywhere } from "../../../src/flow/kernel/attachments.ts";
+import { programInfo } from "../../../src/flow/kernel/bpf.ts";
+import { hasTcx } from "../../../src/flow/kernel/hooks.ts";
+import { isOurProgram } from "../../../src/flow/kernel/program_name.ts";
+import { Switch } from "../../../src/flow/switch.ts";
+import { Bench, CASES } from "../../flow/kernel/cases.ts";
+
+const [bridge] = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]));
+
+/** Whether the host behind `port` gets an answer from the router. */
+function isAnswered(port, waitSeconds) {
+  const args = [`--net=/proc/${Deno.env.get(port)}/ns/net`, "ping", "-c1", `-W${waitSeconds}`];
+  return new Deno.Command("nsenter", { args: [...args, "10.0.0.254"] }).outputSync().success;
+}
+
+/** Leaves the rules in the kernel, as a stopped agent does. Gives the first rule's packets. */
+async function runSwitch(rules, check) {
+  const logger = { info() {}, warn: console.error, error: console.error };
+  const options = { stateDir: "/state", logger, clock: systemClock, onFailureChanged() {} };
+  const datapath = new Switch({ bridges: [bridge], workers: 0, ...options });
+  rules.forEach(([match, actions], index) => {
+    const token = `${index}`;
+    datapath.ruleSet.setRule(token, { bridge, table: 0, priority: 1, match, actions, token });
+  });
+  const [rule] = datapath.commit();
+  await datapath.start();
+  assert.deepEqual(datapath.kernel.problems(), []);
+  check();
+  const { packets } = datapath.ruleSet.traffic(rule);
+  await datapath.stop();
+  return packets;
+}
+
+const bench = new Bench();
+for (const check of Object.values(CASES)) check(bench);
+const { verifiedInstructions } = programInfo(bench.dryRun.program.fd);
+
+const dropped = await runSwitch([["in_port=lan1,icmp", "drop"]], () => {
+  assert(isAnswered("lan2", 60));
+  assert(!isAnswered("lan1", 1));
+});
+assert.equal(dropped, 1);
+
+// A second run takes the first one's place. Its rules outlive it, until they are detached.
+await runSwitch([["in_port=LOCAL,icmp,nw_dst=10.0.0.2", "drop"], ["in_port=lan1", "LOCAL"]], () => {
+  assert(isAnswered("lan1", 60));
+});
+assert(!isAnswered("lan2", 1));
+assert.deepEqual(detachEverywhere(isOurProgram).sort(), ["br-lan", "lan1", "lan2"]);
+assert(isAnswered("lan2", 60));
+
+console.log(JSON.stringify({ hasTcx: hasTcx(), verifiedInstructions }));

@@ -1,0 +1,42 @@
+// The BPF program on routers' kernels, whose verifiers refuse much that a new one accepts.
+import assert from "node:assert/strict";
+import { buildBundle } from "../../scripts/build/bundle.ts";
+import { testWith } from "../support/needs.ts";
+import { ovsagentFiles } from "./support/program.ts";
+import { bootVm, KERNELS, vmNeeds } from "./support/vm.ts";
+
+/** A quarter of the verifier's limit, which leaves room for the kernels between these. */
+const MOST_VERIFIED_INSTRUCTIONS = 250_000;
+
+const SCRIPT = `
+ip link add br-lan up type bridge
+ip address add 10.0.0.254/24 dev br-lan
+for n in 1 2; do
+  unshare -n sleep 1000 >/dev/null 2>&1 &
+  export lan$n=$!
+  while [ $(readlink /proc/$!/ns/net) = $(readlink /proc/$$/ns/net) ]; do sleep 0.1; done
+  ip link add lan$n type veth peer name eth0 netns $!
+  ip link set lan$n master br-lan up
+  nsenter --net=/proc/$!/ns/net sh -c "ip address add 10.0.0.$n/24 dev eth0; ip link set eth0 up"
+done
+NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 /usr/lib/ovsagent/bin/ovsagent run -A --no-code-cache /guest.js
+`;
+
+for (const cpu of ["x86_64", "aarch64"]) {
+  for (const kernel of KERNELS) {
+    testWith(vmNeeds(cpu), `a kernel bridge's rules hold on Linux ${kernel}, ${cpu}`, async () => {
+      const guest = await buildBundle("tests/vm/guests/kernel_bridge.ts");
+      await using vm = await bootVm({
+        cpu,
+        kernel,
+        modules: ["bridge", "veth", "sch_ingress", "cls_bpf"],
+        packages: ["iproute2"],
+        files: { ...await ovsagentFiles(cpu), "/guest.js": guest },
+      });
+      const { hasTcx, verifiedInstructions } = JSON.parse(await vm.sh(SCRIPT));
+      console.log(`the verifier went through ${verifiedInstructions} instructions`);
+      assert.equal(hasTcx, kernel !== "6.1");
+      assert(verifiedInstructions < MOST_VERIFIED_INSTRUCTIONS);
+    });
+  }
+}
