@@ -6,8 +6,7 @@
  */
 import { violation } from "./constraints.ts";
 import { atomsOf } from "./datum.ts";
-import type { Column } from "./schema.ts";
-import type { Atom, Datum } from "./types.ts";
+import type { Atom, ColumnType, Datum } from "./types.ts";
 
 const SMALLEST_NORMAL = 2.2250738585072014e-308;
 /** Each is a whole multiple of 2^-1074, which is `Number.MIN_VALUE`. */
@@ -22,7 +21,11 @@ export function exactDecimal(subnormal: number): string {
 }
 
 /** Throws if `datum` has one that `previous` has not. */
-export function refuseNewSubnormal({ name, type }: Column, datum: Datum, previous: Datum): void {
+export function refuseNewSubnormal(
+  { name, type }: { readonly name: string; readonly type: ColumnType },
+  datum: Datum,
+  previous: Datum,
+): void {
   if (type.key.kind !== "real" && type.value?.kind !== "real") return;
   const isNew = (atom: Atom) => isSubnormal(atom) && !atomsOf(previous).includes(atom);
   if (!atomsOf(datum).some(isNew)) return;
