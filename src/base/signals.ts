@@ -9,12 +9,13 @@ const SIGSET_WORDS = 32;
 
 type StopSignal = typeof STOP_SIGNALS[number];
 
+/** Read before any listener is added, since the first makes the runtime take over all three. */
+const IGNORED_AT_START = ignoredStopSignals();
+
 /** A signal that we were started to ignore, as by `nohup`, stays ignored. So does `except`. */
 export function onStopSignal(stop: () => void, except?: StopSignal): void {
-  const [, mask] = /^SigIgn:\s*\w*(\w{4})$/m.exec(Deno.readTextFileSync("/proc/self/status"))!;
   for (const name of STOP_SIGNALS) {
-    const isIgnored = name === except || (parseInt(mask, 16) & bitOf(name)) !== 0;
-    // Listening for one signal makes the runtime take over the others, so each needs a listener.
+    const isIgnored = name === except || IGNORED_AT_START.includes(name);
     Deno.addSignalListener(name, isIgnored ? () => {} : stop);
   }
 }
@@ -26,7 +27,9 @@ export function onStopSignal(stop: () => void, except?: StopSignal): void {
 export function ignoreDebuggerSignal(): void {
   Deno.addSignalListener("SIGUSR1", () => {});
   const libc = openLibc({ signal: { parameters: ["i32", "usize"], result: "void" } });
-  libc.signal(SIGNAL_NUMBERS.SIGUSR1, SIG_IGN);
+  for (const name of ["SIGUSR1", ...IGNORED_AT_START] as const) {
+    libc.signal(SIGNAL_NUMBERS[name], SIG_IGN);
+  }
 }
 
 /** The same for a runtime that this thread is about to exec, which inherits the blocked signal. */
@@ -37,6 +40,11 @@ export function blockDebuggerSignal(): void {
     sigprocmask: { parameters: ["i32", "buffer", "pointer"], result: "void" },
   });
   libc.sigprocmask(SIG_BLOCK, signals, null);
+}
+
+function ignoredStopSignals(): StopSignal[] {
+  const [, mask] = /^SigIgn:\s*\w*(\w{4})$/m.exec(Deno.readTextFileSync("/proc/self/status"))!;
+  return STOP_SIGNALS.filter((name) => (parseInt(mask, 16) & bitOf(name)) !== 0);
 }
 
 function bitOf(name: keyof typeof SIGNAL_NUMBERS): number {
