@@ -1,128 +1,129 @@
-/** The installed agent against ovs-vswitchd's userspace datapath, between network namespaces. @module */
-import { UserError } from "../../src/base/errors.ts";
+/** Both datapaths against a plain bridge, nftables and ovs-vswitchd, between network namespaces. @module */
 import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
-import type { OvsdbClient } from "../../src/client/client.ts";
 import type { JsonObject } from "../../src/json/json.ts";
-import { runTool } from "../build/task.ts";
 import * as lab from "./forward/contenders.ts";
-import { Wire } from "./forward/wire.ts";
+import * as measures from "./forward/measures.ts";
+import { Namespace } from "./forward/namespace.ts";
+import { mixOfRules } from "./forward/rule_mix.ts";
 import { median, percentile, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { installAgent } from "./ovsdb/servers.ts";
 
-const HELP = `Usage: deno task bench forward [--rounds N] [--workers N] [--only TEXT]
+const HELP = `Usage: deno task bench forward [--rounds N] [--workers N] [--only PATTERN] [--tune]
 
-Needs root, iperf3, iproute2 and openvswitch-switch. All traffic stays in namespaces of its own.
+--only keeps the plain bridge and the switches whose names match, such as "nft|kernel$".
+--tune measures only small frames, by the sender's processor time, which other load disturbs less.
+Needs root, iperf3, iproute2, nftables and openvswitch-switch. All traffic stays in namespaces of
+its own.
 `;
-const WIDTHS = [38, 7, 21, 10, 14];
-const ROUND_SECONDS = 1;
-const FLOWS = 64;
-const COMMITS = 1000;
+const RULES = 1000;
+const MASKS = 8;
+const RATE_WIDTHS = [22, 20, 10, 12];
+const COST_WIDTHS = [22, 12, 10, 12, 12];
 
-interface Workload {
+interface Contender {
   readonly name: string;
-  measure(network: lab.Network): Promise<number> | number;
+  readonly network: lab.Network;
+  readonly agent?: lab.RunningAgent;
+  /** An agent with the same rows and no bridge. */
+  readonly idleAgent?: lab.RunningAgent;
 }
 
-const WORKLOADS: Workload[] = [
-  { name: "TCP, 1,000 rules (Gbit/s)", measure: tcpGigabits },
-  { name: "64-byte packets delivered (1,000/s)", measure: smallPackets },
-];
+type Starter = (network: lab.Network) => Promise<Partial<Contender> | void>;
 
-async function tcpGigabits({ left }: lab.Network): Promise<number> {
-  const command = ["iperf3", "--client", lab.RIGHT_ADDRESS, "--time", `${ROUND_SECONDS}`, "--json"];
-  const { end, error } = JSON.parse(await runTool(left.wrap(...command)));
-  if (error !== undefined) throw new UserError(`iperf3: ${error}`);
-  return end.sum_received.bits_per_second / 1e9;
-}
-
-/** UDP, 64 bytes with the checksum that a wire would add, from MAC address 02:00:00:00:00:`from`. */
-function udpFrame(from: number, to: number, sourcePort: number): Uint8Array {
-  const frame = new Uint8Array(60);
-  frame.set([2, 0, 0, 0, 0, to, 2, 0, 0, 0, 0, from, 8, 0]);
-  frame.set([0x45, 0, 0, 46, 0, 0, 0, 0, 64, 17, 0, 0, 10, 0, 1, from, 10, 0, 1, to], 14);
-  frame.set([sourcePort >> 8, sourcePort & 0xff, 0, 9, 0, 26], 34);
-  return frame;
-}
-
-/** One core sends as fast as it can, and the far host's interface counts what arrives. */
-function smallPackets({ left, right }: lab.Network): number {
-  {
-    using answerer = new Wire(right);
-    answerer.send([udpFrame(2, 1, 9)]); // So that the destination is learnt.
-  }
-  using wire = new Wire(left);
-  const frames = Array.from({ length: FLOWS }, (_, flow) => udpFrame(1, 2, 1024 + flow));
-  const sendFor = (ms: number) => {
-    for (const end = performance.now() + ms; performance.now() < end;) wire.send(frames);
-    return { atMs: performance.now(), packets: right.receivedPackets("eth0") };
-  };
-  const start = sendFor(100), end = sendFor(1000 * ROUND_SECONDS);
-  return (end.packets - start.packets) / (end.atMs - start.atMs);
-}
-
-/** From sending a transaction until a frame that was sent after its reply arrives, changed by it. */
-async function commitToEffect({ left, right }: lab.Network, client: OvsdbClient): Promise<void> {
-  using sender = new Wire(left), receiver = new Wire(right);
-  const transact = (operation: JsonObject) =>
-    client.transact("Open_vSwitch", [{ table: "Openflow_Config", ...operation }]);
-  const row = {
-    bridge: "br0",
-    token: "probe",
-    priority: 60_000,
-    rule: "in_port=1",
-    action: "drop",
-  };
-  const [{ uuid }] = await transact({ op: "insert", row });
-  const microseconds: number[] = [];
-  for (let round = 0; round < COMMITS; round++) {
-    const mark = round & 0xff, action = `mod_dl_src:2:0:0:0:1:${mark.toString(16)},output:2`;
-    const start = performance.now();
-    await transact({ op: "update", where: [["_uuid", "==", uuid!]], row: { action } });
-    sender.send([udpFrame(1, 3, 9)]);
-    let arrived: Uint8Array | undefined;
-    while (arrived === undefined) {
-      const frames = receiver.receive(1000);
-      if (frames.length === 0) throw new UserError("a frame was lost after a commit");
-      arrived = frames.find((frame) => frame[5] === 3);
+/** The plain bridge comes first. */
+function starters(stack: AsyncDisposableStack, program: string, workers: number) {
+  const idleAgents = new Map<number, lab.RunningAgent>();
+  const ours = (bridge: JsonObject, count: number, masks: number): Starter => async (network) => {
+    const rules = mixOfRules(count, masks);
+    if (bridge.kernel) await lab.addLinuxBridge(network);
+    if (!idleAgents.has(count)) {
+      const empty = stack.use(await Namespace.create());
+      idleAgents.set(count, await lab.startAgent(stack, empty, program, {}, rules));
     }
-    microseconds.push(1000 * (performance.now() - start));
-    if (arrived[11] !== mark) throw new UserError("a frame met the rule from before the commit");
+    const settings = { bridges: { br0: bridge }, workers };
+    const agent = await lab.startAgent(stack, network.middle, program, settings, rules);
+    return { agent, idleAgent: idleAgents.get(count) };
+  };
+  const nftables: Starter = async (network) => {
+    await lab.addLinuxBridge(network);
+    await lab.addNftables(network, RULES);
+  };
+  return new Map<string, Starter>([
+    ["plain bridge", lab.addLinuxBridge],
+    ["nftables with sets", nftables],
+    ["kernel", ours(lab.KERNEL_BRIDGE, RULES, MASKS)],
+    ["kernel, 10,000 rules", ours(lab.KERNEL_BRIDGE, 10 * RULES, MASKS)],
+    ["kernel, 80 masks", ours(lab.KERNEL_BRIDGE, RULES, 10 * MASKS)],
+    ["Workers", ours(lab.WORKERS_BRIDGE, RULES, MASKS)],
+    ["ovs-vswitchd", (network) => lab.startVswitchd(stack, network, mixOfRules(RULES, MASKS))],
+  ]);
+}
+
+async function compareRates(
+  title: string,
+  measure: (network: lab.Network) => Promise<number> | number,
+  contenders: readonly Contender[],
+  rounds: number,
+): Promise<void> {
+  for (const { network } of contenders) await measure(network);
+  const results = contenders.map(() => ({ rates: [] as number[], agentMs: 0, elapsedMs: 0 }));
+  for (let round = 0; round < rounds; round++) {
+    const order = [...contenders.keys()];
+    for (const index of round % 2 === 0 ? order : order.reverse()) {
+      const { network, agent } = contenders[index];
+      const agentMs = () => agent ? measures.cpuMs(agent.pid) : 0;
+      const before = { agentMs: agentMs(), atMs: performance.now() };
+      results[index].rates.push(await measure(network));
+      results[index].agentMs += agentMs() - before.agentMs;
+      results[index].elapsedMs += performance.now() - before.atMs;
+    }
   }
-  const [middle, tail] = [0.5, 0.99].map((at) => Math.round(percentile(microseconds, at)));
-  print(`\nOne of 1,000 rules changed, commit to effect: median ${middle} us, p99 ${tail} us\n`);
+  print(`\n${tableRow([title, "of plain (min-max)", "rate", "agent CPU"], RATE_WIDTHS)}`);
+  for (const [index, { name, agent }] of contenders.entries()) {
+    const { rates, agentMs, elapsedMs } = results[index];
+    const ratios = withSpread(rates.map((rate, round) => rate / results[0].rates[round]));
+    const cpu = agent ? `${(100 * agentMs / elapsedMs).toFixed(0)}%` : "";
+    print(tableRow([name, ratios, median(rates).toFixed(1), cpu], RATE_WIDTHS));
+  }
+}
+
+async function reportCosts(contenders: readonly Contender[]): Promise<void> {
+  print(`\n${tableRow(["", "commit us", "p99", "added MiB", "of it BPF"], COST_WIDTHS)}`);
+  for (const { name, network, agent, idleAgent } of contenders) {
+    if (agent === undefined || idleAgent === undefined) continue;
+    const bpf = measures.bpfMib(agent.pid);
+    const added = measures.anonymousMib(agent.pid) - measures.anonymousMib(idleAgent.pid) + bpf;
+    const delays = await measures.commitToEffect(network, agent.client);
+    const [middle, tail] = [0.5, 0.99].map((at) => Math.round(percentile(delays, at)));
+    print(tableRow([name, middle, tail, added.toFixed(1), bpf.toFixed(1)], COST_WIDTHS));
+  }
 }
 
 export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
-    rounds: { type: "string", default: "7" },
+    rounds: { type: "string", default: "11" },
     workers: { type: "string", default: `${navigator.hardwareConcurrency}` },
     only: { type: "string", default: "" },
+    tune: { type: "boolean" },
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
   await using stack = new AsyncDisposableStack();
-  const networks = [await lab.makeNetwork(stack), await lab.makeNetwork(stack)];
-  for (const { right } of networks) lab.startOn(stack, right.wrap("iperf3", "--server"));
-  const client = await lab.startOurs(
-    stack,
-    networks[0],
-    await installAgent(),
-    Number(values.workers),
-  );
-  await lab.startTheirs(stack, networks[1]);
-  print(`Medians of ${values.rounds} rounds, after one to warm up; ${values.workers} Workers.\n`);
-  print(tableRow(["", "target", "times OVS (min-max)", "ours", "ovs-vswitchd"], WIDTHS));
-  for (const { name, measure } of WORKLOADS.filter((it) => it.name.includes(values.only))) {
-    for (const network of networks) await measure(network);
-    const results: number[][] = [[], []], [ours, theirs] = results;
-    for (let round = 0; round < Number(values.rounds); round++) {
-      for (const side of round % 2 === 0 ? [0, 1] : [1, 0]) {
-        results[side].push(await measure(networks[side]));
-      }
-    }
-    const ratios = withSpread(ours.map((figure, round) => figure / theirs[round]));
-    print(tableRow([name, 1, ratios, ...results.map((side) => median(side).toFixed(1))], WIDTHS));
+  const contenders: Contender[] = [];
+  for (const [name, start] of starters(stack, await installAgent(), Number(values.workers))) {
+    if (contenders.length > 0 && !new RegExp(values.only).test(name)) continue;
+    const network = await lab.makeNetwork(stack);
+    const started = await start(network);
+    contenders.push({ name, network, ...started ?? {} });
   }
-  await commitToEffect(networks[0], client);
+  const rounds = Number(values.rounds);
+  print(`Medians of ${rounds} rounds, after one to warm up; ${values.workers} Workers.\n`);
+  if (values.tune) {
+    const measure = (network: lab.Network) => measures.smallFrames(network, measures.threadCpuMs);
+    return await compareRates("64 bytes, per CPU ms", measure, contenders, rounds);
+  }
+  await compareRates("TCP, Gbit/s", measures.tcpGigabits, contenders, rounds);
+  await compareRates("64 bytes, 1,000/s", measures.smallFrames, contenders, rounds);
+  await reportCosts(contenders);
 }

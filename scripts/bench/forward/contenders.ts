@@ -1,7 +1,10 @@
-/** The two switches, each between two hosts of its own, with the same rules. @module */
+/** The switches, each between two hosts of its own. @module */
+import { UserError } from "../../../src/base/errors.ts";
 import { OvsdbClient } from "../../../src/client/client.ts";
+import type { JsonObject } from "../../../src/json/json.ts";
 import { runTool, scratchFolder, spawnTool } from "../../build/task.ts";
 import { Namespace } from "./namespace.ts";
+import { type BenchRule, nftablesRuleset } from "./rule_mix.ts";
 import { Vswitchd } from "./vswitchd.ts";
 
 export interface Network {
@@ -10,26 +13,18 @@ export interface Network {
   readonly right: Namespace;
 }
 
+export interface RunningAgent {
+  readonly pid: number;
+  readonly client: OvsdbClient;
+}
+
 export const RIGHT_ADDRESS = "10.0.0.2";
 const PORTS = ["p1", "p2"];
-const RULE_COUNT = 1000;
+export const WORKERS_BRIDGE = { ports: PORTS };
+export const KERNEL_BRIDGE = { kernel: true, portNumbers: { p1: 1, p2: 2 } };
+const RULES_PER_TRANSACTION = 1000;
 
-/** A firewall's mixture of masks. The traffic matches only the last rule, so it meets them all. */
-const RULES = Array.from({ length: RULE_COUNT }, (_, index) => {
-  const high = index >> 8;
-  const low = index & 0xff;
-  const matches = [
-    `dl_src=02:ff:00:00:${high.toString(16)}:${low.toString(16)}`,
-    `ip,nw_dst=11.${high}.${low}.0/24`,
-    `tcp,nw_src=12.0.${high}.${low},tp_dst=443`,
-    `udp,tp_dst=${20_000 + index}`,
-    `ipv6,ipv6_dst=2001:db8:${index}::/48`,
-  ];
-  return index === RULE_COUNT - 1
-    ? { priority: 1, rule: "dl_vlan=0xffff", action: "normal" }
-    : { priority: 10 + index, rule: matches[index % matches.length], action: "drop" };
-});
-
+/** The right host runs an iperf3 server. */
 export async function makeNetwork(stack: AsyncDisposableStack): Promise<Network> {
   const create = async () => stack.use(await Namespace.create());
   const middle = await create();
@@ -37,50 +32,74 @@ export async function makeNetwork(stack: AsyncDisposableStack): Promise<Network>
   const right = await create();
   await middle.plug(PORTS[0], left, "10.0.0.1/24");
   await middle.plug(PORTS[1], right, `${RIGHT_ADDRESS}/24`);
+  startOn(stack, right.wrap("iperf3", "--server"));
   return { middle, left, right };
 }
 
-/** Starts a program that ends when the stack does. */
-export function startOn(stack: AsyncDisposableStack, command: string[]): void {
+/** Starts a program that ends when the stack does, and gives its pid. */
+function startOn(stack: AsyncDisposableStack, command: string[]): number {
   const child = spawnTool(["setpriv", "--pdeathsig", "KILL", ...command], { stdout: "null" });
   stack.defer(async () => {
     child.kill("SIGKILL");
     await child.status;
   });
+  return child.pid;
 }
 
-export async function startOurs(
+export async function addLinuxBridge({ middle }: Network): Promise<void> {
+  await middle.ip(
+    "link add name br0 up type bridge",
+    ...PORTS.map((it) => `link set ${it} master br0`),
+  );
+  // As on OpenWrt, bridged frames skip the IP firewall, which would slow the plain bridge too.
+  const turnOff =
+    "for f in /proc/sys/net/bridge/bridge-nf-call-*; do [ ! -e $f ] || echo 0 > $f; done";
+  await runTool(middle.wrap("sh", "-c", turnOff));
+}
+
+export async function addNftables({ middle }: Network, ruleCount: number): Promise<void> {
+  const path = `${scratchFolder()}/rules.nft`;
+  Deno.writeTextFileSync(path, nftablesRuleset(ruleCount));
+  await runTool(middle.wrap("nft", "--file", path));
+}
+
+/** `settings` are added to its configuration. The rules are for the bridge `br0`. */
+export async function startAgent(
   stack: AsyncDisposableStack,
-  { middle }: Network,
+  namespace: Namespace,
   program: string,
-  workers: number,
-): Promise<OvsdbClient> {
+  settings: JsonObject,
+  rules: readonly BenchRule[],
+): Promise<RunningAgent> {
   const folder = scratchFolder();
   const config = `${folder}/ovsagent.jsonc`;
-  const bridges = { br0: { ports: PORTS } };
-  const settings = { runDir: ".", stateDir: "state", bridges, workers, logLevel: "warn" };
-  Deno.writeTextFileSync(config, JSON.stringify(settings));
-  startOn(stack, middle.wrap(program, "--config", config, "serve"));
+  const common = { runDir: ".", stateDir: "state", logLevel: "warn" };
+  Deno.writeTextFileSync(config, JSON.stringify({ ...common, ...settings }));
+  const pid = startOn(stack, namespace.wrap(program, "--config", config, "serve"));
   await runTool([program, "--config", config, "psm", "--restore"]); // Waits until it serves.
   const client = stack.use(await OvsdbClient.connect(`${folder}/db.sock`));
-  await client.transact(
-    "Open_vSwitch",
-    RULES.map((rule, index) => (
-      {
-        op: "insert",
-        table: "Openflow_Config",
-        row: { ...rule, bridge: "br0", token: `r${index}` },
-      }
-    )),
-  );
-  return client;
+  const inserts = rules.map((rule, index) => (
+    { op: "insert", table: "Openflow_Config", row: { ...rule, bridge: "br0", token: `r${index}` } }
+  ));
+  while (inserts.length > 0) {
+    await client.transact("Open_vSwitch", inserts.splice(0, RULES_PER_TRANSACTION));
+  }
+  const [{ rows }] = await client.transact("Open_vSwitch", [
+    { op: "select", table: "Openflow_State", where: [["success", "==", false]] },
+  ]);
+  if (rows!.length > 0) throw new UserError(`${rows!.length} rules are not in force`);
+  return { pid, client };
 }
 
-export async function startTheirs(stack: AsyncDisposableStack, { middle }: Network): Promise<void> {
+export async function startVswitchd(
+  stack: AsyncDisposableStack,
+  { middle }: Network,
+  rules: readonly BenchRule[],
+): Promise<void> {
   const vswitchd = stack.use(new Vswitchd(scratchFolder(), middle));
   await vswitchd.start({ settings: ["other_config:userspace-tso-enable=true"] });
   await vswitchd.addBridge("netdev", PORTS);
   await vswitchd.replaceFlows(
-    RULES.map(({ priority, rule, action }) => `priority=${priority},${rule},actions=${action}`),
+    rules.map(({ priority, rule, action }) => `priority=${priority},${rule},actions=${action}`),
   );
 }
