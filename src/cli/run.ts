@@ -77,7 +77,7 @@ async function runInThisProcess(path: string, args: string[]): Promise<void> {
   const source = Deno.readTextFileSync(path)
     .replace(/^\uFEFF/, "")
     .replace(CLIENT_IMPORT, `$1"${dataUrl("text/javascript", reexport)}"`)
-    .replaceAll("import.meta.main", "(true)");
+    .replaceAll("import.meta.main", "true");
   Object.defineProperty(Deno, "args", { value: args });
   const url = dataUrl("text/javascript", `${source}\n//# sourceURL=${encodeURI(path)}`);
   try {

@@ -1,6 +1,6 @@
 /** The methods of RFC 7047 on one connection, with rows in their wire form. @module */
 import { isObject, type Json, type JsonObject } from "../json/json.ts";
-import { Connection, openSocket, RpcError } from "./connection.ts";
+import { Connection, ConnectionError, openSocket, RpcError } from "./connection.ts";
 
 export { ConnectionError, RpcError } from "./connection.ts";
 
@@ -49,10 +49,15 @@ export class OvsdbClient extends Connection {
 
   /** One result per operation, or a TransactionError. `call` gives the reply as it came. */
   async transact(database: string, operations: readonly Json[]): Promise<OperationResult[]> {
-    const results = await this.call("transact", [database, ...operations]) as OperationResult[];
-    const failed = results.findIndex((result) => isObject(result) && result.error !== undefined);
-    if (failed >= 0) throw new TransactionError(results[failed], failed);
-    return results;
+    const outcome = await this.callInOrder("transact", [database, ...operations], (reply) => {
+      const results = (Array.isArray(reply) ? reply : []) as OperationResult[];
+      const failed = results.findIndex((result) => isObject(result) && result.error !== undefined);
+      if (failed >= 0) return new TransactionError(results[failed], failed);
+      if (results.length >= operations.length && results.every(isObject)) return results;
+      throw new ConnectionError(`the server at ${this.path} sent a malformed result`);
+    });
+    if (outcome instanceof TransactionError) throw outcome;
+    return outcome;
   }
 
   /**

@@ -16,6 +16,8 @@ import type { WatchRequest } from "./watch.ts";
 import { Watches } from "./watches.ts";
 
 const MAX_ATTEMPTS = 100;
+/** A read may itself be what ends each connection, as when its reply is too long. */
+const MAX_LOSSES = 10;
 /** After a conflict, the pause is random and up to this long for each attempt so far. */
 const CONFLICT_PAUSE_MS = 2;
 
@@ -100,6 +102,7 @@ export class ClientDatabase {
     build: (tx: TransactionAttempt) => V | Promise<V>,
     { signal }: Abortable = {},
   ): Promise<V> {
+    let losses = 0;
     for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
       const { client, schema } = await this.#nextLink(signal);
       const tx = new TransactionAttempt(client, schema);
@@ -109,8 +112,12 @@ export class ClientDatabase {
       } catch (error) {
         if (client.endedBy === undefined || error !== client.endedBy) throw error;
       }
-      // Nothing has been written yet, so it is safe to start again on the next connection.
-      if (client.endedBy !== undefined) continue;
+      if (client.endedBy !== undefined) {
+        // Nothing has been written yet, so it is safe to start again on the next connection.
+        losses++;
+        if (losses < MAX_LOSSES) continue;
+        throw new DatabaseError("connection failed", client.endedBy.message);
+      }
       if (await tx.send()) return value!;
       if (attempt > 1) await sleep(this.clock, Math.random() * attempt * CONFLICT_PAUSE_MS);
     }

@@ -113,7 +113,8 @@ export class Replica {
       if (table === undefined) throw this.#fault("rows of a table that was not asked for");
       const { schema, rows } = table;
       const byUuid = updates[name] as Record<string, JsonObject>;
-      for (const uuid in byUuid) {
+      // Unlike `for in`, this builds no cache for a set of keys that will never be seen again.
+      for (const uuid of Reflect.ownKeys(byUuid) as string[]) {
         const before = rows.get(uuid);
         const after = this.#updated(schema, uuid, before, byUuid[uuid]);
         if (after === undefined) rows.delete(uuid);

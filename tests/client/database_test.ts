@@ -130,6 +130,23 @@ testOnBothServers("transact", {
     assert.deepEqual(names(await other.select("Host")), ["later", "once"]);
   },
 
+  async "takes a malformed result for an unknown outcome"({ open, relay }) {
+    const db = await open();
+    relay.toClient = (text) => text.replace('[{"count":0}]', "7");
+    assert.equal(
+      (await failure(db.transact((tx) => tx.delete("Host", {})))).tag,
+      "outcome unknown",
+    );
+  },
+
+  async "gives up a read that ends every connection"({ open, other }) {
+    await other.transact((tx) => tx.insert("Host", { name: "x".repeat(5000) }));
+    const db = await open({ maxMessageBytes: 4000, maxBackoffMs: 1 });
+    const { tag, details } = await failure(db.select("Host"));
+    assert.equal(tag, "connection failed");
+    assert.match(details, /larger than 4000 bytes/);
+  },
+
   async "waits for the next connection, until it is aborted or closed"({ open, other, relay }) {
     const db = await open();
     relay.isDown = true;
