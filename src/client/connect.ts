@@ -2,13 +2,12 @@
 import { systemClock } from "../base/clock.ts";
 import { describeFailure } from "../net/failure.ts";
 import { formatTarget, type Target } from "../net/target.ts";
-import { parseSchema } from "../ovsdb/schema.ts";
 import type { AnySchema, ConnectOptions, Database } from "./api.ts";
 import { OvsdbClient } from "./client.ts";
 import { ClientDatabase } from "./database.ts";
 import { badTarget, DEFAULT_PROBE_MS, readTarget, socketContext } from "./endpoint.ts";
 import { asDatabaseError, type Report, reporter, unlessAborted } from "./failures.ts";
-import { fetchSchemaJson } from "./link.ts";
+import { fetchSchema } from "./link.ts";
 import { redial, UNIX_BACKOFF } from "./redial.ts";
 import { ConnectionError, openSocket, type Transport } from "./transport.ts";
 
@@ -64,7 +63,7 @@ function keepConnected(
     const transport = await dial(signal);
     const client = database.own(new OvsdbClient(transport, address, options.maxMessageBytes));
     try {
-      const schema = parseSchema(await fetchSchemaJson(client, options.database));
+      const schema = await fetchSchema(client, options.database);
       const peer = { address, commonName: transport.commonName };
       await database.attach({ client, schema, peer });
       hasConnected = true;

@@ -16,9 +16,15 @@ const USUAL_DATABASE = "Open_vSwitch";
 const SHARED_SCHEMAS = 8;
 
 /** Without a name: Open_vSwitch, or else the first by name that is not the server's own. */
-export async function fetchSchemaJson(client: OvsdbClient, database?: string): Promise<Json> {
+export async function fetchSchema(
+  client: OvsdbClient,
+  database?: string,
+  parse: (json: Json) => Schema = parseSchema,
+): Promise<Schema> {
+  // Parsed as it arrives: the JSON of a whole fleet that dials at once would not fit in the heap.
+  const fetch = (name: string) => client.callInOrder("get_schema", [name], parse);
   try {
-    return await client.getSchema(database ?? USUAL_DATABASE);
+    return await fetch(database ?? USUAL_DATABASE);
   } catch (error) {
     const isAbsent = error instanceof RpcError && error.tag === "unknown database";
     if (database !== undefined || !isAbsent) throw error;
@@ -27,7 +33,7 @@ export async function fetchSchemaJson(client: OvsdbClient, database?: string): P
       const details = `the server at ${client.path} has no database`;
       throw new RpcError({ error: error.tag, details });
     }
-    return await client.getSchema(other);
+    return await fetch(other);
   }
 }
 

@@ -6,7 +6,7 @@ import { OvsdbClient } from "./client.ts";
 import { ClientDatabase } from "./database.ts";
 import { badTarget, DEFAULT_PROBE_MS, readTarget, socketContext } from "./endpoint.ts";
 import { reporter } from "./failures.ts";
-import { fetchSchemaJson, SchemaCache } from "./link.ts";
+import { fetchSchema, SchemaCache } from "./link.ts";
 
 /** A whole fleet dials at once when its controller has restarted. */
 const BURST = 4096;
@@ -46,7 +46,7 @@ export async function listen<S = AnySchema>(
       if (cause !== undefined) report(cause);
     });
     try {
-      const schema = schemas.parse(await fetchSchemaJson(client, options.database));
+      const schema = await fetchSchema(client, options.database, (json) => schemas.parse(json));
       const peer = { address: stream.name, commonName: stream.commonName };
       await database.attach({ client, schema, peer });
       databases.add(database.typed<S>());

@@ -4,13 +4,13 @@ import { messageOf } from "../../base/errors.ts";
 import type { Logger } from "../../base/logger.ts";
 import { Backoff } from "../../base/retry.ts";
 import { type OvsdbClient, TransactionError } from "../../client/client.ts";
-import { fetchSchemaJson } from "../../client/link.ts";
+import { fetchSchema } from "../../client/link.ts";
 import { Replica } from "../../client/replica.ts";
 import type { Json } from "../../json/json.ts";
 import { StoreBusy } from "../../osps/disk.ts";
 import { type Store, StoreError } from "../../osps/store.ts";
 import { whenUnlocked } from "../../osps/stores.ts";
-import { parseSchema, type Schema } from "../../ovsdb/schema.ts";
+import type { Schema } from "../../ovsdb/schema.ts";
 import { whereEqual } from "../erase_requests.ts";
 import { type Persister, reportRestore, type TextColumns } from "../persister.ts";
 import { type Revision, StoredRowIndex } from "../stored_row_index.ts";
@@ -67,7 +67,7 @@ export class ClientPersister implements Persister {
   /** Finds the persistent tables by the server's schema, and keeps a copy of their rows. */
   static async attach(options: RemoteOptions): Promise<ClientPersister> {
     options.bindingFile.identifyServer();
-    const schema = parseSchema(await fetchSchemaJson(options.client));
+    const schema = await fetchSchema(options.client);
     const persister = new ClientPersister(schema, options);
     const tables = [...persister.view.catalog.values()].map(({ schema }) => schema);
     await persister.#replica.follow(tables.map((table) => ({ table, columns: table.columns })));
