@@ -4,10 +4,9 @@ import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
 import { scratchFolder } from "../build/task.ts";
 import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
-import { fill, LEASES, macOf, updates } from "./ovsdb/leases.ts";
-import { LoadClient } from "./ovsdb/load_client.ts";
+import { fill, LEASES, macOf, transact, updates, whereLease } from "./ovsdb/leases.ts";
+import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
-import { WORKLOADS } from "./ovsdb/workloads.ts";
 
 const HELP = `Usage: deno task bench footprint [--schema FILE] [--only start|memory]\n`;
 const START_ROUNDS = 15, REST_MS = 2500, IDLE_MS = 10_000, ROWS = 10_000;
@@ -72,11 +71,11 @@ async function measureMemory(program: string, schema: string): Promise<void> {
     if (done === 100_000 || done % 500_000 === 0) report(`after ${done} changes`, agent);
   }
   client.close();
-  const connecting = WORKLOADS.find(({ name }) => name.startsWith("connect"))!;
-  for (let done = 10_000; done <= 100_000; done += 10_000) {
-    const round = connecting.prepare(agent.socket, 10_000, ROWS);
-    round.run(new Float64Array(10_000));
-    round.check();
+  const select = new Requests(1, () => transact({ op: "select", ...whereLease(7) }));
+  for (let done = 1; done <= 100_000; done++) {
+    client.connect();
+    client.run(select);
+    client.close();
     if (done === 10_000 || done % 50_000 === 0) report(`after ${done} connections`, agent);
   }
   fill(agent.socket, 0);

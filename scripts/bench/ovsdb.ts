@@ -1,84 +1,85 @@
-/** The installed agent against Debian's ovsdb-server, in turns, with the load generator on their core. @module */
+/** The installed agent against Debian's ovsdb-server, each freshly started, on the client's core. @module */
+import type { Json } from "../../src/json/json.ts";
 import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
+import { runTool, scratchFolder } from "../build/task.ts";
 import { pinToOneCore } from "./machine/cores.ts";
-import { median, percentile, tableRow, withSpread } from "./ovsdb/figures.ts";
+import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { fill } from "./ovsdb/leases.ts";
 import * as servers from "./ovsdb/servers.ts";
-import { type Workload, WORKLOADS } from "./ovsdb/workloads.ts";
+import { FIRST_ROWS, MONITOR, type Workload, WORKLOADS } from "./ovsdb/workloads.ts";
 
-const HELP = `Usage: deno task bench ovsdb [--schema FILE] [--rounds N] [--only TEXT]\n`;
-const WIDTHS = [38, 7, 21, 9, 9, 9, 9, 9, 11];
+const HELP = `Usage: deno task bench ovsdb [--schema FILE] [--rounds N]
+
+Needs cc and openvswitch-switch.
+`;
+const WARM_UP_MS = 300;
+const TIMED_MS = 600;
+const WIDTHS = [38, 22, 9, 9, 9, 9];
 
 interface Measurement {
   readonly perSecond: number;
-  readonly p99Ms: number;
-  /** The load generator's share of the time. */
-  readonly generatorShare: number;
+  readonly p99Us: number;
 }
 
-function measure({ socket }: servers.RunningServer, workload: Workload): Measurement {
-  if (workload.refills) fill(socket, workload.rows);
-  const round = workload.prepare(socket, workload.operations, workload.rows);
-  const latencies = new Float64Array(workload.operations);
-  const cpuBefore = servers.cpuMsOf(Deno.pid), start = performance.now();
-  round.run(latencies);
-  const elapsedMs = performance.now() - start, cpuMs = servers.cpuMsOf(Deno.pid) - cpuBefore;
-  round.check();
-  return {
-    perSecond: 1000 * workload.operations / elapsedMs,
-    p99Ms: percentile(latencies, 0.99),
-    generatorShare: cpuMs / elapsedMs,
-  };
+function requestText([method, params]: [string, Json[]]): string {
+  return JSON.stringify({ id: 0, method, params });
+}
+
+/** Writes the workload's requests to `file`, and gives the player's arguments after the socket. */
+function prepare(workload: Workload, file: string): string[] {
+  const { request, count, needle, isPlayedOnce, window = 1, reconnects, watchers = 0 } = workload;
+  const requests = Array.from({ length: count }, (_, i) => requestText(request(i)));
+  Deno.writeTextFileSync(file, requests.join("\n"));
+  const times = isPlayedOnce ? [0, 0] : [WARM_UP_MS, TIMED_MS];
+  return [file, needle, window, reconnects ? 1 : 0, ...times, watchers, requestText(MONITOR)]
+    .map(String);
+}
+
+/** Plays every workload, and stops the server. */
+async function playRound(
+  player: string,
+  plays: string[][],
+  server: servers.RunningServer,
+): Promise<Measurement[]> {
+  fill(server.socket, FIRST_ROWS);
+  const measurements: Measurement[] = [];
+  for (const args of plays) {
+    const figures = await runTool([player, server.socket, ...args]);
+    const [perSecond, p99Us] = figures.split(" ").map(Number);
+    measurements.push({ perSecond, p99Us });
+  }
+  await server.stop();
+  return measurements;
 }
 
 export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
     schema: { type: "string" },
-    rounds: { type: "string", default: "9" },
-    only: { type: "string", default: "" },
+    rounds: { type: "string", default: "3" },
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
-  const schema = servers.chooseSchema(values.schema), program = await servers.installAgent();
+  const schema = servers.chooseSchema(values.schema);
+  const program = await servers.installAgent();
+  const folder = scratchFolder();
+  const player = `${folder}/player`;
+  await runTool(["cc", "-O2", "-o", player, `${import.meta.dirname}/ovsdb/player.c`]);
+  const plays = WORKLOADS.map((workload, i) => prepare(workload, `${folder}/${i}.jsonl`));
   await pinToOneCore();
-  const pair = [servers.startAgent(program, schema), await servers.startOvsdbServer(schema)];
-  print(`Medians of ${values.rounds} rounds, after one to warm up. C is ovsdb-server.\n`);
-  const heads = [
-    "target",
-    "times C (min-max)",
-    "warm-up",
-    "ours/s",
-    "C/s",
-    "p99 us",
-    "C p99",
-    "generator",
-  ];
-  print(tableRow(["", ...heads], WIDTHS));
-  for (const workload of WORKLOADS.filter(({ name }) => name.includes(values.only))) {
-    const warmUp = pair.map((server) => {
-      fill(server.socket, workload.rows);
-      return measure(server, workload).perSecond;
-    });
-    const [ours, theirs] = pair.map((): Measurement[] => []);
-    for (let round = 0; round < Number(values.rounds); round++) {
-      for (const side of round % 2 === 0 ? [0, 1] : [1, 0]) {
-        [ours, theirs][side].push(measure(pair[side], workload));
-      }
-    }
-    const middle = (side: Measurement[], key: keyof Measurement, scale: number) =>
-      Math.round(scale * median(side.map((measurement) => measurement[key])));
-    print(tableRow([
-      workload.name,
-      workload.target,
-      withSpread(ours.map(({ perSecond }, i) => perSecond / theirs[i].perSecond)),
-      (warmUp[0] / warmUp[1]).toFixed(2),
-      middle(ours, "perSecond", 1),
-      middle(theirs, "perSecond", 1),
-      middle(ours, "p99Ms", 1000),
-      middle(theirs, "p99Ms", 1000),
-      `${middle(ours, "generatorShare", 100)}%`,
-    ], WIDTHS));
+
+  const ours: Measurement[][] = [];
+  const theirs: Measurement[][] = [];
+  for (let round = 0; round < Number(values.rounds); round++) {
+    ours.push(await playRound(player, plays, servers.startAgent(program, schema)));
+    theirs.push(await playRound(player, plays, await servers.startOvsdbServer(schema)));
   }
-  for (const server of pair) await server.stop();
+  print(`Medians of ${values.rounds} rounds. C is ovsdb-server.\n`);
+  print(tableRow(["", "times C (min-max)", "ours/s", "C/s", "p99 us", "C p99"], WIDTHS));
+  WORKLOADS.forEach(({ name }, i) => {
+    const ratios = ours.map((round, n) => round[i].perSecond / theirs[n][i].perSecond);
+    const middle = (key: keyof Measurement) =>
+      [ours, theirs].map((side) => Math.round(median(side.map((round) => round[i][key]))));
+    print(tableRow([name, withSpread(ratios), ...middle("perSecond"), ...middle("p99Us")], WIDTHS));
+  });
 }

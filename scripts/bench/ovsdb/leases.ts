@@ -48,12 +48,14 @@ export function whereLease(n: number): JsonObject {
 
 let lastLeaseTime = 0;
 
-/** Each of these really changes its row. */
+/** The `i`th of a series of updates. Each really changes its row. */
+export function update(i: number, rows: number): [string, Json[]] {
+  const row = { lease_time: ++lastLeaseTime };
+  return transact({ op: "update", ...whereLease(rowFor(i, rows)), row });
+}
+
 export function updates(count: number, rows: number): Requests {
-  return new Requests(count, (i) => {
-    const row = { lease_time: ++lastLeaseTime };
-    return transact({ op: "update", ...whereLease(rowFor(i, rows)), row });
-  });
+  return new Requests(count, (i) => update(i, rows));
 }
 
 export function inserts(count: number): Requests {

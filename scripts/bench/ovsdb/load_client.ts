@@ -1,5 +1,5 @@
 /**
- * The load generator's connection. It shares a core with the server, so while the clock runs it only
+ * A connection for setting benchmarks up, and for those that time one change. It shares a core with the server, so while the clock runs it only
  * sends prepared bytes and counts messages. What it received is parsed and checked afterwards.
  * @module
  */
@@ -97,16 +97,13 @@ export class LoadClient {
     return messages;
   }
 
-  /** Sends them all with `window` in flight. Each one's latency goes to `latencies`, in ms. */
-  pipeline(requests: Requests, window: number, latencies?: Float64Array): void {
+  /** Sends them all with `window` in flight. */
+  pipeline(requests: Requests, window: number): void {
     for (let sent = 0, answered = 0; answered < requests.count;) {
-      const upTo = Math.min(requests.count, answered + window), first = answered;
-      latencies?.fill(performance.now(), sent, upTo);
+      const upTo = Math.min(requests.count, answered + window);
       this.send(requests.range(sent, upTo));
       sent = upTo;
       answered += this.receive();
-      const now = performance.now();
-      for (let i = first; latencies && i < answered; i++) latencies[i] = now - latencies[i];
     }
   }
 
