@@ -4,7 +4,6 @@ import { exists, removeIfPresent } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 import { restoreOrder } from "../flow/database/restore_order.ts";
 import type { ManagerHost } from "../manager/host.ts";
-import { MANAGERS_ALLOWANCE } from "../ovsdb/database.ts";
 import type { Persister } from "../psm/persister.ts";
 import type { Step } from "../psm/restore/plan.ts";
 import { type PsmOptions, startPsm } from "../psm/service.ts";
@@ -14,6 +13,9 @@ import type { Startup } from "./startup.ts";
 
 type Files = Pick<PsmOptions, "store" | "unsavedList" | "afterErase">;
 
+/** A new seed or schema can make the same rows larger. The managers' allowance is twice this. */
+const RESTORE_ALLOWANCE = 1 + 1 / 16;
+
 /** Restores the rows. The host has its managers by now, so that their checks take part. */
 export function startPersistence(
   config: Config,
@@ -21,7 +23,7 @@ export function startPersistence(
   host: ManagerHost,
   options: Files & { readonly logger: Logger },
 ): Promise<Persister> {
-  // Neither a lowered limit nor a larger seed may cost rows that the default heap has room for.
+  // Lowering the limit must not cost rows that the default heap has room for.
   const databaseBytes = Math.max(config.limits.databaseBytes, DEFAULT_LIMITS.databaseBytes);
   return startPsm({
     ...startup,
@@ -29,7 +31,7 @@ export function startPersistence(
     host,
     stateDir: config.stateDir,
     persist: config.persist,
-    restoreBytes: MANAGERS_ALLOWANCE * databaseBytes,
+    restoreBytes: RESTORE_ALLOWANCE * databaseBytes,
     order: mostWantedFirst,
     clock: systemClock,
   });

@@ -52,7 +52,7 @@ export interface Observer {
 
 const UNLIMITED = { outputBytes: Infinity, requestSteps: Infinity };
 /** How far past `maxBytes` managers may go, so that a full database still gets its status rows. */
-export const MANAGERS_ALLOWANCE = 1 + 1 / 8;
+const MANAGERS_ALLOWANCE = 1 + 1 / 8;
 
 export class Database {
   /** Transactions that would take `bytes` past this are refused. */

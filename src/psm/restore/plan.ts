@@ -58,14 +58,18 @@ export interface RestorePlan {
 export const NOT_YET = "it waits for the next restore";
 
 const TOO_LARGE = "the stored rows take more memory than limits.databaseBytes allows";
-/** A plan spends about this much on each row, however small the row is. */
-const MIN_ROW_BYTES = 512;
+/** What a plan and the index spend on each restored row, beside the row itself. */
+const ROW_OVERHEAD_BYTES = 256;
 /** The plan's limit only keeps it inside the heap. Near the limit, the database decides what fits. */
-const PLAN_ALLOWANCE = 1.1;
+const PLAN_ALLOWANCE = 1.2;
+/** What even a held row takes. For rows past what an import allows, it comes out of the room. */
+const HELD_ROW_BYTES = 800;
+const LIMIT_BYTES_PER_IMPORTED_ROW = 512;
 
 export function planRestore(stored: StoredRows, view: View, options: PlanOptions): RestorePlan {
-  const plan = admitAll(stored, view, options, "give up") ??
-    admitAll(stored.smallestFirst(), view, options, "hold")!;
+  const room = roomFor(stored.length, options.maxBytes ?? Infinity);
+  const plan = admitAll(stored, view, options, { room, whenFull: "give up" }) ??
+    admitAll(stored.smallestFirst(), view, options, { room, whenFull: "hold" })!;
   const hold = (placement: Placement, reason: string) => {
     plan.placements.delete(placement);
     plan.held.push({ stored: placement.stored, reason });
@@ -103,12 +107,17 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
   return plan;
 }
 
+function roomFor(rowCount: number, maxBytes: number): number {
+  const surplusRows = Math.max(0, rowCount - maxBytes / LIMIT_BYTES_PER_IMPORTED_ROW);
+  return Math.max(PLAN_ALLOWANCE * maxBytes - surplusRows * HELD_ROW_BYTES, maxBytes / 16);
+}
+
 /** Starts a plan with each row as a placement, as held, or as gone. */
 function admitAll(
   rows: Iterable<StoredRow>,
   view: View,
   options: PlanOptions,
-  whenFull: "give up" | "hold",
+  { room, whenFull }: { room: number; whenFull: "give up" | "hold" },
 ): RestorePlan | undefined {
   const plan: RestorePlan = {
     placements: new Set(),
@@ -117,14 +126,13 @@ function admitAll(
     gone: [],
     unsaved: new Map(),
   };
-  let room = PLAN_ALLOWANCE * (options.maxBytes ?? Infinity);
   for (const row of rows) {
     const placement = admit(row, view, options, plan);
     if (placement === undefined) continue;
     const { table, values, binding } = placement;
     if (binding === undefined) {
       const bytes = growthBytes(table.schema, undefined, { uuid: "", values, serial: 0 });
-      room -= Math.max(bytes, MIN_ROW_BYTES);
+      room -= bytes + ROW_OVERHEAD_BYTES;
     }
     if (room >= 0 || binding !== undefined) plan.placements.add(placement);
     else if (whenFull === "give up") return undefined;
