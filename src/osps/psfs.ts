@@ -153,8 +153,8 @@ export function applyRecord(
 }
 
 /**
- * A mark's key and NUL, as one word. It quotes the record's CRC, or a torn batch could pass its last
- * mark on to another writer's record.
+ * A mark's key and NUL, as one word. The key is made from its record's CRC, so that a mark left by a
+ * torn batch does not fit the record that another program appends after it.
  */
 function markWord(record: Uint8Array): number {
   const letter = (fromEnd: number) => 0x30 + record[record.length - fromEnd] % 64;
@@ -166,7 +166,7 @@ function markFor(record: Uint8Array): Uint8Array {
   return encodeRecord(Uint8Array.of(word >> 24, word >> 16, word >> 8), NO_VALUE);
 }
 
-/** The mark's key or its CRC will do, as one of them may have decayed. */
+/** Either the mark's key or its CRC is proof enough, as a bit of the other may have flipped. */
 function isMarked(file: DataView, offset: number, record: Uint8Array): boolean {
   if (offset < MARK_BYTES) return false;
   return file.getUint32(offset - 8) === markWord(record) ||

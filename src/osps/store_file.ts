@@ -43,7 +43,7 @@ export class StoreFile {
   #end = 0;
   /** Whoever made or renamed the file may not have synced its folder; OpenSync does not. */
   #nameIsDurable = false;
-  /** A failed commit could not be taken back, so only `records` tells the truth. */
+  /** A failed commit could not be undone, so the file must be rewritten from `records`. */
   #spoiled = false;
 
   constructor(private readonly disk: Disk, private readonly name: string) {}
@@ -175,7 +175,7 @@ export class StoreFile {
 
   #append(batch: readonly Uint8Array[]): void {
     if (!this.#nameIsDurable) this.#syncDirectory();
-    // New bytes could complete a torn tail, so that is gone for good before any are written.
+    // Cut a torn tail off durably first, or the new bytes could make it look whole.
     if (this.size > this.#end) this.#cutTo(this.#end);
     const start = this.size;
     try {

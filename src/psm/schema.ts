@@ -14,9 +14,10 @@ export const FLAG = "os_persist";
 export type PersistConfig = ReadonlyMap<string, { readonly identity: readonly string[] }>;
 
 /** OpenSync seeds these tables and gives them no index, though an interface has one row. */
-const DEFAULT_IDENTITIES = new Map([["Wifi_Inet_Config", ["if_name"]], ["Lte_Config", [
-  "if_name",
-]]]);
+const DEFAULT_IDENTITIES = new Map([
+  ["Wifi_Inet_Config", ["if_name"]],
+  ["Lte_Config", ["if_name"]],
+]);
 
 /** A copy of the schema with `os_persist` in each table of `persist` that it has. */
 export function withPersistColumns(schema: Json, persist: PersistConfig): Json {
@@ -46,7 +47,7 @@ export function checkPersistConfig(
     if (flagOf(table) === undefined) throw refuse(`${name}.${FLAG} is not a boolean`);
     identity.forEach((columnName, i) => {
       const column = table.columnsByName.get(columnName);
-      if (column !== undefined && canName(column)) return;
+      if (column !== undefined && canIdentify(column)) return;
       const problem = column === undefined
         ? `has no column "${columnName}"${didYouMean(columnName, table.columnsByName.keys())}`
         : `cannot have the identity "${columnName}", which is ephemeral or a reference`;
@@ -68,7 +69,10 @@ export interface TableInfo {
   readonly plain: readonly Column[];
   /** Those of `durable` whose default the schema does not allow. */
   readonly required: readonly Column[];
-  /** Sets of columns that name a row. The empty set names the row of a table that has one at most. */
+  /**
+   * The sets of columns by which a row is recognised after a reboot: the identity, then the indexes.
+   * A table of one row at most has just the empty set, which every row matches.
+   */
   readonly identityKeys: readonly (readonly Column[])[];
 }
 
@@ -102,7 +106,7 @@ function describe(schema: TableSchema, persist: PersistConfig): TableInfo {
   const identity = (configured.length > 0 ? configured : DEFAULT_IDENTITIES.get(schema.name) ?? [])
     .map((name) => schema.columnsByName.get(name));
   const identityKeys = [identity, ...schema.indexes].filter((columns): columns is Column[] =>
-    columns.length > 0 && columns.every((column) => column !== undefined && canName(column))
+    columns.length > 0 && columns.every((column) => column !== undefined && canIdentify(column))
   );
   return {
     name: schema.name,
@@ -142,6 +146,6 @@ function allowsDefault({ defaults }: TableSchema, column: Column): boolean {
   return !isReference(column) && tryParse(() => parseDatum(type, json)) !== undefined;
 }
 
-function canName(column: Column): boolean {
+function canIdentify(column: Column): boolean {
   return !column.ephemeral && !isReference(column);
 }

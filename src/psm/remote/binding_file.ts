@@ -1,6 +1,6 @@
 /**
- * Which row of another server each stored row is. It lies beside the server's socket, in RAM, and
- * lets the next `psm` tell a row that a client has changed or deleted from one never restored.
+ * Which row of another server each stored row is, in a file in RAM beside the server's socket. With
+ * it, the next `psm` can tell a row that a client has changed or deleted from one never restored.
  * @module
  */
 import { messageOf, reasonOf, UserError } from "../../base/errors.ts";

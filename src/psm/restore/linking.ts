@@ -10,8 +10,8 @@ import { tryParse } from "../schema.ts";
 import { targetsOf, type View } from "../view.ts";
 
 /**
- * Fills in `resolved`, `dropped` and `waiting`, and removes from `placements` those that cannot
- * stand: a required reference is missing, or nothing holds a row of a non-root table. Returns their
+ * Fills in `resolved`, `dropped` and `waiting`, and removes from `placements` those that cannot be
+ * restored: a required reference is missing, or nothing holds a row of a non-root table. Returns their
  * reasons. The rows in `leaving` are about to be deleted.
  */
 export function link(
@@ -31,8 +31,9 @@ export function link(
   if (linked.length === 0) return refused;
   const linker = new Linker(placements, held, view, leaving);
   // Each refusal can take away the target, or the holder, of another row.
-  for (let count = -1; count !== refused.size;) {
-    count = refused.size;
+  let refusedBefore = -1;
+  while (refused.size > refusedBefore) {
+    refusedBefore = refused.size;
     const strongTargets = new Set<string>();
     for (const placement of linked) {
       if (refused.has(placement)) continue;
@@ -61,7 +62,7 @@ export const NOT_HELD = "its table is not a root table, and no persistent row ho
 class Linker {
   readonly #byId = new Map<string, Placement>();
   readonly #storedIds = new Set<string | undefined>();
-  /** By table and naming columns, the uuid of the row with each name. */
+  /** By table and identity columns, the uuid of the row with each identity. */
   readonly #byName = new Map<string, Map<string, string>>();
 
   constructor(

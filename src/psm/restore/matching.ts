@@ -61,7 +61,9 @@ export class Matcher {
     const surplus = new Map<Placement, string>();
     let count = staying.length;
     const unbound = this.placements.filter((placement) => placement.binding === undefined);
-    for (const placement of unbound.sort((a, b) => Number(!a.current) - Number(!b.current))) {
+    // Rows that are in the database already keep their places.
+    unbound.sort((a, b) => Number(!a.current) - Number(!b.current));
+    for (const placement of unbound) {
       const keyFor = (columns: readonly Column[]) => valuesKey(placement.values, columns);
       const clash = taken.find(({ columns, keys }) => keys.has(keyFor(columns)));
       if (clash !== undefined) {

@@ -7,7 +7,7 @@ import type { Datum } from "../../ovsdb/types.ts";
 import type { DecodedRow } from "../format/decode.ts";
 import type { StoredHead } from "../format/row_store.ts";
 
-/** Where a stored row was last seen in a database that has lived on since. */
+/** Which row of a running database a stored row is known to be. */
 export interface Binding {
   readonly uuid: string;
   /** The stored columns that the database did not show in full. */
@@ -17,17 +17,18 @@ export interface Binding {
 /** A stored row that has a place in the database, or is about to get one. */
 export interface Placement extends DecodedRow {
   readonly stored: StoredHead;
-  /** The main record's columns, unless `values` is sure to hold them all. */
+  /** The main record's columns. Kept only if some may be missing from `values`. */
   readonly row?: JsonObject;
   uuid: string;
   /** The row that it is, or replaces. Undefined if it is to be inserted. */
   current?: Row;
-  /** Set if `current` was known to be this row. The database then has the last word. */
+  /** Set if `current` was known to be this row. The database's values then win. */
   binding?: Binding;
   /** `values`, with the references that could be restored. */
   resolved: Datum[];
-  /** Columns that lost a reference for good, and those whose target is only held back. */
+  /** Columns with a reference whose target is neither stored nor in the database. */
   dropped: string[];
+  /** Columns with a reference to a held row. */
   waiting: string[];
 }
 
