@@ -23,6 +23,7 @@ const BURST = 100;
 const ROUNDS = 5;
 const IDLE_ROWS = 100;
 const ROUTERS = 1000;
+const AGENTS = 10;
 const REST_MS = 3000;
 const WIDTHS = [44, 12, 12, 22];
 
@@ -160,9 +161,27 @@ async function measureIdle(setup: Setup): Promise<void> {
   await child.stop();
 }
 
-/** One agent stands for the fleet: each connection to the controller is relayed to its socket. */
+/** Relays to the agent once the controller speaks. Dials again if it hangs up before that. */
+function dialAsRouter(open: () => net.Socket, agentSocket: string): void {
+  const controller = open().on("error", () => {});
+  const dialAgain = () => dialAsRouter(open, agentSocket);
+  controller.once("connect", () => controller.once("close", dialAgain));
+  controller.once("data", (first: Uint8Array) => {
+    controller.off("close", dialAgain);
+    const agent = net.connect(agentSocket).on("error", () => {});
+    controller.once("close", () => agent.destroy());
+    agent.write(first);
+    controller.pipe(agent).pipe(controller);
+  });
+}
+
+/** A few agents stand for the fleet: each connection to the controller is relayed to one of them. */
 async function measureFleet(setup: Setup, transport: "tcp" | "ssl"): Promise<void> {
-  fill(setup.socket, ROUTERS);
+  const agents = Array.from(
+    { length: AGENTS },
+    () => servers.startAgent(setup.program, setup.schema),
+  );
+  for (const { socket } of agents) fill(socket, ROUTERS);
   const folder = scratchFolder();
   const files = [`${folder}/key.pem`, `${folder}/cert.pem`];
   await runTool([
@@ -179,29 +198,27 @@ async function measureFleet(setup: Setup, transport: "tcp" | "ssl"): Promise<voi
   const startMs = performance.now();
   const address = { host: "127.0.0.1", port, noDelay: true };
   const identity = { key, cert, ca: cert, checkServerIdentity: () => undefined };
-  const sockets = Array.from({ length: ROUTERS }, () => {
-    const out = transport === "ssl"
-      ? tls.connect({ ...address, ...identity })
-      : net.connect(address);
-    const agent = net.connect(setup.socket);
-    out.pipe(agent).pipe(out);
-    return [out, agent];
-  }).flat();
+  const open = () =>
+    transport === "ssl" ? tls.connect({ ...address, ...identity }) : net.connect(address);
+  for (let i = 0; i < ROUTERS; i++) dialAsRouter(open, agents[i % AGENTS].socket);
   await child.expect("connected");
   const connectMs = performance.now() - startMs;
   const changeMs: number[] = [];
+  const cpuBeforeMs = servers.cpuMsOf(child.pid);
   for (let round = 0; round < ROUNDS; round++) {
     Deno.kill(child.pid, "SIGUSR2");
     changeMs.push(...await child.expect("changed"));
   }
+  const cpuMs = (servers.cpuMsOf(child.pid) - cpuBeforeMs) / ROUNDS;
   await sleep(systemClock, REST_MS);
   const mib = servers.memoryOf(child.pid).anonymous;
   print(
     `${ROUTERS} connections over ${transport}: all watching after ${connectMs.toFixed(0)} ms; ` +
-      `all changed in ${median(changeMs).toFixed(0)} ms; ${mib.toFixed(0)} MiB anonymous, ` +
+      `all changed in ${median(changeMs).toFixed(0)} ms (${cpuMs.toFixed(0)} ms of processor); ` +
+      `${mib.toFixed(0)} MiB anonymous, ` +
       `${(1024 * (mib - emptyMib) / ROUTERS).toFixed(0)} KiB for each\n`,
   );
-  await Promise.all([child.stop(), ...sockets.map((socket) => socket.destroy())]);
+  await Promise.all([child, ...agents].map((process) => process.stop()));
 }
 
 export async function run(args: string[]): Promise<void> {
@@ -213,8 +230,7 @@ export async function run(args: string[]): Promise<void> {
   if (values.help) return print(HELP);
   const schema = servers.chooseSchema(values.schema);
   const program = await servers.installAgent();
-  const limits = { connections: 2 * ROUTERS, bufferBytes: 512 * 1024 * 1024 };
-  const agent = servers.startAgent(program, schema, { limits });
+  const agent = servers.startAgent(program, schema);
   const setup = { program, schema, socket: agent.socket };
   const isWanted = (part: string) => (values.only ?? part) === part;
   if (isWanted("replica")) await measureReplica(setup);

@@ -7,6 +7,13 @@ let accepted = 0;
 let changes = 0;
 let startMs = 0;
 
+/** A router whose handshake timed out dials again. Any other failure spoils the run. */
+function fail(error: unknown): void {
+  if (/refused .*timed out/.test(String(error))) return;
+  console.error(error);
+  Deno.exit(1);
+}
+
 const listener = await listen(target, async (router) => {
   const where = { hostname: `device-${accepted++}` };
   const leases = await router.watch("DHCP_leased_IP", { where });
@@ -16,7 +23,7 @@ const listener = await listen(target, async (router) => {
   });
   routers.set(router, where);
   if (routers.size === Number(wanted)) console.log("connected", routers.size);
-}, { tls: { privateKey, certificate, caCert: certificate } });
+}, { tls: { privateKey, certificate, caCert: certificate }, onError: fail });
 
 Deno.addSignalListener("SIGUSR2", () => {
   startMs = performance.now();
