@@ -24,7 +24,7 @@ Options:
   --out DIR   default: dist in the checkout
 
 Example:
-  deno task pack && cd ../my-manager && npm install ../ovsagent/dist/ovsagent-${manifest.version}.tgz
+  deno task pack --out /tmp && cd my-manager && npm install /tmp/ovsagent-${manifest.version}.tgz
 `;
 
 const RELATIVE_IMPORT = /from "(\.[^"]*)\.ts"/g;

@@ -175,7 +175,9 @@ function dialAsRouter(open: () => net.Socket, agentSocket: string): void {
   });
 }
 
-/** A few agents stand for the fleet: each connection to the controller is relayed to one of them. */
+/**
+ * A few agents stand for the fleet: each connection to the controller is relayed to one of them.
+ */
 async function measureFleet(setup: Setup, transport: "tcp" | "ssl"): Promise<void> {
   const agents = Array.from(
     { length: AGENTS },

@@ -48,7 +48,9 @@ function findManager(file: string): string {
   }
 }
 
-/** The manager becomes the main module of this process, and holds nothing of ours but the client. */
+/**
+ * The manager becomes the main module of this process, and holds nothing of ours but the client.
+ */
 function execRuntime(path: string, args: string[]): never {
   const words = Deno.readTextFileSync("/proc/self/cmdline").split("\0").slice(0, -1);
   const [name, ...runtimeWords] = words.slice(0, -Deno.args.length);
@@ -68,7 +70,9 @@ function clientFlags(): string[] {
   return ["--no-config", "--no-npm", `--import-map=${dataUrl("application/json", importMap)}`];
 }
 
-/** A compiled program has no TypeScript compiler, and imports nothing from outside but data: URLs. */
+/**
+ * A compiled program has no TypeScript compiler, and imports nothing from outside but data: URLs.
+ */
 async function runInThisProcess(path: string, args: string[]): Promise<void> {
   if (/\.[cm]?tsx?$/.test(path)) throw needsBundling("cannot run TypeScript", path);
   const client = await import("../client/mod.ts");

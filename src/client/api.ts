@@ -1,6 +1,7 @@
 /**
  * The types of `ovsagent/client`. Throughout, `S` is the `Schema` that `ovsagent types` prints, and
- * `R` is one table's part of it. This file imports nothing, so the package's declarations stay small.
+ * `R` is one table's part of it. This file imports nothing, so the package's declarations stay
+ * small.
  * @module
  */
 
@@ -52,7 +53,9 @@ export type Condition<R> =
     ];
   }[ColumnName<R>];
 
-/** Columns that must equal these values, or a list of conditions. All must hold; `{}` is every row. */
+/**
+ * Columns that must equal these values, or a list of conditions. All must hold; `{}` is every row.
+ */
 export type Where<R> =
   | (Values<R> & { readonly _uuid?: string | NewRow })
   | readonly Condition<R>[];
@@ -186,7 +189,9 @@ export interface Peer {
   readonly commonName?: string;
 }
 
-/** One database of one server. Calls that are made while the connection is lost wait for the next. */
+/**
+ * One database of one server. Calls that are made while the connection is lost wait for the next.
+ */
 export interface Database<S = AnySchema> {
   readonly peer: Peer;
   readonly connected: boolean;
@@ -208,7 +213,9 @@ export interface Database<S = AnySchema> {
     where?: Where<S[T]>,
     columns?: readonly C[],
   ): Promise<Row<Pick<S[T], C>>[]>;
-  /** Sets `values` in the rows that have the values `key`. If there is none, inserts one with both. */
+  /**
+   * Sets `values` in the rows that have the values `key`. If there is none, inserts one with both.
+   */
   upsert<T extends TableName<S>>(table: T, key: Values<S[T]>, values: Values<S[T]>): Promise<void>;
   /** Resolves once the lock is held. */
   lock(name: string, options?: LockOptions): Promise<Lock>;
@@ -241,9 +248,14 @@ export interface ListenOptions {
   readonly database?: string;
   /** Needed for `ssl:` and `pssl:`. */
   readonly tls?: TlsFiles;
-  /** Over TCP and TLS, a peer is asked after this much silence, and dropped after as much again. Default: 5000. 0: never. */
+  /**
+   * Over TCP and TLS, a peer is asked after this much silence, and dropped after as much again.
+   * Default: 5000. 0: never.
+   */
   readonly probeMs?: number;
-  /** A longer message from the peer ends its connection. Default: 256 MiB, and 32 MiB for `listen`. */
+  /**
+   * A longer message from the peer ends its connection. Default: 256 MiB, and 32 MiB for `listen`.
+   */
   readonly maxMessageBytes?: number;
   /** Gets what callbacks throw, and why connections fail. Default: prints it on stderr. */
   readonly onError?: (error: unknown) => void;

@@ -1,4 +1,7 @@
-/** Turns the tables, columns, conditions and mutations that users name into their wire form. @module */
+/**
+ * Turns the tables, columns, conditions and mutations that users name into their wire form.
+ * @module
+ */
 import { didYouMean } from "../base/text.ts";
 import type { Json } from "../json/json.ts";
 import { errorAt, quoted, syntaxError } from "../ovsdb/error.ts";

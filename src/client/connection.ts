@@ -41,7 +41,10 @@ export class Connection {
   #nextId = 0;
   #endedBy?: Error;
 
-  /** `path` is what messages call the peer. A longer message than `messageBytes` ends the connection. */
+  /**
+   * `path` is what messages call the peer. A longer message than `messageBytes` ends the
+   * connection.
+   */
   constructor(
     private readonly transport: Transport,
     readonly path: string,

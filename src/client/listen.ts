@@ -10,13 +10,15 @@ import { fetchSchema, SchemaCache } from "./link.ts";
 
 /** A whole fleet dials at once when its controller has restarted. */
 const BURST = 4096;
-/** Twice the rows that an agent holds by default. Each of many peers can make us buffer this much. */
+/**
+ * Twice the rows that an agent holds by default. Each of many peers can make us buffer this much.
+ */
 const DEFAULT_MESSAGE_BYTES = 32 * 1024 * 1024;
 
 /**
- * Listens on `ptcp:PORT[:IP]` or `pssl:PORT[:IP]`, and calls `onConnect` for each server that dials.
- * A database is closed when its connection ends, and a server that dials again gets a new one. If
- * `onConnect` throws or rejects, that is reported and the connection is closed.
+ * Listens on `ptcp:PORT[:IP]` or `pssl:PORT[:IP]`, and calls `onConnect` for each server that
+ * dials. A database is closed when its connection ends, and a server that dials again gets a new
+ * one. If `onConnect` throws or rejects, that is reported and the connection is closed.
  */
 export async function listen<S = AnySchema>(
   target: string,

@@ -11,7 +11,9 @@ interface Claim {
   readonly name: string;
   readonly callbacks: Callbacks<[boolean]>;
   held: boolean;
-  /** Whether the server has answered our request. A notification before that is of an older claim. */
+  /**
+   * Whether the server has answered our request. A notification before that is of an older claim.
+   */
   isAnswered: boolean;
   /** A server forgets the claim of a thief who is robbed in turn. Others stay in its queue. */
   isThief: boolean;

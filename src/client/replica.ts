@@ -21,7 +21,9 @@ export interface Interest {
   readonly table: TableSchema;
   /** The others keep their default values. */
   readonly columns: readonly Column[];
-  /** One condition, in wire form. The replica holds at least the rows that meet it. Default: all. */
+  /**
+   * One condition, in wire form. The replica holds at least the rows that meet it. Default: all.
+   */
   readonly clause?: Json;
 }
 

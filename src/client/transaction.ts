@@ -1,4 +1,7 @@
-/** One attempt at a transaction: collects its operations, sends them, and hands out the results. @module */
+/**
+ * One attempt at a transaction: collects its operations, sends them, and hands out the results.
+ * @module
+ */
 import type { Json, JsonObject } from "../json/json.ts";
 import { syntaxError } from "../ovsdb/error.ts";
 import {
@@ -47,7 +50,11 @@ class Outcome {
 let insertCount = 0;
 
 class InsertedRow extends NamedUuid implements NewRow {
-  constructor(readonly table: string, private name: string, private outcome: Outcome) {
+  constructor(
+    readonly table: string,
+    private readonly name: string,
+    private readonly outcome: Outcome,
+  ) {
     super();
   }
 

@@ -1,4 +1,7 @@
-/** What carries a client's bytes, and the cheapest such thing: a Unix socket of Deno's own. @module */
+/**
+ * What carries a client's bytes, and the cheapest such thing: a Unix socket of Deno's own.
+ * @module
+ */
 import { systemClock } from "../base/clock.ts";
 import { messageOf, reasonOf, UserError } from "../base/errors.ts";
 import { retry } from "../base/retry.ts";

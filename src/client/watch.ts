@@ -52,7 +52,10 @@ export class WatchedRows {
     return deltas.filter((delta) => delta !== undefined);
   }
 
-  /** Gives undefined if this watch sees no difference. `previous` is the replica's row that this replaces. */
+  /**
+   * Gives undefined if this watch sees no difference. `previous` is the replica's row that this
+   * replaces.
+   */
   apply(uuid: string, previous: Row | undefined, row: Row | undefined): RowDelta | undefined {
     const before = this.rows.get(uuid);
     const isShown = row !== undefined && this.#clauses.every((clause) => matches(clause, row));

@@ -49,7 +49,9 @@ export function forScripts(text: string): string {
   return toTerminal ? text.split("\n").map(printable).join("\n") : text;
 }
 
-/** OpenSync's ovsh passes `-o` to the system's printf. So do we, and every format means the same. */
+/**
+ * OpenSync's ovsh passes `-o` to the system's printf. So do we, and every format means the same.
+ */
 function runPrintf(template: string, rows: string[][]): void {
   // printf repeats its format while arguments remain, so rows that fill it exactly can share a run.
   const conversions = template.replaceAll("%%", "").match(/%[-+ #\d.]*./g) ?? [];

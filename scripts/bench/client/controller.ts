@@ -1,4 +1,7 @@
-/** A controller whose routers each have one lease of their own, which SIGUSR2 has it change. @module */
+/**
+ * A controller whose routers each have one lease of their own, which SIGUSR2 has it change.
+ * @module
+ */
 import { type Database, listen } from "ovsagent/client";
 
 const [target, wanted, privateKey, certificate] = Deno.args;

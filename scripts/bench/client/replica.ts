@@ -1,4 +1,7 @@
-/** A manager that loads the leases, and says when each has changed. replica.py does the same. @module */
+/**
+ * A manager that loads the leases, and says when each has changed. replica.py does the same.
+ * @module
+ */
 import { connect } from "ovsagent/client";
 
 const startMs = performance.now();
