@@ -31,7 +31,8 @@ function pipelineWith(rules, view) {
 /** A kernel bridge on which `normal` shows as an output to PORT.normal, as it does in a dry run. */
 function kernelView(ports, members, blocked = []) {
   const learnt = { get: () => K.PORT.normal };
-  return { index: 0, ports: [...ports, K.PORT.normal], members, kernel: { blocked, learnt } };
+  const kernel = { blocked, hairpin: [], isolated: [], learnt };
+  return { index: 0, ports: [...ports, K.PORT.normal], members, kernel };
 }
 
 function dryRunOf({ ruleSet, bridge, view }, numbers) {

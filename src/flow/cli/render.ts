@@ -71,13 +71,16 @@ function percent(part: number, whole: number): string {
 export function renderStats(stats: StatsReport): string[] {
   const { cache: { hits, misses, evictions }, drops } = stats;
   const words = (name: string) => name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-  return [
-    `Rules:    ${stats.rules}, of which ${stats.refusedRules} refused; ` +
-    `${stats.flows} flows under ${stats.masks} masks`,
+  const workerLines = [
     `Workers:  ${stats.runningWorkers} of ${stats.workers} running, ${stats.workerRestarts} replaced`,
     `Packets:  ${stats.packets}; by Worker ${stats.packetsByWorker.join(", ")}`,
     `Cache:    hit rate ${percent(hits, hits + misses)}; ` +
     `${hits} hits, ${misses} misses, ${evictions} evictions`,
+  ];
+  return [
+    `Rules:    ${stats.rules}, of which ${stats.refusedRules} refused; ` +
+    `${stats.flows} flows under ${stats.masks} masks`,
+    ...stats.workers > 0 ? workerLines : [`Packets:  ${stats.packets}`],
     `Drops:    ${Object.entries(drops).map(([why, count]) => `${count} ${words(why)}`).join(", ")}`,
     ...stats.ports.flatMap((port) => [
       `Port ${port.number} of ${port.bridge}, ${port.name}: ${describeState(port)}`,

@@ -9,6 +9,7 @@ import { Pipeline } from "../datapath/pipeline.ts";
 import { replay, type ReplayJob, type ReplayTally } from "../datapath/replayer.ts";
 import { type Trace, trace, type TraceJob } from "../datapath/tracer.ts";
 import { readForwardingEntries } from "../netlink/addresses.ts";
+import { readLinks } from "../netlink/links.ts";
 import { Netlink } from "../netlink/socket.ts";
 import type { ClassifierWriter } from "../tables/classifier_writer.ts";
 import { EPOCH } from "../tables/layout.ts";
@@ -52,12 +53,17 @@ export function viewOfKernelBridge(index: number, ports: readonly ModelPort[]): 
   const learnt = readLearntAddresses(ports).map(({ mac, vlan, port }) =>
     [addressKey(mac, vlan), port] as const
   );
+  const links = withNetlink(readLinks);
+  const membersWith = (setting: "isHairpin" | "isIsolated") =>
+    members.filter((port) => links.find((link) => link.index === port.linkIndex)?.[setting]);
   return {
     index,
     ports: numbersOf(ports.filter((port) => port.isForwarding)),
     members: numbersOf(members.filter((port) => port.isForwarding)),
     kernel: {
       blocked: numbersOf(members.filter((port) => !port.isForwarding)),
+      hairpin: numbersOf(membersWith("isHairpin")),
+      isolated: numbersOf(membersWith("isIsolated")),
       learnt: new Map(learnt),
     },
   };
@@ -68,13 +74,17 @@ export function readLearntAddresses(ports: readonly ModelPort[]): LearntAddress[
   const bridgeIndex = ports.find((port) => port.number === PORT.local)?.linkIndex;
   if (bridgeIndex === undefined) return [];
   const numbers = new Map(ports.map((port) => [port.linkIndex, port.number]));
+  return withNetlink((netlink) => readForwardingEntries(netlink, bridgeIndex)).flatMap((entry) => {
+    const { mac, vlan, ageSeconds } = entry;
+    const port = entry.isLocal ? PORT.local : numbers.get(entry.linkIndex);
+    return port === undefined ? [] : { mac, vlan, port, ageSeconds };
+  });
+}
+
+function withNetlink<T>(read: (netlink: Netlink) => T): T {
   const netlink = new Netlink();
   try {
-    return readForwardingEntries(netlink, bridgeIndex).flatMap((entry) => {
-      const { mac, vlan, ageSeconds } = entry;
-      const port = entry.isLocal ? PORT.local : numbers.get(entry.linkIndex);
-      return port === undefined ? [] : { mac, vlan, port, ageSeconds };
-    });
+    return read(netlink);
   } finally {
     netlink.close();
   }

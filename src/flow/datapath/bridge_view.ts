@@ -16,6 +16,10 @@ export interface BridgeView {
 export interface KernelState {
   /** Members that do not forward, as when STP blocks them. */
   readonly blocked: readonly number[];
+  /** Members by which `normal` may send a frame back. */
+  readonly hairpin: readonly number[];
+  /** Members between which `normal` sends nothing. */
+  readonly isolated: readonly number[];
   /** The port of each address that the bridge knows, by `addressKey`. */
   readonly learnt: ReadonlyMap<string, number>;
 }
@@ -33,6 +37,14 @@ export function addressKey(mac: string, vlan: number): string {
 export function learntPort({ learnt }: KernelState, address: bigint, vlan: number): number {
   const mac = formatMac(address);
   return learnt.get(addressKey(mac, vlan)) ?? learnt.get(addressKey(mac, 0)) ?? 0;
+}
+
+/** Whether `normal` passes frames from the one port to the other. */
+export function canSwitch(bridge: BridgeView, inPort: number, port: number): boolean {
+  const { kernel } = bridge;
+  if (kernel === undefined) return port !== inPort;
+  if (kernel.isolated.includes(inPort) && kernel.isolated.includes(port)) return false;
+  return (port !== inPort || kernel.hairpin.includes(port)) && canDeliver(bridge, inPort, port);
 }
 
 export function canDeliver(bridge: BridgeView, inPort: number, port: number): boolean {

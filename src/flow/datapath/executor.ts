@@ -1,7 +1,7 @@
 /** Carries out a plan on a frame. For the Workers' bridges it allocates nothing. @module */
 import { PLAN_END, PLAN_START } from "../tables/cache.ts";
 import type { MacTable } from "../tables/mac_table.ts";
-import { type BridgeView, canDeliver, learntPort } from "./bridge_view.ts";
+import { type BridgeView, canDeliver, canSwitch, learntPort } from "./bridge_view.ts";
 import { macAt } from "./format.ts";
 import { DESTINATION_AT, type Frame, SOURCE_AT } from "./frame.ts";
 import { PORT, VLAN_ID_MASK, VLAN_PRESENT } from "./key.ts";
@@ -44,7 +44,7 @@ export class Executor {
       const op = opOf(plan[at]);
       if (op === Op.output) this.#output(argumentOf(plan[at]));
       else if (op === Op.normal) this.#normal(argumentOf(plan[at]));
-      else if (op === Op.flood) this.#flood(true);
+      else if (op === Op.flood) this.#flood();
       else if (op !== Op.count && op !== Op.abort) this.#change(plan, at);
     }
   }
@@ -101,12 +101,11 @@ export class Executor {
     this.sent++;
   }
 
-  #flood(includesLocal: boolean): void {
+  #flood(): void {
     const { members, kernel } = this.#bridge;
     if (kernel?.blocked.includes(this.#inPort)) return;
     for (let index = 0; index < members.length; index++) {
-      const port = members[index];
-      if (port !== this.#inPort && (includesLocal || port !== PORT.local)) this.#send(port);
+      if (members[index] !== this.#inPort) this.#send(members[index]);
     }
   }
 
@@ -132,8 +131,17 @@ export class Executor {
       this.macs!.learn(bridge.index, vlan, view, start + SOURCE_AT, inPort);
     }
     const port = this.portOf(bridge, vlan, view, start + DESTINATION_AT);
-    if (port === 0) this.#flood(isMulticast(view, start + DESTINATION_AT));
-    else if (port !== inPort && canDeliver(bridge, inPort, port)) this.#send(port);
+    if (port !== 0) {
+      if (canSwitch(bridge, inPort, port)) this.#send(port);
+      return;
+    }
+    // The router gets what is for a group, but not what is for an unknown device.
+    const isForGroup = isMulticast(view, start + DESTINATION_AT);
+    for (let index = 0; index < bridge.members.length; index++) {
+      const member = bridge.members[index];
+      if (member === PORT.local && !isForGroup) continue;
+      if (canSwitch(bridge, inPort, member)) this.#send(member);
+    }
   }
 }
 

@@ -13,6 +13,8 @@ const IFLA_INFO_KIND = 1;
 const IFLA_INFO_SLAVE_KIND = 4;
 const IFLA_INFO_SLAVE_DATA = 5;
 const IFLA_BRPORT_STATE = 1;
+const IFLA_BRPORT_MODE = 4;
+const IFLA_BRPORT_ISOLATED = 33;
 const BR_STATE_FORWARDING = 3;
 const IFF_UP = 0x1;
 const IFF_LOWER_UP = 0x10000;
@@ -40,6 +42,10 @@ export interface LinkInfo {
   readonly hasCarrier: boolean;
   /** For a bridge's port: whether the bridge forwards on it, which STP may forbid. */
   readonly isForwarding: boolean;
+  /** For a bridge's port: whether the bridge sends frames back out of it. */
+  readonly isHairpin: boolean;
+  /** For a bridge's port: whether the bridge keeps its frames from other isolated ports. */
+  readonly isIsolated: boolean;
   readonly counters: LinkCounters;
 }
 
@@ -51,9 +57,9 @@ function parseLink(body: DataView): LinkInfo {
   const attributes = new Attributes(body, LINK_HEADER_BYTES);
   const info = attributes.nested(IFLA_LINKINFO);
   const flags = body.getUint32(8, true);
-  const portState = info.text(IFLA_INFO_SLAVE_KIND) === "bridge"
-    ? info.nested(IFLA_INFO_SLAVE_DATA).view(IFLA_BRPORT_STATE)?.getUint8(0)
-    : undefined;
+  const isPort = info.text(IFLA_INFO_SLAVE_KIND) === "bridge";
+  const portSettings = isPort ? info.nested(IFLA_INFO_SLAVE_DATA) : undefined;
+  const portSetting = (type: number) => portSettings?.view(type)?.getUint8(0);
   return {
     index: body.getInt32(4, true),
     name: attributes.text(IFLA_IFNAME)!,
@@ -63,7 +69,9 @@ function parseLink(body: DataView): LinkInfo {
     isEthernet: body.getUint16(2, true) === ARPHRD_ETHER,
     isUp: (flags & IFF_UP) !== 0,
     hasCarrier: (flags & IFF_LOWER_UP) !== 0,
-    isForwarding: portState === BR_STATE_FORWARDING,
+    isForwarding: portSetting(IFLA_BRPORT_STATE) === BR_STATE_FORWARDING,
+    isHairpin: portSetting(IFLA_BRPORT_MODE) === 1,
+    isIsolated: portSetting(IFLA_BRPORT_ISOLATED) === 1,
     counters: parseCounters(attributes.view(IFLA_STATS64)),
   };
 }

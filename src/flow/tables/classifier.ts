@@ -44,8 +44,10 @@ export class Classifier {
   /** The slot of the rule that matches, or 0. */
   lookUp(tableId: number, key: Int32Array): number {
     const { memory } = this;
-    const first = L.orderAt(this.#version) + 1, count = memory[first - 1];
-    let best = 0, bestPriority = -1;
+    const first = L.orderAt(this.#version) + 1;
+    const count = memory[first - 1];
+    let best = 0;
+    let bestPriority = -1;
     this.probes = 0;
     for (let item = firstItemOf(memory, first, count, tableId); item < count; item++) {
       const at = first + item * L.ORDER_ITEM_WORDS;
@@ -60,8 +62,11 @@ export class Classifier {
   }
 
   #probe(maskId: number, key: Int32Array): number {
-    const { memory } = this, masked = this.#key, entry = this.#entry;
-    const at = L.maskAt(maskId), count = Math.min(memory[at], KEY_WORDS);
+    const { memory } = this;
+    const masked = this.#key;
+    const entry = this.#entry;
+    const at = L.maskAt(maskId);
+    const count = Math.min(memory[at], KEY_WORDS);
     const width = L.widthIndexOf(count);
     masked[0] = maskId;
     for (let word = 1; word < L.KEY_WIDTHS[width]; word++) {
@@ -76,7 +81,8 @@ export class Classifier {
 }
 
 function firstItemOf(memory: Int32Array, first: number, count: number, tableId: number): number {
-  let low = 0, high = count;
+  let low = 0;
+  let high = count;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (memory[first + middle * L.ORDER_ITEM_WORDS] < tableId) low = middle + 1;

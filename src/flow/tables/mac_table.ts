@@ -8,7 +8,8 @@ import { formatMac } from "../datapath/format.ts";
 import { MAC_AGE_SECONDS, MAC_ENTRIES } from "../limits.ts";
 
 const BUCKETS = MAC_ENTRIES / 2;
-const PORT = 0, SEEN = 1;
+const PORT = 0;
+const SEEN = 1;
 /** An address that cannot be looked up in this time is flooded to. */
 const LOCK_WAIT_MS = 1;
 const BUCKETS_AGED_PER_SECOND = 256;
@@ -56,7 +57,8 @@ export class MacTable {
 
   /** The port of the address at `bytes[at]`, or 0. */
   lookUp(bridge: number, vlan: number, bytes: DataView, at: number): number {
-    const key = this.#key, value = this.#value;
+    const key = this.#key;
+    const value = this.#value;
     key[0] = bridge;
     key[1] = vlan << 16 | bytes.getUint16(at);
     key[2] = bytes.getInt32(at + 2);
