@@ -13,10 +13,10 @@ export interface Choice extends Masked {
 }
 
 export interface FieldValues {
-  /** The length of `choices()`. Past MAX_FLOWS_PER_RULE it is only a lower bound. */
+  /** The number of `choices()`. Past MAX_FLOWS_PER_RULE it is only a lower bound. */
   readonly count: number;
   readonly skipped?: Skipped;
-  choices(): readonly Choice[];
+  choices(): Iterable<Choice>;
 }
 
 /** One term of a match, such as `nw_dst=${servers}/24`. */
@@ -49,7 +49,7 @@ const OTHER_FAMILY = new Map([
 export function literalValues(term: FieldTerm): FieldValues {
   const parsed = parse(term, term.text);
   if (typeof parsed === "string") throw new RuleError(parsed, `got ${quote(term.text)}`);
-  return { count: countOf(parsed), choices: () => expand(term.field, parsed) };
+  return { count: countOf(parsed), choices: () => expand(term.field, [parsed]) };
 }
 
 /** For a term with tags. A value that does not suit the field is skipped, and the others hold. */
@@ -73,8 +73,8 @@ export class TaggedValues implements FieldValues {
     this.#parsed = undefined;
   }
 
-  choices(): Choice[] {
-    return (this.#parsed ?? this.#parseAll()).flatMap((it) => expand(this.term.field, it));
+  choices(): Iterable<Choice> {
+    return expand(this.term.field, this.#parsed ?? this.#parseAll());
   }
 
   #parseAll(): Parsed[] {
@@ -123,9 +123,14 @@ function countOf(parsed: Parsed): number {
   return "first" in parsed ? countPrefixes(parsed.first, parsed.last) : 1;
 }
 
-function expand({ bits }: Field, parsed: Parsed): Choice[] {
-  const prefixes = "first" in parsed ? coverRange(parsed.first, parsed.last, bits.width) : [parsed];
-  return prefixes.map(({ value, mask }) => (
-    { value: place(bits, value), mask: place(bits, mask), text: parsed.text }
-  ));
+/** One at a time, since a whole tag's choices would outlive the collector's young generation. */
+function* expand({ bits }: Field, values: readonly Parsed[]): Iterable<Choice> {
+  for (const parsed of values) {
+    const prefixes = "first" in parsed
+      ? coverRange(parsed.first, parsed.last, bits.width)
+      : [parsed];
+    for (const { value, mask } of prefixes) {
+      yield { value: place(bits, value), mask: place(bits, mask), text: parsed.text };
+    }
+  }
 }

@@ -103,7 +103,7 @@ export function expandMatch({ count, requirements, fixed, ranges, tagged }: Matc
 
   let flows = [fixed];
   for (const { term, values } of ranges) {
-    const choices = values.choices();
+    const choices = [...values.choices()];
     flows = flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, term.name)));
   }
   // Tags that decide the protocol go last, so that they are blamed for a missing prerequisite.
@@ -147,8 +147,12 @@ function parseTerms(text: string, portNames: PortNames) {
       continue;
     }
     const values = literalValues(term);
-    if (values.count > 1) ranges.push({ term, values });
-    else fixed = combine(fixed, values.choices()[0], name);
+    if (values.count > 1) {
+      ranges.push({ term, values });
+      continue;
+    }
+    const [only] = values.choices();
+    fixed = combine(fixed, only, name);
   }
   return { requirements, fixed, ranges, taggedTerms };
 }
@@ -189,7 +193,9 @@ function multiply(
       const fault = contradiction(flow, choice, term.name) ??
         (requirements && (missingPrerequisite(requirements, both) ?? fragmentFault(both)));
       if (fault === undefined) {
-        product.push(both);
+        // Flows with the same mask share one copy of it, which halves their memory.
+        const previous = product.at(-1)?.mask;
+        product.push(both.mask === previous ? { value: both.value, mask: previous } : both);
       } else if (choice.text !== lastSkipped) {
         lastSkipped = choice.text;
         skipped.add(choice.text, term.text, fault);

@@ -41,9 +41,8 @@ export function parseIpv4(text: string): bigint | undefined {
 
 export function parseIpv6(text: string): bigint | undefined {
   const bare = text.replace(/^\[(.*)\]$/, "$1");
-  // The library is slow to refuse, and a tag may hold thousands of names or MAC addresses.
-  const isPlausible = /^[\da-fx:.]+$/i.test(bare) && /::|^(\w*:){6}/.test(bare);
-  if (!isPlausible || !ipaddr.IPv6.isValid(bare)) return undefined;
+  // The library refuses by throwing, which is too slow for a tag of thousands of bad values.
+  if (!/^[\da-f:.]+$/i.test(bare) || !URL.canParse(`http://[${bare}]`)) return undefined;
   // The library reads ::1.2.3.4 as ::ffff:1.2.3.4, which is another address.
   if (/^::[^:]*\./.test(bare)) return parseIpv4(bare.slice(2));
   return fromBytes(ipaddr.IPv6.parse(bare).toByteArray());
