@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { CASES, rule, SETTINGS, tag } from "../../scripts/bench/rules/cases.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { startAgent, tempFolder } from "../support/processes.ts";
+import { rounds } from "../support/random.ts";
 
 const PAUSED = "02:00:00:00:00:0a";
 
@@ -35,7 +36,8 @@ async function rulesInForce(agent) {
   return { all: rules.length, inForce: tokensOf(states.filter(({ success }) => success)) };
 }
 
-for (const { name, fill, change } of CASES) {
+// Each case takes seconds, so the later ones run only with FUZZ_SCALE.
+for (const { name, fill, change } of CASES.slice(0, rounds(6))) {
   Deno.test(`the same rules hold after a reboot with ${name}`, async () => {
     using folder = tempFolder();
     let before;

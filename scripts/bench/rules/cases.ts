@@ -86,7 +86,7 @@ function addValue(name: string, value: string): Change {
 
 export const CASES: readonly Case[] = [
   {
-    name: "groups of 128 tags, until the database is full",
+    name: "groups of 128 tags, until one is refused",
     *fill() {
       yield [rule("r", 1, "ip,nw_dst=$[g0]")];
       yield* batches(Infinity, 50, (n) => group(`g${n}`, count(128, (i) => `t${n}.${i}`)));
@@ -127,15 +127,7 @@ export const CASES: readonly Case[] = [
     change: addValue("ads", address(2500)),
   },
   {
-    name: "2,000 rules that each read 10,000 values their own way",
-    *fill() {
-      yield tag("big", count(10_000, address));
-      yield count(2000, (n) => rule(`r${n}`, 1, `ip,nw_dst=\${big}/255.255.${n >> 8}.${n & 255}`));
-    },
-    change: addValue("big", address(10_000)),
-  },
-  {
-    name: "as many IPv6 flows as fit, beside a full database",
+    name: "rules of two IPv6 flows, until one is refused",
     *fill() {
       yield tag("two", ["fd00::1", "fd00::2"]);
       const match = (n: number) => `tcp6,tp_dst=${n},ipv6_src=fd01::1,ipv6_dst=\${two}`;
@@ -144,7 +136,15 @@ export const CASES: readonly Case[] = [
     change: updateRules({ table: 1 }),
   },
   {
-    name: "tags of one value, until the database is full",
+    name: "2,000 rules that each read 10,000 values their own way",
+    *fill() {
+      yield tag("big", count(10_000, address));
+      yield count(2000, (n) => rule(`r${n}`, 1, `ip,nw_dst=\${big}/255.255.${n >> 8}.${n & 255}`));
+    },
+    change: addValue("big", address(10_000)),
+  },
+  {
+    name: "tags of one value, until one is refused",
     *fill() {
       yield [rule("r", 1, "tcp,tp_dst=${t}")];
       const both = (n: number) => ({ name: `t${n}`, device_value: "1", cloud_value: "2" });
@@ -153,7 +153,7 @@ export const CASES: readonly Case[] = [
     change: renameAll("Tag", "t"),
   },
   {
-    name: "rules that skip tag values, until the database is full",
+    name: "rules that skip tag values, until one is refused",
     *fill() {
       yield tag("bad", ["10.0.0.1", ...count(7, (n) => `ноутбук ${n}`)]);
       yield* batches(Infinity, 2000, (n) => rule(`r${n}`, 1, `tcp,tp_dst=${n},nw_dst=\${bad}`));
@@ -161,7 +161,7 @@ export const CASES: readonly Case[] = [
     change: updateRules({ table: 1 }),
   },
   {
-    name: "rules of IPv6 ranges, until the database is full",
+    name: "rules of IPv6 ranges, until one is refused",
     *fill() {
       const match = (n: number) => `ipv6,ipv6_dst=$<::${(n + 1).toString(16)}-ffff::1>`;
       yield* batches(Infinity, 2000, (n) => rule(`r${n}`, 1, match(n)));
