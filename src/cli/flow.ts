@@ -136,7 +136,8 @@ function show<Report>({ json }: Context, report: Report, render: (it: Report) =>
 
 async function trace(context: Context, bridge: string, ...words: string[]): Promise<number> {
   type Answer = TraceReport | { error: string };
-  const ask = await context.connect(), packet = words.join(" ");
+  const ask = await context.connect();
+  const packet = words.join(" ");
   if (packet !== "-") {
     const [answer] = await ask<Answer[]>("trace", bridge, packet);
     if ("error" in answer) throw new UserError(answer.error);
@@ -144,7 +145,8 @@ async function trace(context: Context, bridge: string, ...words: string[]): Prom
     return 0;
   }
   await ask("trace", bridge); // A wrong bridge is refused before any input is awaited.
-  let status = 0, lineCount = 0;
+  let status = 0;
+  let lineCount = 0;
   for await (const lines of readLines()) {
     const packets = lines.map((text) => ({ text: text.trim(), line: ++lineCount }))
       .filter(({ text }) => text !== "" && !text.startsWith("#"));
@@ -182,7 +184,8 @@ async function* readLines(): AsyncGenerator<string[]> {
 }
 
 async function dump(context: Context, bridge = ""): Promise<number> {
-  const ask = await context.connect(), rules: DumpedRule[] = [];
+  const ask = await context.connect();
+  const rules: DumpedRule[] = [];
   for (;;) {
     const page = await ask<DumpedRule[]>("dump", bridge, rules.at(-1)?.uuid ?? "");
     if (page.length === 0) break;

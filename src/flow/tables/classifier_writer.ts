@@ -109,7 +109,8 @@ export class ClassifierWriter {
     const emptied: string[] = [];
     let entriesChanged = false;
     for (const [key, earlier] of this.#changed) {
-      const hit = hitOf(this.#entries.get(key)), width = widthOf(key);
+      const hit = hitOf(this.#entries.get(key));
+      const width = widthOf(key);
       if (hit === earlier) continue;
       entriesChanged = true;
       if (hit === 0) emptied.push(key);
@@ -171,7 +172,8 @@ export class ClassifierWriter {
 
   #noteChange(key: string, { priority }: Placed, delta: number): void {
     if (!this.#changed.has(key)) this.#changed.set(key, hitOf(this.#entries.get(key)));
-    const group = this.#groupsById.get(key.charCodeAt(0))!, { priorities } = group;
+    const group = this.#groupsById.get(key.charCodeAt(0))!;
+    const { priorities } = group;
     const count = (priorities.get(priority) ?? 0) + delta;
     if (priorities.size === 0) this.#masks++;
     if (count > 0) priorities.set(priority, count);
