@@ -5,6 +5,7 @@ import type { JsonObject } from "../../src/json/json.ts";
 import * as lab from "./forward/contenders.ts";
 import * as measures from "./forward/measures.ts";
 import { Namespace } from "./forward/namespace.ts";
+import { uncoveredTimes } from "./forward/new_port.ts";
 import { mixOfRules } from "./forward/rule_mix.ts";
 import { median, percentile, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { installAgent } from "./ovsdb/servers.ts";
@@ -100,6 +101,14 @@ async function reportCosts(contenders: readonly Contender[]): Promise<void> {
   }
 }
 
+async function reportNewPort(contenders: readonly Contender[]): Promise<void> {
+  const contender = contenders.find(({ name }) => name === "kernel");
+  if (contender === undefined) return;
+  const times = await uncoveredTimes(contender.network);
+  const [middle, most] = [median(times), Math.max(...times)].map(Math.round);
+  print(`\nA new port of the kernel bridge is uncovered for ${middle} us, at most ${most}.\n`);
+}
+
 export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
     rounds: { type: "string", default: "11" },
@@ -126,4 +135,5 @@ export async function run(args: string[]): Promise<void> {
   await compareRates("TCP, Gbit/s", measures.tcpGigabits, contenders, rounds);
   await compareRates("64 bytes, 1,000/s", measures.smallFrames, contenders, rounds);
   await reportCosts(contenders);
+  await reportNewPort(contenders);
 }
