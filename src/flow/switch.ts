@@ -65,7 +65,7 @@ export class Switch {
 
   #trafficOf(slot: number): Traffic {
     const { packets, bytes } = ruleTraffic(this.workers?.counters ?? [], slot);
-    const [kernelPackets, kernelBytes] = this.kernel?.ruleCounters(slot) ?? [0, 0];
+    const [kernelPackets, kernelBytes] = this.kernel?.publisher.ruleCounters(slot) ?? [0, 0];
     return { packets: packets + kernelPackets, bytes: bytes + kernelBytes };
   }
 }

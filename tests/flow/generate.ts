@@ -174,7 +174,10 @@ export function generateActions(random, table) {
     () => "dec_ttl",
   ];
   const actions = Array.from({ length: 1 + random.below(4) }, () => random.pick(makers)());
-  return [...actions, ...random.chance(0.2) ? [`goto_table:${later()}`] : []].join();
+  // A kernel bridge refuses a rule that has `normal` twice.
+  const first = actions.findIndex((action) => /normal/i.test(action));
+  const once = actions.map((it, index) => index > first ? it.replace(/normal/i, "flood") : it);
+  return [...once, ...random.chance(0.2) ? [`goto_table:${later()}`] : []].join();
 }
 
 /** No two have the same priority, since OpenFlow leaves open which of those wins. */

@@ -18,7 +18,7 @@ const NEEDS = [...ROUTER_NEEDS, needs.program("tc")];
 testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
   await using router = await Router.create();
   const setRules = (...rules) => router.transact(deleteRules(), rules);
-  const dumped = async (token) => (await router.ask("dump")).find((it) => it.token === token);
+  const dumped = (token) => router.dumped(token);
   await router.startAgent();
   await router.transact(rule("pause", "dl_src=${frozen}", "drop"), insertTag("frozen", []));
   assert.deepEqual((await router.status()).problems, ["bridge br-lan does not exist (yet)"]);
@@ -63,6 +63,8 @@ testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
     assert.partialDeepStrictEqual(await dumped("dns"), { packets: 1, bytes: query.length });
     const [trace] = await router.ask("trace", "br-lan", `in_port=lan1,${hex(query)}`);
     assert.partialDeepStrictEqual(trace, { outputs: [numbers.lan2, TAP_PORT], undelivered: [] });
+    const { stdout } = await router.cli("flow", "trace", "br-lan", `in_port=lan1,${hex(query)}`);
+    assert.match(stdout, /^Result: sent to port lan2, port 3001 \(dl_vlan=9/m);
 
     Deno.writeFileSync(`${router.folder}/dns.pcap`, pcap([query, query]));
     const replay = await router.cli("flow", "replay", "br-lan", `${router.folder}/dns.pcap`);
@@ -91,6 +93,27 @@ testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
     assert.deepEqual(outputs, [PORT.local]);
   });
 
+  await step("flood reaches every port and the router, from each of them", async () => {
+    await setRules(rule("hub", "", "flood"));
+    for (const address of everywhere) await assertPing(tablet, address);
+  });
+
+  await step("a copy that comes straight back into the program spoils nothing", async () => {
+    // What is sent to a device on top of the bridge is at once sent by the bridge itself.
+    await router.space.ip("link set tap0 down", "link set tap0 name spare");
+    await router.space.ip("link add tap0 link br-lan up type macvlan");
+    await until("the new tap", async () => {
+      const { ports } = await router.ask("stats");
+      return ports.find(({ name }) => name === "tap0").state === "up";
+    });
+    await setRules(
+      rule("out", "in_port=lan1,icmp", "mod_nw_tos:4,output:tap0,mod_nw_tos:0,output:lan3"),
+      rule("again", "in_port=LOCAL,icmp,nw_tos=4", "dec_ttl,output:tap0,output:lan2"),
+    );
+    await assertPing(tablet, phone.address);
+    assert((await router.ask("stats")).drops.looped > 0);
+  });
+
   await step("policy routing follows a mark, and a qdisc a queue", async () => {
     await router.space.ip("rule add fwmark 7 blackhole");
     const tc = (command) => mustRun(router.space.wrap("tc", ...command.split(" ")));
@@ -105,6 +128,16 @@ testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
     assert.match(await tc("-s class show dev lan3"), /Sent 0 bytes/);
     await assertPing(laptop, phone.address);
     assert.match(await tc("-s class show dev lan3"), /Sent [1-9]/);
+
+    // Routing gives an IPv4 packet a priority of its own, unless it is told not to.
+    await tc("qdisc add dev wan root handle 1: htb");
+    await tc("class add dev wan parent 1: classid 1:3 htb rate 1gbit");
+    await assertPing(laptop, INTERNET);
+    assert.match(await tc("-s class show dev wan"), /Sent 0 bytes/);
+    const keepPriority = "echo 0 > /proc/sys/net/ipv4/ip_forward_update_priority";
+    await mustRun(router.space.wrap("sh", "-c", keepPriority));
+    await assertPing(laptop, INTERNET);
+    assert.match(await tc("-s class show dev wan"), /Sent [1-9]/);
   });
 
   await step("a TCP stream crosses rewritten, with checksums that its ends accept", async () => {

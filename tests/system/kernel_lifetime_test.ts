@@ -112,6 +112,16 @@ testWith(ROUTER_NEEDS, "the rules outlive the agent until they are taken off", a
     assert.deepEqual(names(), ["stranger"]);
   });
 
+  await step("flow detach does not wait for an agent that is stuck", async () => {
+    await router.agent.stop();
+    await router.startAgent({ persist });
+    Deno.kill(router.agent.pid, "SIGSTOP");
+    assert.match((await router.cli("flow", "detach")).stdout, /off br-lan/);
+    Deno.kill(router.agent.pid, "SIGCONT");
+    await until("the agent to hear of it", async () => !(await router.states())[0].success);
+    assert.deepEqual(names(), ["stranger"]);
+  });
+
   await step("flow detach works with the agent dead and its configuration broken", async () => {
     await router.agent.stop();
     await router.startAgent({ persist });

@@ -19,6 +19,8 @@ for n in 1 2; do
   ip link set lan$n master br-lan up
   nsenter --net=/proc/$!/ns/net sh -c "ip address add 10.0.0.$n/24 dev eth0; ip link set eth0 up"
 done
+# As SQM leaves a port.
+tc qdisc add dev lan1 ingress
 NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 /usr/lib/ovsagent/bin/ovsagent run -A --no-code-cache /guest.js
 `;
 

@@ -1,6 +1,7 @@
 /** `flow detach`. It is the way back in, so it needs no agent and no sound configuration. @module */
 import { sleep, systemClock } from "../../base/clock.ts";
 import { messageOf, UserError } from "../../base/errors.ts";
+import { ENOSYS } from "../../base/linux.ts";
 import { callControl } from "../../client/control.ts";
 import { detachEverywhere } from "../kernel/attachments.ts";
 import { hasCode } from "../kernel/bpf.ts";
@@ -8,7 +9,6 @@ import { isOurProgram } from "../kernel/program_name.ts";
 
 /** An agent that is stuck takes the request when it wakes. */
 const PATIENCE_MS = 5000;
-const ENOSYS = 38;
 
 /** Gives the interfaces that had rules. */
 export async function detach(controlSocket: () => string): Promise<string[]> {

@@ -12,18 +12,20 @@ import type { Replayed } from "./capture_replay.ts";
 
 const BAR_WIDTH = 24;
 
-export function renderTrace({ steps, outputs, undelivered, rewrites }: TraceReport): string[] {
+export function renderTrace(report: TraceReport): string[] {
+  const { steps, outputs, undelivered, rewrites, portNames } = report;
+  const label = (port: number) => portLabel(port, portNames?.[port]);
   const copies = outputs.flatMap((port, index) => {
     if (undelivered.includes(port)) return [];
-    return rewrites[index] ? `${portLabel(port)} (${rewrites[index]})` : portLabel(port);
+    return rewrites[index] ? `${label(port)} (${rewrites[index]})` : label(port);
   });
   const result = copies.length > 0 ? `sent to ${copies.join(", ")}` : "dropped";
-  const lost = undelivered.map((port) => `; undelivered to ${portLabel(port)}`);
+  const lost = undelivered.map((port) => `; undelivered to ${label(port)}`);
   return [...steps, `Result: ${result}${lost.join("")}`];
 }
 
-function portLabel(port: number): string {
-  return `port ${port === PORT.local ? "LOCAL" : port}`;
+function portLabel(port: number, name?: string): string {
+  return `port ${port === PORT.local ? "LOCAL" : name ?? port}`;
 }
 
 export function renderAddresses(addresses: readonly AddressReport[]): string[] {

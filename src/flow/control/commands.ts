@@ -2,7 +2,7 @@
 import { UserError } from "../../base/errors.ts";
 import { command, type ControlCommand } from "../../base/control_command.ts";
 import type { ManagerDatabase } from "../../manager/manager.ts";
-import type { Bridge } from "../bridge.ts";
+import { type Bridge, isConfiguredPort } from "../bridge.ts";
 import { viewOfPorts } from "../datapath/bridge_view.ts";
 import { ETHERNET_BYTES } from "../datapath/frame.ts";
 import type { Step, Trace, TracedPacket } from "../datapath/tracer.ts";
@@ -35,7 +35,7 @@ interface Simulator {
 
 export function flowCommands(datapath: Switch, db: ManagerDatabase): ControlCommand[] {
   const { kernel, ruleSet } = datapath;
-  const model = kernel && new KernelModel(ruleSet.classifier, kernel.pastCounters);
+  const model = kernel && new KernelModel(ruleSet.classifier, kernel.publisher.pastCounters);
   return [
     jsonCommand("flow/trace", "BRIDGE [PACKET...]", ([name, ...packets]) => {
       const bridge = datapath.bridgeNamed(name);
@@ -106,12 +106,21 @@ function traceAll(
     const traces = await simulator.trace(packets);
     const failure = datapath.failureOf(bridge);
     const warning = failure === undefined ? [] : [`These rules are not in force: ${failure}`];
+    const portNames = hashedPortNames(datapath, bridge);
     return parsed.map((packet) => {
       if ("error" in packet) return packet;
       const traced = report(traces.shift()!, ruleIn);
-      return { ...traced, steps: [...warning, ...traced.steps] };
+      return { ...traced, portNames, steps: [...warning, ...traced.steps] };
     });
   });
+}
+
+function hashedPortNames({ kernel }: Switch, bridge: Bridge): TraceReport["portNames"] {
+  if (!bridge.kernel) return undefined;
+  const hashed = kernel!.portsOf(bridge).filter((it) =>
+    !isConfiguredPort(bridge.portNames, it.name)
+  );
+  return Object.fromEntries(hashed.map(({ number, name }) => [number, name]));
 }
 
 /** Fields as in a rule, or a whole frame in hexadecimal after an optional `in_port`. */

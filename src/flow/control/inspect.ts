@@ -96,7 +96,7 @@ export function readStats(datapath: Switch): StatsReport {
 }
 
 function countersOf({ workers, kernel }: Switch): Float64Array[] {
-  return [...workers?.counters ?? [], ...kernel ? [kernel.counters()] : []];
+  return [...workers?.counters ?? [], ...kernel ? [kernel.publisher.counters()] : []];
 }
 
 function describeWorkerPort(port: Port): PortStatus {

@@ -34,6 +34,8 @@ export interface TraceReport {
   readonly undelivered: readonly number[];
   /** For each output, the fields that were changed, in rule syntax. */
   readonly rewrites: readonly string[];
+  /** On a kernel bridge: the names of the ports whose numbers nobody chose. */
+  readonly portNames?: Readonly<Record<number, string>>;
   /** The explanation, a line each. */
   readonly steps: readonly string[];
 }

@@ -5,7 +5,7 @@
  */
 import type { Clock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { EPERM } from "../../base/linux.ts";
+import { ENOSYS, EPERM } from "../../base/linux.ts";
 import type { Logger } from "../../base/logger.ts";
 import { Backoff } from "../../base/retry.ts";
 import type { Problem } from "../../manager/manager.ts";
@@ -16,15 +16,13 @@ import { PORT } from "../datapath/key.ts";
 import { type LinkInfo, readLinks } from "../netlink/links.ts";
 import { Netlink, RTMGRP_LINK, RTMGRP_TC } from "../netlink/socket.ts";
 import type { ClassifierWriter } from "../tables/classifier_writer.ts";
-import { COUNTER_COUNT, createCounters, ruleCountersAt } from "../tables/counters.ts";
-import { VERSION } from "../tables/layout.ts";
 import { Attachments, detachEverywhere, without } from "./attachments.ts";
 import { hasCode } from "./bpf.ts";
 import type { Place } from "./hooks.ts";
-import { type Image, ImagePacker } from "./image.ts";
 import { findPorts, type KernelPort } from "./ports.ts";
-import { Program } from "./program.ts";
+import type { Program } from "./program.ts";
 import { isOurProgram, programName } from "./program_name.ts";
+import { Publisher } from "./publisher.ts";
 
 export interface KernelOptions {
   readonly bridges: readonly Bridge[];
@@ -37,37 +35,34 @@ export interface KernelOptions {
 
 /** What has failed is tried again. And no notice comes when someone detaches a tcx program. */
 const RECHECK = { firstMs: 1000, maxMs: 30_000 };
-const ENOSYS = 38;
+/** Before it, an array could not hold a large image. */
+const LEAST_LINUX = 6;
 
 export class KernelDatapath {
-  /** The counts of replayed frames, and of programs that have been replaced. */
-  readonly pastCounters = createCounters(0);
+  readonly publisher: Publisher;
   /** Of all the bridges. */
   ports: readonly KernelPort[] = [];
   #links: readonly LinkInfo[] = [];
   readonly #name: string;
-  readonly #packer: ImagePacker;
   readonly #recheck: Backoff;
   readonly #requests = new Netlink();
   readonly #notices = new Netlink(RTMGRP_LINK | RTMGRP_TC);
   readonly #pollable = { fd: this.#notices.fd, onReady: () => this.#onNotice() };
   #attachments: Attachments | undefined;
-  #program: Program | undefined;
   #state: "new" | "running" | "detached" = "new";
-  /** The classifier's version that the program has. Undefined if its image is out of date anyway. */
-  #version: number | undefined;
   /** Where the program should be. Undefined until what an earlier run left has been cleared. */
   #places: Place[] | undefined;
+  /** Why no bridge's rules are in force. */
   #failure: string | undefined;
   readonly #portFailures = new Map<KernelPort, string>();
   readonly #reported = new Map<Bridge, string | undefined>();
 
   constructor(
-    private readonly classifier: ClassifierWriter,
+    classifier: ClassifierWriter,
     private readonly options: KernelOptions,
   ) {
     this.#name = programName(options.stateDir);
-    this.#packer = new ImagePacker(classifier, options.bridges);
+    this.publisher = new Publisher(classifier, options.bridges);
     this.#recheck = new Backoff(options.clock, RECHECK);
   }
 
@@ -80,17 +75,11 @@ export class KernelDatapath {
 
   /** Puts the classifier's last commit in force. */
   publish(): void {
-    if (this.#state !== "running" || this.#isCurrent()) return;
-    const image = this.#packer.pack();
-    const program = this.#program;
-    const fits = program !== undefined && program.holds(image);
-    if (fits) this.#give(program, image);
-    // A load is slow, so one that has failed is left to the back-off.
-    const shouldRefresh = this.#failure === undefined
-      ? !fits || program.isOversizedFor(image)
-      : fits;
-    if (!shouldRefresh) return;
-    this.#version = undefined;
+    if (this.#state !== "running") return;
+    this.publisher.publish();
+    const hasFailed = this.#failure !== undefined;
+    // A load is slow, so after one has failed the next is left to the back-off.
+    if (this.publisher.needsLoad === hasFailed) return;
     this.#recheck.reset();
     this.#refresh();
   }
@@ -111,8 +100,7 @@ export class KernelDatapath {
     this.#recheck.cancel();
     this.#notices.close();
     this.#requests.close();
-    this.#program?.close();
-    this.#program = undefined;
+    this.publisher.close();
   }
 
   portsOf(bridge: Bridge): KernelPort[] {
@@ -124,8 +112,7 @@ export class KernelDatapath {
     if (this.#failure !== undefined) return this.#failure;
     const link = this.#links.find(({ name }) => name === bridge.name);
     if (link !== undefined && link.kind !== "bridge") return `${link.name} is not a Linux bridge`;
-    const [port, cause] = [...this.#portFailures].find(([it]) => it.bridge === bridge) ?? [];
-    return port && `the BPF program cannot be attached to ${port.name}: ${cause}`;
+    return [...this.#portFailures].find(([port]) => port.bridge === bridge)?.[1];
   }
 
   failureOfPort(port: KernelPort): string | undefined {
@@ -141,19 +128,6 @@ export class KernelDatapath {
     });
   }
 
-  /** Packets and bytes. */
-  ruleCounters(slot: number): [number, number] {
-    const [packets, bytes] = this.#program?.ruleCounters(slot) ?? [0, 0];
-    const at = ruleCountersAt(slot);
-    return [this.pastCounters[at] + packets, this.pastCounters[at + 1] + bytes];
-  }
-
-  /** By `Counter`. */
-  counters(): Float64Array {
-    const live = this.#program?.counters();
-    return this.pastCounters.slice(0, COUNTER_COUNT).map((past, at) => past + (live?.[at] ?? 0));
-  }
-
   /** The interfaces, with their counters as of now. */
   readLinks(): LinkInfo[] {
     return readLinks(this.#requests);
@@ -165,15 +139,20 @@ export class KernelDatapath {
   }
 
   #refresh(): void {
-    try {
-      this.#readPorts();
-      if (this.#state === "detached") return;
-      this.#enforce();
-      this.#failure = undefined;
-    } catch (error) {
-      if (this.#state === "detached") return;
-      this.#failure = `the BPF program cannot be loaded: ${explain(error)}`;
-    }
+    const unread = failureIn("the network interfaces cannot be read", () => this.#readPorts());
+    if (this.#state === "detached") return;
+    const { publisher } = this;
+    publisher.publish();
+    const unloaded = failureIn(
+      "the BPF program cannot be loaded",
+      () => publisher.load(this.#name),
+    );
+    // Where a larger program cannot be had, the earlier rules are better than none.
+    const unattached = failureIn("the BPF program cannot be attached", () => {
+      if (publisher.program !== undefined) this.#attach(publisher.program);
+    });
+    publisher.retire();
+    this.#failure = unread ?? unloaded ?? unattached;
     this.#recheck.wait(() => this.#refresh());
     this.#report();
   }
@@ -188,38 +167,7 @@ export class KernelDatapath {
       this.options.logger.info(`bridge ${bridge.name}: ${name} is port ${number}`);
     }
     this.ports = ports;
-    this.#packer.setPorts(ports);
-    this.#version = undefined;
-  }
-
-  /** Throws if there is no program for the rules. The one that there is keeps its ports. */
-  #enforce(): void {
-    const old = this.#program;
-    try {
-      if (!this.#isCurrent()) this.#updateProgram(this.#packer.pack());
-    } finally {
-      if (this.#program !== undefined) this.#attach(this.#program);
-      if (old !== undefined && old !== this.#program) this.#retire(old);
-    }
-  }
-
-  #updateProgram(image: Image): void {
-    const program = this.#program;
-    if (program?.holds(image)) {
-      this.#give(program, image);
-      if (!program.isOversizedFor(image)) return;
-    }
-    this.#program = new Program(this.#name, image);
-    this.#version = this.classifier.memory[VERSION];
-  }
-
-  #give(program: Program, image: Image): void {
-    program.publish(image);
-    this.#version = this.classifier.memory[VERSION];
-  }
-
-  #isCurrent(): boolean {
-    return this.#version === this.classifier.memory[VERSION];
+    this.publisher.setPorts(ports);
   }
 
   #attach(program: Program): void {
@@ -227,28 +175,15 @@ export class KernelDatapath {
     const members = this.ports.filter((port) => port.isMember);
     this.#portFailures.clear();
     for (const port of members) {
-      try {
-        attachments.ensure(placeOf(port), program);
-      } catch (error) {
-        this.#portFailures.set(port, explain(error));
-      }
+      const what = `the BPF program cannot be attached to ${port.name}`;
+      const failure = failureIn(what, () => attachments.ensure(placeOf(port), program));
+      if (failure !== undefined) this.#portFailures.set(port, failure);
     }
     const places = members.map(placeOf);
     const isMine = (name: string) => name === this.#name;
     if (this.#places === undefined) attachments.sweep(isMine, places);
     for (const place of without(this.#places ?? [], places)) attachments.remove(place, isMine);
     this.#places = places;
-  }
-
-  #retire(program: Program): void {
-    const { pastCounters } = this;
-    program.counters().forEach((count, at) => pastCounters[at] += count);
-    for (let slot = 1; slot <= program.highestSlot; slot++) {
-      const [packets, bytes] = program.ruleCounters(slot);
-      pastCounters[ruleCountersAt(slot)] += packets;
-      pastCounters[ruleCountersAt(slot) + 1] += bytes;
-    }
-    program.close();
   }
 
   #report(): void {
@@ -273,8 +208,19 @@ function notInForce({ name }: Bridge, failure: string): string {
   return `the rules of bridge ${name} are not in force: ${failure}`;
 }
 
+/** Runs `action`. If it throws, gives `what` with the cause. */
+function failureIn(what: string, action: () => void): string | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    return `${what}: ${explain(error)}`;
+  }
+}
+
 function explain(error: unknown): string {
-  if (hasCode(error, EPERM)) return `${messageOf(error)}; a kernel bridge needs root`;
-  if (hasCode(error, ENOSYS)) return 'this kernel has no bpf(2); a bridge with "ports" needs none';
-  return messageOf(error);
+  const cause = messageOf(error);
+  if (hasCode(error, EPERM)) return `${cause}; a kernel bridge needs root`;
+  if (!hasCode(error, ENOSYS) && parseFloat(Deno.osRelease()) >= LEAST_LINUX) return cause;
+  return `${cause}; a kernel bridge needs Linux ${LEAST_LINUX} with bpf(2), but one with "ports" does not`;
 }

@@ -4,7 +4,7 @@
  * @module
  */
 import { UserError } from "../../base/errors.ts";
-import { ENOENT } from "../../base/linux.ts";
+import { EINVAL, ENOENT } from "../../base/linux.ts";
 import {
   attribute,
   Attributes,
@@ -34,7 +34,6 @@ export interface Hook {
   detach(place: Place, program: Attached): void;
 }
 
-const EINVAL = 22;
 const TCX_TYPES = { ingress: 46, egress: 47 };
 const BPF_F_REPLACE = 4;
 const BPF_F_BEFORE = 8;
@@ -106,7 +105,7 @@ export class ClsBpf implements Hook {
       const attributes = new Attributes(body, TC_HEADER_BYTES);
       const isOurs = body.getUint32(8, true) === FILTER_HANDLE &&
         body.getUint32(16, true) === FILTER_INFO && attributes.text(TCA_KIND) === "bpf";
-      if (!isOurs) return [];
+      if (!isOurs || !this.#hasHook(place)) return [];
       const options = attributes.nested(TCA_OPTIONS);
       return { id: options.u32(TCA_BPF_ID) ?? 0, name: options.text(TCA_BPF_NAME) ?? "" };
     });
@@ -132,23 +131,31 @@ export class ClsBpf implements Hook {
     this.netlink.request(RTM_DELTFILTER, 0, ...filter(place));
   }
 
-  #ensureQdisc({ linkIndex, direction }: Place): void {
-    const existing = this.netlink.dump(RTM_GETQDISC, words(0, 0, 0, 0, 0)).find((body) =>
-      body.getInt32(4, true) === linkIndex && body.getUint32(12, true) === CLSACT_PARENT
-    );
-    if (existing === undefined) {
-      const header = words(0, linkIndex, CLSACT_HANDLE, CLSACT_PARENT, 0);
-      const kind = attribute(TCA_KIND, "clsact");
-      try {
-        this.netlink.request(RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL, header, kind);
-      } catch (error) {
-        throw explainMissingModule(error);
-      }
-    } else if (direction === "egress") {
-      // An ingress qdisc would take the filter, and run it in the wrong direction.
-      if (new Attributes(existing, TC_HEADER_BYTES).text(TCA_KIND) === "clsact") return;
+  #ensureQdisc(place: Place): void {
+    if (this.#hasHook(place)) return;
+    if (this.#qdiscKind(place) !== undefined) {
       throw new UserError("it has an ingress qdisc, where this kernel needs clsact");
     }
+    const header = words(0, place.linkIndex, CLSACT_HANDLE, CLSACT_PARENT, 0);
+    const kind = attribute(TCA_KIND, "clsact");
+    try {
+      this.netlink.request(RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL, header, kind);
+    } catch (error) {
+      throw explainMissingModule(error);
+    }
+  }
+
+  /** An ingress qdisc, as SQM makes, takes a request about egress to be about its own filters. */
+  #hasHook(place: Place): boolean {
+    const kind = this.#qdiscKind(place);
+    return kind === "clsact" || (kind === "ingress" && place.direction === "ingress");
+  }
+
+  #qdiscKind({ linkIndex }: Place): string | undefined {
+    const qdisc = this.netlink.dump(RTM_GETQDISC, words(0, 0, 0, 0, 0)).find((body) =>
+      body.getInt32(4, true) === linkIndex && body.getUint32(12, true) === CLSACT_PARENT
+    );
+    return new Attributes(qdisc, TC_HEADER_BYTES).text(TCA_KIND);
   }
 }
 

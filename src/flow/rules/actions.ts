@@ -69,10 +69,17 @@ export function parseActions(text: string, context: ActionContext): number[] {
   if (names.slice(0, -1).includes("goto_table")) {
     throw new RuleError("goto_table must be the last action");
   }
+  if (context.isKernel && terms.filter(isNormal).length > 1) {
+    throw new RuleError("a kernel bridge takes a packet only once, so normal cannot come twice");
+  }
   if (program.length > MAX_ACTION_WORDS) {
     throw new RuleError(`the rule has more than the limit of ${MAX_ACTION_WORDS} actions`);
   }
   return program;
+}
+
+function isNormal({ name, value }: Term): boolean {
+  return /^(normal:|output:normal)$/i.test(`${name}:${value}`);
 }
 
 /** What the rule's match must say, for the fields that its `set_field` actions set. */

@@ -83,6 +83,15 @@ export class Router extends AsyncDisposableStack {
     return JSON.parse(await callControl(`${this.folder}/run/ovsagent.ctl`, `flow/${name}`, args));
   }
 
+  async dumped(token) {
+    for (let after = "";;) {
+      const page = await this.ask("dump", "", after);
+      const rule = page.find((it) => it.token === token);
+      if (rule !== undefined || page.length === 0) return rule;
+      after = page.at(-1).uuid;
+    }
+  }
+
   async status() {
     return JSON.parse((await this.cli("status", "--json")).stdout);
   }
