@@ -16,7 +16,13 @@ esac
 runtime=$runtimes/${0##*/}
 [ -x "$runtime" ] || runtime=$runtimes/ovsagent
 
+main=ovsagent.js
+if [ -n "$cache" ] && [ "$1" = serve ]; then
+	main=cold_start.js
+	cache=/dev/null
+fi
+
 [ -z "$cache" ] || export DENO_DIR="$cache"
 export DENO_NO_UPDATE_CHECK=1 NO_COLOR=1
 exec "$runtime" run --allow-all --no-config --no-lock --no-npm --no-remote \
-	--v8-flags="@V8_FLAGS@" "$program/ovsagent.js" "$@"
+	--v8-flags="@V8_FLAGS@" "$program/$main" "$@"

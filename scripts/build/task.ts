@@ -53,7 +53,7 @@ export function taskOptions<const T extends Options>(
 /** Runs `cleanUp` when the process ends, by Ctrl-C too. The last one given runs first. */
 export function onExit(cleanUp: () => void): void {
   if (cleanUps.length === 0) {
-    addEventListener("unload", () => cleanUps.forEach((run) => run()));
+    addEventListener("unload", () => cleanUps.splice(0).forEach((run) => run()));
     Deno.addSignalListener("SIGINT", () => Deno.exit(130));
     Deno.addSignalListener("SIGTERM", () => Deno.exit(143));
   }
