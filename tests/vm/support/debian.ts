@@ -58,7 +58,21 @@ export async function debianKernel(cpu, series) {
     await mustRun(["/sbin/depmod", "--basedir", tree, releaseIn(tree)]);
   });
   const release = releaseIn(root);
-  return { root, release, image: `${root}/boot/vmlinuz-${release}` };
+  const image = `${root}/boot/vmlinuz-${release}`;
+  return { root, release, image: cpu === "x86_64" ? await uncompressed(image, release) : image };
+}
+
+/** An x86 kernel would take seconds of each boot to decompress itself. */
+async function uncompressed(image, release) {
+  const folder = await cached(`x86_64/vmlinux-${release}`, (draft) => {
+    // The boot protocol's header says where the payload is. Its last word is its full size.
+    const bytes = Buffer.from(Deno.readFileSync(image));
+    const start = (bytes[0x1f1] + 1) * 512 + bytes.readUInt32LE(0x248);
+    const payload = bytes.subarray(start, start + bytes.readUInt32LE(0x24c) - 4);
+    const format = payload.toString("latin1", 1, 5) === "7zXZ" ? "xz" : "zstd";
+    return mustRun(["sh", "-c", `${format} -d >vmlinux`], { input: payload, cwd: draft });
+  });
+  return `${folder}/vmlinux`;
 }
 
 function releaseIn(tree) {

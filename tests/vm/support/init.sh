@@ -14,6 +14,7 @@ mkdir /dev/pts
 mount -t devpts pts /dev/pts
 # Some fail by design, such as a checksum for another CPU.
 for module in /modules/*; do insmod "$module"; done
+rm -r /modules
 ip link set lo up
 if [ -e /sys/class/net/eth0 ]; then
 	ip address add 10.0.2.15/24 dev eth0

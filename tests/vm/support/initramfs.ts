@@ -50,5 +50,15 @@ async function placeModules({ root, release }, names, folder) {
     const copy = `${folder}/${String(index).padStart(3, "0")}-${basename(path)}`;
     Deno.copyFileSync(path, copy);
     if (copy.endsWith(".xz")) await mustRun(["xz", "--decompress", copy]);
+    dropTypeInformation(copy.replace(/\.xz$/, ""));
   }
+}
+
+/** To check a module's types, the kernel would parse all of its own, for seconds. OpenWrt has none. */
+function dropTypeInformation(path) {
+  const bytes = Buffer.from(Deno.readFileSync(path));
+  const sectionName = bytes.lastIndexOf(".BTF\0");
+  if (sectionName >= 0) bytes.write(".off", sectionName);
+  // The signature, at the end, no longer holds.
+  Deno.writeFileSync(path, bytes.subarray(0, bytes.lastIndexOf("~Module signature appended~")));
 }

@@ -10,13 +10,16 @@ import { writeInitramfs } from "./initramfs.ts";
 export const KERNELS = ["6.1", "6.12"];
 /** Only keeps a broken test from hanging. */
 const ANSWER_LIMIT_MS = 300_000;
+/** Most only save emulated work. With fixed addresses, qemu translates each program just once. */
+const KERNEL_OPTIONS = "quiet panic=-1 mitigations=off cryptomgr.notests norandmaps nokaslr " +
+  "init_on_alloc=0 rodata=off audit=0";
 const MACHINES = {
   x86_64: { console: "ttyS0", options: ["-machine", "pc", "-cpu", "Westmere"] },
   aarch64: { console: "ttyAMA0", options: ["-machine", "virt", "-cpu", "cortex-a53"] },
 };
 
 export function vmNeeds(cpu = "x86_64") {
-  const programs = [`qemu-system-${cpu}`, "apt-get", "dpkg-deb", "cpio", "setpriv", "xz"];
+  const programs = [`qemu-system-${cpu}`, "apt-get", "dpkg-deb", "cpio", "setpriv", "xz", "zstd"];
   return [...programs.map(needs.program), needs.file("/sbin/depmod")];
 }
 
@@ -148,7 +151,7 @@ class Vm {
       ["-m", String(memoryMb), "-smp", String(cores)],
       ["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"],
       ["-kernel", this.#image, "-initrd", `${folder}/initramfs`],
-      ["-append", `console=${machine.console} quiet panic=-1 mitigations=off cryptomgr.notests`],
+      ["-append", `console=${machine.console} ${KERNEL_OPTIONS}`],
       ["-serial", `file:${folder}/console`],
       ["-chardev", "stdio,id=host,signal=off"],
       ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=host"],
