@@ -78,9 +78,11 @@ function parse(bytes, isKernel) {
 function isRewrittenOtherwise(bytes) {
   const key = parse(bytes, false);
   const { frame } = parse;
-  const [, ipv4, ipv6, arp] = frame.headers;
+  const ipv4 = frame.headers[Header.ipv4];
+  const ipv6 = frame.headers[Header.ipv6];
   if (frame.hasTag && frame.tag & K.VLAN_PRESENT) return true;
-  if ((ipv4 || arp) && (key[K.IP_WORD] & 0xff) === 0) return true;
+  const isArp = [K.ETH_ARP, K.ETH_RARP].includes(key[K.TYPE_WORD] & 0xffff);
+  if ((ipv4 || isArp) && (key[K.IP_WORD] & 0xff) === 0) return true;
   if (key[K.IP_WORD] >> 24 & K.LATER_FRAGMENT) return true;
   // Behind a routing or a fragment header, it leaves the transport's checksum wrong.
   const transport = frame.headers[Header.ports] || frame.headers[Header.icmp];
