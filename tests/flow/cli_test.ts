@@ -152,6 +152,24 @@ Result: sent to port 2 (dl_vlan=5,dl_vlan_pcp=0)
       assert.deepEqual([result.code, result.stdout], [code, ""]);
     }
   });
+
+  await t.step(
+    "an output to no port is undelivered, and a frame of another link skipped",
+    async () => {
+      await client.transact("Open_vSwitch", [insertRule("lost", 30, "udp,tp_dst=9", "output:9")]);
+      const { stdout } = await flow("trace", "br0", "udp,tp_dst=9");
+      assert.match(stdout, /^Result: dropped; undelivered to port 9$/m);
+      const ethernet = pcapng([udpFrame({ port: 9 })]);
+      const file = save(
+        Uint8Array.of(...ethernet, ...pcapng([udpFrame()], { link: 0 }), ...ethernet),
+      );
+      const replayed = await flow("replay", "br0", file);
+      assert.match(replayed.stdout, /^2 packets, of which 2 dropped\n1 skipped/);
+      assert.match(replayed.stdout, /^2 would be undelivered to port 9$/m);
+      assert.equal((await json("stats")).drops.undelivered, 2);
+      assert.deepEqual(await json("macs", "br0"), [], "a replay teaches the bridge nothing");
+    },
+  );
 });
 
 Deno.test("ovsagent flow says so if the agent has no bridge or is not running", async () => {

@@ -121,7 +121,7 @@ Deno.test("an action that cannot be done is refused with its cause, or with what
       ["set_field:20->vlan_vid", /from 4096 to 8191/],
       ["mod_nw_dst:10.0.0.0/8", /no mask/],
       ["mod_nw_tos:3", /multiple of 4/],
-      ["mod_tp_dst:65536", /0 to 65535/],
+      ["mod_tp_dst:65536", /takes a number from 0 to 65535: got/],
       ["push_vlan:0x0800", /0x8100 or 0x88a8/],
       ["note:hello", /hexadecimal/],
       ["set_queue:1", /"kernel": true/],

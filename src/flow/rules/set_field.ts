@@ -63,7 +63,10 @@ export function compileAssignment(action: string, { field, text }: Assignment): 
   const { syntax, bits } = FIELDS.get(field)!;
   const parsed = syntax.parse(text, bits.width, []);
   if (parsed === undefined) {
-    throw new RuleError(`${action} takes ${syntax.description}`, `got ${quote(text)}`);
+    // Of the actions, only set_field takes a mask.
+    const [plain] = syntax.description.split(", with an optional");
+    const description = action.startsWith("set_field") ? syntax.description : plain;
+    throw new RuleError(`${action} takes ${description}`, `got ${quote(text)}`);
   }
   if ((name === "dl_src" || name === "dl_dst") && parsed.mask === ones(bits.width)) {
     return setMac(name === "dl_src" ? Op.setSource : Op.setDestination, parsed);
