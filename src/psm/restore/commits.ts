@@ -18,10 +18,10 @@ export function* commitsFor(
   const refusalOfAll = yield plan.steps;
   if (refusalOfAll === undefined) return;
 
-  // Deletes make room, so they go first.
-  const deletes = plan.steps.filter(({ values }) => values === undefined);
-  const others = plan.steps.filter(({ values }) => values !== undefined);
-  const groups = linkedGroups([...deletes, ...order(others)]);
+  // Removals make room, so they go first.
+  const removals = plan.steps.filter(({ placement }) => placement === undefined);
+  const others = plan.steps.filter(({ placement }) => placement !== undefined);
+  const groups = linkedGroups([...removals, ...order(others)]);
   // Runs grow while they succeed, so that one bad row does not cost a transaction for each good one.
   let runLength = 1;
   for (let next = 0; next < groups.length;) {

@@ -35,7 +35,7 @@ export interface PlanOptions {
   readonly deletesUnstored?: (table: string, uuid: string) => boolean;
 }
 
-/** An insert has no `before`, and a delete no `values`. */
+/** An insert has no `before`, and a delete no `values`. One that removes a row has no `placement`. */
 export interface Step {
   readonly table: TableInfo;
   readonly uuid: string;
@@ -88,7 +88,11 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
       if (!options.deletesUnstored?.(table.name, uuid)) plan.unsaved.set(uuid, table.name);
       else {
         matcher.free.delete(uuid);
-        plan.steps.push({ table, uuid, before });
+        // A volatile row may hold a row of a non-root table. Unflagged, it goes if none does.
+        const values = table.schema.isRoot
+          ? undefined
+          : before.values.with(table.flag.index, false);
+        plan.steps.push({ table, uuid, before, values });
       }
     }
     const surplus = matcher.findSurplus();
