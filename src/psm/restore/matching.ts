@@ -1,5 +1,6 @@
 /** Finds the rows of the database that stored rows already are, or replace. @module */
 import CRC32 from "crc-32";
+import { atomsOf } from "../../ovsdb/datum.ts";
 import type { Row } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
@@ -28,7 +29,10 @@ export class Matcher {
       const row = this.free.get(placement.stored.id ?? "");
       if (placement.current === undefined && isCandidate(row)) this.#claim(placement, row);
     }
-    this.#matchBy(this.table.plain, isCandidate);
+    const { plain, references } = this.table;
+    // References are not linked yet, but their numbers tell most rows apart that differ only in them.
+    if (references.length > 0) this.#matchBy(plain, isCandidate, references);
+    this.#matchBy(plain, isCandidate);
   }
 
   /** Any rows with the same identity or index. */
@@ -79,12 +83,20 @@ export class Matcher {
     return surplus;
   }
 
-  #matchBy(columns: readonly Column[], isCandidate: (row: Row) => boolean): void {
+  /** Matches rows with equal values in `columns`, and as many elements in `counted`. */
+  #matchBy(
+    columns: readonly Column[],
+    isCandidate: (row: Row) => boolean,
+    counted: readonly Column[] = [],
+  ): void {
     if (this.free.size === 0) return;
     const unmatched = this.placements.filter((placement) => placement.current === undefined);
     if (unmatched.length === 0) return;
     // Keyed by a checksum, since the keys themselves would be a second copy of the table.
-    const checksumOf = (values: readonly Datum[]) => CRC32.str(valuesKey(values, columns));
+    const checksumOf = (values: readonly Datum[]) => {
+      const counts = counted.map(({ index }) => atomsOf(values[index]).length);
+      return CRC32.str(valuesKey(values, columns) + counts.join());
+    };
     const candidates = Map.groupBy(
       [...this.free.values()].filter(isCandidate),
       (row) => checksumOf(row.values),
