@@ -118,8 +118,8 @@ export class InProcessPersister implements Persister, CommitStore {
 
   revise(revision: Revision): Promise<void> {
     return whenUnlocked(() => {
-      const { rows, bindings } = this.index.revise(revision);
-      this.#follow(rows, { bindings, deletesUnstored: revision.clears });
+      const { rows, ...options } = this.index.revise(revision);
+      this.#follow(rows, options);
     });
   }
 

@@ -17,7 +17,7 @@ import { encode } from "./format/encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
 import { NOT_HELD } from "./restore/linking.ts";
 import { type Binding, differIn, type HeldRow } from "./restore/placement.ts";
-import { planRestore, type RestorePlan } from "./restore/plan.ts";
+import { type PlanOptions, planRestore, type RestorePlan } from "./restore/plan.ts";
 import { isPersistent } from "./schema.ts";
 import {
   addressText,
@@ -82,8 +82,8 @@ export class StoredRowIndex {
     return this.store.read(() => this.#readRows());
   }
 
-  /** Like `load`, after changing the stored rows in one batch. Also gives the remaining bindings. */
-  revise(revision: Revision): { rows: StoredRows; bindings: Map<string, Binding> } {
+  /** Like `load`, after changing the stored rows in one batch. Also gives how to plan the rest. */
+  revise(revision: Revision): PlanOptions & { rows: StoredRows } {
     return this.store.batch(() => {
       const bindings = this.bindings(revision.relinks);
       this.#generation = undefined;
@@ -91,13 +91,17 @@ export class StoredRowIndex {
       if (revision.erasesStore) this.store.erase();
       const rowStore = new RowStore(this.store);
       const { remove, add } = revision.edit(rowStore.rows());
+      const removedUuids = new Set<string | undefined>();
       for (const address of remove) {
         rowStore.remove(address);
+        removedUuids.add(bindings.get(addressText(address))?.uuid);
         bindings.delete(addressText(address));
       }
       for (const row of add) rowStore.add(row);
       this.store.sync({ scrub: remove.length > 0 });
-      return { rows: this.#readRows(), bindings };
+      const deletesUnstored = (table: string, uuid: string) =>
+        removedUuids.has(uuid) || revision.clears?.(table) === true;
+      return { rows: this.#readRows(), bindings, deletesUnstored };
     });
   }
 

@@ -159,6 +159,18 @@ Deno.test("import --replace leaves exactly the exported rows, in one write", asy
   assert.doesNotMatch(router.file(), /newer/);
 });
 
+Deno.test("an import replaces the row with its id, whatever that row's uuid is", async () => {
+  using old = await Router.boot({ schema: GRAPH_SCHEMA });
+  using router = await Router.boot({ schema: GRAPH_SCHEMA });
+  const item = { name: "first", os_persist: true };
+  old.transact(insert("Item", { ...item, peers: ["named-uuid", "self"] }, "self"));
+  router.transact(insert("Item", item));
+  await router.command("import", old.export(), "--replace");
+  old.transact(update("Item", { name: "second" }));
+  await router.command("import", old.export());
+  assert.deepEqual(router.column("Item", "name"), ["second"]);
+});
+
 Deno.test("an upload is imported whole or not at all, and is not kept for ever", async () => {
   using old = await Router.boot();
   using router = await Router.boot();

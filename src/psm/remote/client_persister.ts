@@ -95,7 +95,6 @@ export class ClientPersister implements Persister {
     return this.#restore(() => ({
       ...this.index.revise(revision),
       followDeletes: this.#isFollowing,
-      deletesUnstored: revision.clears,
     }));
   }
 
