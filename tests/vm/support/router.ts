@@ -72,7 +72,8 @@ export async function bootRouter(cpu, { image, texts, modules = [], forward = SS
       const login = ["-p", String(vm.port), "-i", key, ...options.flatMap((text) => ["-o", text])];
       return task("deploy", ...login, "--no-compile", ...args, "127.0.0.1");
     },
-    deploy: (...args) => run(vm.deployCommand(...args)),
+    deploy: (...args) => vm.deployWith({}, ...args),
+    deployWith: (env, ...args) => run(vm.deployCommand(...args), { env }),
     /** Runs a last script. Whatever has not reached the flash by its end is lost. */
     async pullPlug(script = "") {
       await vm.sh(`${script}\n${flash.beforeCut ?? ""}`);
