@@ -17,6 +17,7 @@ runtime=$runtimes/${0##*/}
 [ -x "$runtime" ] || runtime=$runtimes/ovsagent
 
 main=ovsagent.js
+case ${0##*/}:$1 in ovsh:* | ovsagent:ovsh) main=ovsh.js ;; esac
 if [ -n "$cache" ] && [ "$1" = serve ]; then
 	main=cold_start.js
 	cache=/dev/null

@@ -12,9 +12,10 @@ export function placeRuntime(deno: string, folder: string): void {
   for (const name of LINK_NAMES) placeLink("ovsagent", `${folder}/bin/${name}`);
 }
 
-/** The program, and the client that `ovsagent run` gives to a manager. */
+/** The program, `ovsh` alone, and the client that `ovsagent run` gives to a manager. */
 export async function placeBundles(folder: string): Promise<void> {
   placeCopy(await buildBundle(), `${folder}/ovsagent.js`, READABLE);
+  placeCopy(await buildBundle("src/cli/ovsh_main.ts"), `${folder}/ovsh.js`, READABLE);
   placeCopy(await buildBundle("src/client/mod.ts"), `${folder}/client.js`, READABLE);
 }
 
