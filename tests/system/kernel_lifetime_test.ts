@@ -144,6 +144,21 @@ testWith(ROUTER_NEEDS, "the rules outlive the agent until they are taken off", a
   });
 });
 
+testWith(ROUTER_NEEDS, "a port that comes up while the agent is dead is forwarded to", async () => {
+  await using router = await routerWithHosts();
+  await router.space.ip("link set lan2 down");
+  await router.startAgent();
+  await router.transact(
+    rule("right", "in_port=lan1", "output:lan2"),
+    rule("left", "in_port=lan2", "flood"),
+  );
+  await assertPing(router.sender, router.peer.address, false);
+  assert((await router.ask("stats")).drops.undelivered > 0);
+  await router.agent.stop("SIGKILL");
+  await router.space.ip("link set lan2 up");
+  await assertPing(router.sender, router.peer.address);
+});
+
 testWith(ROUTER_NEEDS, "cls_bpf attaches, replaces and detaches a program", async () => {
   await using router = await routerWithHosts();
   const attach = (name, code) =>

@@ -24,10 +24,11 @@ tc qdisc add dev lan1 ingress
 NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 /usr/lib/ovsagent/bin/ovsagent run -A --no-code-cache /guest.js
 `;
 
+let guest;
 for (const cpu of ["x86_64", "aarch64"]) {
   for (const kernel of KERNELS) {
     testWith(vmNeeds(cpu), `a kernel bridge's rules hold on Linux ${kernel}, ${cpu}`, async () => {
-      const guest = await buildBundle("tests/vm/guests/kernel_bridge.ts");
+      guest ??= await buildBundle("tests/vm/guests/kernel_bridge.ts");
       await using vm = await bootVm({
         cpu,
         kernel,

@@ -217,8 +217,10 @@ export class ImagePacker {
   }
 }
 
-function flagsOf({ isMember, isForwarding }: KernelPort): number {
-  return (isMember ? L.PortFlag.inBridge : 0) | (isForwarding ? L.PortFlag.forwarding : 0);
+function flagsOf({ isMember, isForwarding, isDormant }: KernelPort): number {
+  const { inBridge, forwarding, usable } = L.PortFlag;
+  return (isMember ? inBridge : 0) | (isForwarding ? forwarding | usable : 0) |
+    (isDormant ? usable : 0);
 }
 
 /** The swap brings the product's best-mixed bits down, where the next product spreads them. */

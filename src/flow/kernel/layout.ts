@@ -9,6 +9,8 @@ export const PortFlag = {
   inBridge: 1,
   /** It is up, and STP does not block it. */
   forwarding: 2,
+  /** It forwards, or may have begun to since the image was made. */
+  usable: 4,
 } as const;
 
 /** Ahead of the image's halves: the generation that is published, and the one being written. */

@@ -14,6 +14,11 @@ export interface KernelPort {
   readonly isMember: boolean;
   /** Whether a frame can be sent there: it is up, and STP does not block it. */
   readonly isForwarding: boolean;
+  /**
+   * It is down, and no STP stands between its coming up and its forwarding. The program tries such
+   * a port anyway, since the agent may be dead by then.
+   */
+  readonly isDormant: boolean;
 }
 
 /** The bridge's device and members, and the interfaces in `portNumbers`, by number. */
@@ -27,10 +32,20 @@ export function findPorts(bridge: Bridge, links: readonly LinkInfo[]): KernelPor
   const ports = [...names].sort().map((name): KernelPort => {
     const link = links.find((it) => it.name === name);
     const isMember = link !== undefined && members.includes(link);
-    const isOpen = link === device || (isMember ? link.isForwarding : link?.hasCarrier === true);
-    const isForwarding = link?.isUp === true && isOpen;
     const number = numbers.assign(name);
-    return { bridge, name, number, linkIndex: link?.index ?? 0, isMember, isForwarding };
+    const state = stateOf(link, isMember && link !== device ? device : undefined);
+    return { bridge, name, number, linkIndex: link?.index ?? 0, isMember, ...state };
   });
   return ports.sort((a, b) => a.number - b.number);
+}
+
+/** `master` is the bridge, if the link is its port. */
+function stateOf(link: LinkInfo | undefined, master: LinkInfo | undefined) {
+  if (link === undefined) return { isForwarding: false, isDormant: false };
+  if (master === undefined) {
+    const isForwarding = link.isUp && (link.hasCarrier || link.kind === "bridge");
+    return { isForwarding, isDormant: !isForwarding };
+  }
+  const isDown = !link.isUp || !link.hasCarrier || !master.isUp;
+  return { isForwarding: link.isForwarding && !isDown, isDormant: isDown && !master.hasStp };
 }

@@ -10,8 +10,10 @@ const IFLA_LINKINFO = 18;
 const IFLA_STATS64 = 23;
 const IFLA_LINK_NETNSID = 37;
 const IFLA_INFO_KIND = 1;
+const IFLA_INFO_DATA = 2;
 const IFLA_INFO_SLAVE_KIND = 4;
 const IFLA_INFO_SLAVE_DATA = 5;
+const IFLA_BR_STP_STATE = 5;
 const IFLA_BRPORT_STATE = 1;
 const IFLA_BRPORT_MODE = 4;
 const IFLA_BRPORT_ISOLATED = 33;
@@ -46,6 +48,8 @@ export interface LinkInfo {
   readonly isHairpin: boolean;
   /** For a bridge's port: whether the bridge keeps its frames from other isolated ports. */
   readonly isIsolated: boolean;
+  /** For a bridge. */
+  readonly hasStp: boolean;
   readonly counters: LinkCounters;
 }
 
@@ -57,13 +61,14 @@ function parseLink(body: DataView): LinkInfo {
   const attributes = new Attributes(body, LINK_HEADER_BYTES);
   const info = attributes.nested(IFLA_LINKINFO);
   const flags = body.getUint32(8, true);
+  const kind = info.text(IFLA_INFO_KIND);
   const isPort = info.text(IFLA_INFO_SLAVE_KIND) === "bridge";
   const portSettings = isPort ? info.nested(IFLA_INFO_SLAVE_DATA) : undefined;
   const portSetting = (type: number) => portSettings?.view(type)?.getUint8(0);
   return {
     index: body.getInt32(4, true),
     name: attributes.text(IFLA_IFNAME)!,
-    kind: info.text(IFLA_INFO_KIND),
+    kind,
     master: attributes.u32(IFLA_MASTER),
     lower: attributes.view(IFLA_LINK_NETNSID) ? undefined : attributes.u32(IFLA_LINK),
     isEthernet: body.getUint16(2, true) === ARPHRD_ETHER,
@@ -72,6 +77,7 @@ function parseLink(body: DataView): LinkInfo {
     isForwarding: portSetting(IFLA_BRPORT_STATE) === BR_STATE_FORWARDING,
     isHairpin: portSetting(IFLA_BRPORT_MODE) === 1,
     isIsolated: portSetting(IFLA_BRPORT_ISOLATED) === 1,
+    hasStp: kind === "bridge" && info.nested(IFLA_INFO_DATA).u32(IFLA_BR_STP_STATE) !== 0,
     counters: parseCounters(attributes.view(IFLA_STATS64)),
   };
 }

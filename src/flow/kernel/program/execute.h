@@ -175,17 +175,20 @@ static long execute_action(u32 index, struct context *context) {
   u32 end = state->last_output_end;
   bool is_undoing = index >= end;
   struct action *action = action_at(state, is_undoing ? 2 * end - 1 - index : index);
-  if (action->word != INSTRUCTION(OP_OUTPUT, 0)) {
+  if (action->word >> 24 != OP_OUTPUT) {
     if (edit(context, skb, state, action) != 0) return drop(state, COUNTER_SEND_ERRORS);
     return CONTINUE;
   }
   if (is_undoing) return CONTINUE;
   /* Without `normal`, the last output takes the frame itself. */
-  if (index == end - 1) {
-    if (state->normal_end == 0) return STOP;
+  if (index == end - 1 && state->normal_end == 0) return STOP;
+  if (LOADED(is_dry_run)) {
+    write_down(skb, state, action->value);
+    return CONTINUE;
   }
-  if (LOADED(is_dry_run)) write_down(skb, state, action->value);
-  else if (bpf_clone_redirect(skb, action->value, action->mask)) state->counters[COUNTER_SEND_ERRORS]++;
+  long error = bpf_clone_redirect(skb, action->value, action->mask);
+  bool was_expected = action->word != INSTRUCTION(OP_OUTPUT, 0);
+  if (error && was_expected) state->counters[COUNTER_SEND_ERRORS]++;
   return CONTINUE;
 }
 

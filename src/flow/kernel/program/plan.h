@@ -21,16 +21,16 @@ INLINE void emit(struct state *state, u32 word, u32 value, u32 mask) {
   state->plan_length = length + 1;
 }
 
-INLINE void emit_output(struct state *state, const struct port *port) {
+/* False if the copy is not expected to arrive. */
+INLINE bool emit_output(struct state *state, const struct port *port) {
   /* What STP has blocked must not go round the bridge to its other ports. */
-  bool is_blocked = !(state->in_port_flags & FLAG_FORWARDING) && port->flags & FLAG_IN_BRIDGE;
-  if (is_blocked || !(port->flags & FLAG_FORWARDING)) {
-    state->undelivered++;
-    return;
-  }
+  bool is_blocked = !(state->in_port_flags & FLAG_USABLE) && port->flags & FLAG_IN_BRIDGE;
+  if (is_blocked || !(port->flags & FLAG_USABLE)) return false;
   bool is_local = (port->key & 0xffff) == PORT_LOCAL;
-  emit(state, INSTRUCTION(OP_OUTPUT, 0), port->link, is_local ? BPF_F_INGRESS : 0);
+  u32 is_expected = port->flags & FLAG_FORWARDING;
+  emit(state, INSTRUCTION(OP_OUTPUT, is_expected), port->link, is_local ? BPF_F_INGRESS : 0);
   state->last_output_end = state->plan_length;
+  return is_expected;
 }
 
 static long flood_port(u32 index, struct context *context) {
@@ -38,10 +38,8 @@ static long flood_port(u32 index, struct context *context) {
   const struct bridge *bridge = record(context->half, state->bridge_at);
   if (index >= bridge->port_count) return STOP;
   const struct port *port = record(context->half, bridge->ports_at + index * sizeof *port);
-  u32 wanted = FLAG_IN_BRIDGE | FLAG_FORWARDING;
-  if ((port->flags & wanted) == wanted && port->key != state->key[PORT_WORD]) {
-    emit_output(state, port);
-  }
+  if (!(port->flags & FLAG_IN_BRIDGE) || port->key == state->key[PORT_WORD]) return CONTINUE;
+  if (!emit_output(state, port) && port->flags & FLAG_FORWARDING) state->undelivered++;
   return CONTINUE;
 }
 
@@ -59,8 +57,7 @@ INLINE void plan_output(struct context *context, struct state *state, u32 number
     u32 key = number == PORT_IN_PORT ? arrival : (arrival & 0xffff0000) | number;
     const u8 *half = context->half;
     const struct port *port = find_port(half, &((const struct half *)half)->by_key, key);
-    if (port->key == key) emit_output(state, port);
-    else state->undelivered++;
+    if (port->key != key || !emit_output(state, port)) state->undelivered++;
   }
 }
 
