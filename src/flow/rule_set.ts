@@ -7,13 +7,15 @@
  * @module
  */
 import { LAST_TABLE, MAX_PRIORITY } from "./limits.ts";
-import { type Refusal, Room } from "./rule_set/room.ts";
+import { type Fault, sharedFault } from "./rule_set/fault.ts";
+import { Room } from "./rule_set/room.ts";
 import { byRank, isSameRow, Rule, type RuleRow, type Traffic } from "./rule_set/rule.ts";
 import { Slots } from "./rule_set/slots.ts";
 import { type CachedTerm, NoReadsLeft, TagCache } from "./rule_set/tag_cache.ts";
 import { parseActions, prerequisitesOf } from "./rules/actions.ts";
 import { RuleError } from "./rules/error.ts";
 import { expandMatch, type Expansion, type Match, parseMatch } from "./rules/match.ts";
+import type { Skipped } from "./rules/skipped.ts";
 import { referencesIn } from "./rules/tag_reference.ts";
 import { type TagKind, Tags } from "./rules/tags.ts";
 import { ClassifierWriter, maskNamesOf } from "./tables/classifier_writer.ts";
@@ -111,6 +113,11 @@ export class RuleSet {
     return [...new Set(referencesIn(row.match).flatMap((it) => this.#tags.summaryOf(it).missing))];
   }
 
+  /** Worked out again on request, since keeping the values for every rule could fill the heap. */
+  skippedValues(rule: Rule): Skipped | undefined {
+    return rule.warning && expandMatch(this.#parseMatch(rule.row, [])).skipped;
+  }
+
   /** For work whose answer names rules by slot. See Slots.whileHeld. */
   withSlotsHeld<T>(work: (ruleIn: (slot: number) => Rule) => Promise<T>): Promise<T> {
     return this.#slots.whileHeld(work);
@@ -150,7 +157,7 @@ export class RuleSet {
   }
 
   /** A rule whose demand is known is parsed again only if it is about to be installed. */
-  #tryInstall(rule: Rule): Refusal | undefined {
+  #tryInstall(rule: Rule): Fault | undefined {
     if (rule.demand !== undefined) {
       const { terms, flows, fault, unread } = rule.demand;
       const refusal = this.#tagCache.chargeAgain(terms) ?? fault ??
@@ -164,7 +171,7 @@ export class RuleSet {
   }
 
   /** Also sets the rule's demand. */
-  #parse(rule: Rule): ParsedRule | Refusal {
+  #parse(rule: Rule): ParsedRule | Fault {
     const { bridge, table, priority, actions } = rule.row;
     const { portNames } = bridge;
     const used: CachedTerm[] = [];
@@ -173,12 +180,11 @@ export class RuleSet {
       checkColumn("table", table, LAST_TABLE);
       checkColumn("priority", priority, MAX_PRIORITY);
       const program = parseActions(actions, { table, portNames, isKernel: bridge.kernel });
-      const tags = this.#tagCache.reader(bridge.name, used);
-      const match = parseMatch(rule.row.match, portNames, tags, prerequisitesOf(actions));
+      const match = this.#parseMatch(rule.row, used);
       rule.demand = { terms: terms(), flows: match.count };
       return { program, match };
     } catch (error) {
-      const fault = refusalFor(error);
+      const fault = faultFor(error);
       rule.demand = error instanceof NoReadsLeft
         ? { terms: terms(), flows: 0, unread: error.term }
         : { terms: terms(), flows: 0, fault };
@@ -186,13 +192,18 @@ export class RuleSet {
     }
   }
 
-  #install(rule: Rule, { program, match }: ParsedRule): Refusal | undefined {
+  #parseMatch({ bridge, match, actions }: RuleRow, used: CachedTerm[]): Match {
+    const tags = this.#tagCache.reader(bridge.name, used);
+    return parseMatch(match, bridge.portNames, tags, prerequisitesOf(actions));
+  }
+
+  #install(rule: Rule, { program, match }: ParsedRule): Fault | undefined {
     let expansion: Expansion;
     try {
       expansion = expandMatch(match);
     } catch (error) {
       this.#room.waste(match.count);
-      return refusalFor(error);
+      return faultFor(error);
     }
     const refusal = this.#room.claim(match.count, maskNamesOf(rule.tableId, expansion.flows));
     if (refusal !== undefined) return refusal;
@@ -201,21 +212,28 @@ export class RuleSet {
       this.classifier.setProgram(rule.slot, program);
     }
     this.classifier.setFlows(rule, expansion.flows);
-    rule.skipped = expansion.skipped;
+    rule.warning = expansion.skipped && warningFor(expansion.skipped);
     return undefined;
   }
 
   #uninstall(rule: Rule): void {
     this.classifier.remove(rule);
     this.#slots.release(rule);
-    rule.skipped = undefined;
+    rule.warning = undefined;
   }
 }
 
 /** Throws what is not a RuleError again. */
-function refusalFor(error: unknown): Refusal {
+function faultFor(error: unknown): Fault {
   if (!(error instanceof RuleError)) throw error;
-  return { reason: error.reason, message: error.message };
+  return sharedFault(error.reason, error.message);
+}
+
+function warningFor({ count, reason, detail }: Skipped): Fault {
+  const summary = `${
+    count === 1 ? "a tag value was" : `${count} tag values were`
+  } skipped: ${reason}`;
+  return sharedFault(summary, `${summary}: ${detail}`);
 }
 
 function checkColumn(name: string, value: number, most: number): void {

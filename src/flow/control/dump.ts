@@ -38,12 +38,13 @@ export function dumpPage(
 
 function dumpRule(datapath: Switch, rule: Rule): DumpedRule {
   const { ruleSet } = datapath;
+  const skipped = ruleSet.skippedValues(rule);
   const missingTags = ruleSet.missingTags(rule);
   return {
     ...describeRule(rule),
     ...datapath.outcomeOf(rule),
-    skippedValues: rule.skipped?.values.map(shorten),
-    skippedCount: rule.skipped?.count,
+    skippedValues: skipped?.values.map(shorten),
+    skippedCount: skipped?.count,
     missingTags: missingTags.length > 0 ? missingTags : undefined,
     flows: rule.keys.length,
     ...ruleSet.traffic(rule),

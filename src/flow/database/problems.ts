@@ -2,7 +2,6 @@
 import type { Logger } from "../../base/logger.ts";
 import type { Problem } from "../../manager/manager.ts";
 import type { Rule } from "../rule_set.ts";
-import { describeSkipped } from "../rules/skipped.ts";
 import type { PortStatus } from "../status.ts";
 import { CONFIG_TABLE } from "./tables.ts";
 
@@ -32,8 +31,8 @@ export function logOutcomes(logger: Logger, outcomes: readonly Rule[]): void {
   logger.warn(`${faulty.length - MAX_RULES_LOGGED} more rules have faults; see ovsagent flow dump`);
 }
 
-function isFaulty({ error, skipped }: Rule): boolean {
-  return error !== undefined || skipped !== undefined;
+function isFaulty({ error, warning }: Rule): boolean {
+  return error !== undefined || warning !== undefined;
 }
 
 function summarize(kind: string, rules: readonly Rule[], state: string): Problem[] {
@@ -43,7 +42,7 @@ function summarize(kind: string, rules: readonly Rule[], state: string): Problem
   return [{ kind, text }];
 }
 
-function describeFault({ uuid, error, skipped }: Rule): string {
+function describeFault({ uuid, error, warning }: Rule): string {
   if (error !== undefined) return `${CONFIG_TABLE} ${uuid} is not installed: ${error.reason}`;
-  return `In ${CONFIG_TABLE} ${uuid}, ${describeSkipped(skipped!)}`;
+  return `In ${CONFIG_TABLE} ${uuid}, ${warning!.reason}`;
 }

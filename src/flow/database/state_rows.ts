@@ -16,8 +16,10 @@ import { RULE_COLUMN, type State, stateBytes, stateValues } from "./state_values
 import { CONFIG_TABLE, STATE_TABLE } from "./tables.ts";
 
 const FULL = "the database is full (limits.databaseBytes)";
+/** Rows are updated this many at a time, since a transaction holds the old ones and the new. */
+const UPDATE_ROWS = 1024;
 /** How many rows are tried at once in a database that is full. */
-const BATCH_ROWS = 64;
+const RETRY_ROWS = 64;
 
 export class StateRows {
   /** The uuid of each rule's state row, by the uuid of the rule's row. */
@@ -71,21 +73,31 @@ export class StateRows {
       this.#reset();
       return;
     }
-    try {
-      if (this.#due.size + this.#surplus.size > 0) this.#writeDue(table);
-      this.#writeInBatches(table, this.#lackingRow, false);
-      this.#writeInBatches(table, this.#lackingReason, true);
-    } catch (cause) {
-      if (!isFull(cause)) throw cause;
-      const lacking = this.#lackingRow.size > 0 ? "some rules' rows" : "some reasons";
-      throw new UserError(`${STATE_TABLE} lacks ${lacking}: ${FULL}`, 1, { cause });
-    } finally {
-      this.#owedBytes = 0;
-      for (const rule of this.#lackingRow) {
-        const state = this.stateOf(rule);
-        if (state) this.#owedBytes += stateBytes(table, state.bridge, state.token, rule);
-      }
+    const due = [...this.#due];
+    const staying = due.filter((rule) => this.#states.has(rule) && this.stateOf(rule));
+    const going = due.filter((rule) => this.#states.has(rule) && !this.stateOf(rule));
+    const coming = due.filter((rule) => !this.#states.has(rule));
+    // New rows take the room that was reserved for them before any reason can.
+    if (!this.#tryCommit(table, [...going, ...coming], true)) {
+      this.#tryCommit(table, going, false);
+      for (const rule of coming) this.#lackingRow.add(rule);
     }
+    this.#retry(table, this.#lackingRow, false);
+    for (const rules of batches(staying, UPDATE_ROWS)) {
+      if (this.#tryCommit(table, rules, true) || this.#tryCommit(table, rules, false)) continue;
+      for (const rule of rules) this.#lackingRow.add(rule);
+    }
+    this.#retry(table, this.#lackingReason, true);
+    this.#due.clear();
+
+    this.#owedBytes = 0;
+    for (const rule of this.#lackingRow) {
+      const state = this.stateOf(rule);
+      if (state) this.#owedBytes += stateBytes(table, state.bridge, state.token, rule);
+    }
+    if (this.#lackingRow.size + this.#lackingReason.size === 0) return;
+    const lacking = this.#lackingRow.size > 0 ? "some rules' rows" : "some reasons";
+    throw new UserError(`${STATE_TABLE} lacks ${lacking}: ${FULL}`);
   }
 
   get #table(): TableSchema | undefined {
@@ -141,32 +153,25 @@ export class StateRows {
     this.markDue(rule);
   }
 
-  #writeDue(table: TableSchema): void {
-    const due = [...this.#due];
+  #retry(table: TableSchema, lacking: Set<string>, withReasons: boolean): void {
+    for (const rules of batches([...lacking], RETRY_ROWS)) {
+      if (!this.#tryCommit(table, rules, withReasons)) return;
+    }
+  }
+
+  /** False, with nothing written, if the database is full. */
+  #tryCommit(table: TableSchema, rules: readonly string[], withReasons: boolean): boolean {
+    let uuids: (string | undefined)[];
     try {
-      this.#commit(table, due, true);
+      uuids = this.db.write((transaction) => {
+        const written = rules.map((rule) => this.#writeRow(transaction, table, rule, withReasons));
+        for (const _uuid of this.#surplus) transaction.delete(STATE_TABLE, { _uuid });
+        return written;
+      });
     } catch (error) {
-      if (!isFull(error)) throw error;
-      // No row may stay wrong only because there is no room for new ones.
-      this.#commit(table, due.filter((rule) => this.#states.has(rule)), false);
-      for (const rule of due) if (!this.#states.has(rule)) this.#lackingRow.add(rule);
+      if (error instanceof OvsdbError && error.tag === "resources exhausted") return false;
+      throw error;
     }
-    this.#due.clear();
-  }
-
-  #writeInBatches(table: TableSchema, rules: Set<string>, withReasons: boolean): void {
-    const all = [...rules];
-    for (let start = 0; start < all.length; start += BATCH_ROWS) {
-      this.#commit(table, all.slice(start, start + BATCH_ROWS), withReasons);
-    }
-  }
-
-  #commit(table: TableSchema, rules: readonly string[], withReasons: boolean): void {
-    const uuids = this.db.write((transaction) => {
-      const written = rules.map((rule) => this.#writeRow(transaction, table, rule, withReasons));
-      for (const _uuid of this.#surplus) transaction.delete(STATE_TABLE, { _uuid });
-      return written;
-    });
     this.#surplus.clear();
     for (const [index, rule] of rules.entries()) {
       const uuid = uuids[index];
@@ -176,6 +181,7 @@ export class StateRows {
       this.#lackingReason.delete(rule);
       if (!withReasons && this.stateOf(rule)?.reason !== undefined) this.#lackingReason.add(rule);
     }
+    return true;
   }
 
   /** Gives the uuid of the rule's state row, if it is to have one. */
@@ -201,6 +207,6 @@ export class StateRows {
   }
 }
 
-function isFull(error: unknown): boolean {
-  return error instanceof OvsdbError && error.tag === "resources exhausted";
+function* batches(rules: readonly string[], size: number): Iterable<string[]> {
+  for (let start = 0; start < rules.length; start += size) yield rules.slice(start, start + size);
 }

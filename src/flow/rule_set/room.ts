@@ -1,16 +1,9 @@
 /** Counts what rules take of the classifier, and says which limit a rule would pass. @module */
 import { MAX_FLOWS, MAX_MASKS, MAX_RULES, MAX_WASTED_FLOWS } from "../limits.ts";
+import { type Fault, sharedFault } from "./fault.ts";
 
-/** Why a rule is not installed. Not an Error, whose stack trace would weigh more than the rule. */
-export interface Refusal {
-  /** For the log: it holds none of the user's text. */
-  readonly reason: string;
-  readonly message: string;
-}
-
-export function noRoom(limit: string): Refusal {
-  const reason = `the rule does not fit: ${limit}`;
-  return { reason, message: reason };
+export function noRoom(limit: string): Fault {
+  return sharedFault(`the rule does not fit: ${limit}`);
 }
 
 /** No rule may take over half of what is left, so that large rules cannot starve small ones. */
@@ -40,7 +33,7 @@ export class Room {
   }
 
   /** What can be told before a rule is expanded. */
-  check(flows: number): Refusal | undefined {
+  check(flows: number): Fault | undefined {
     if (this.#rules === MAX_RULES) return this.#refuse(TOO_MANY_RULES);
     if (this.#flows + flows > MAX_FLOWS) return this.#refuse(TOO_MANY_FLOWS);
     const mayExpand = fitsBudget(flows, this.#wastedFlows, MAX_WASTED_FLOWS);
@@ -48,7 +41,7 @@ export class Room {
   }
 
   /** Takes room for a rule that has passed `check`, unless its masks do not fit. */
-  claim(flows: number, masks: Iterable<string>): Refusal | undefined {
+  claim(flows: number, masks: Iterable<string>): Fault | undefined {
     const newMasks = [...masks].filter((mask) => !this.#masks.has(mask));
     if (this.#masks.size + newMasks.length > MAX_MASKS) {
       this.waste(flows);
@@ -65,7 +58,7 @@ export class Room {
     this.#wastedFlows += flows + PARSING_AS_FLOWS;
   }
 
-  #refuse(refusal: Refusal): Refusal {
+  #refuse(refusal: Fault): Fault {
     this.#hasRefused = true;
     return refusal;
   }

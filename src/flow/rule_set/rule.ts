@@ -1,9 +1,8 @@
 /** One rule: its row, and what became of it. @module */
 import type { Bridge } from "../bridge.ts";
-import { describeSkipped, type Skipped } from "../rules/skipped.ts";
 import type { Placed } from "../tables/classifier_writer.ts";
 import { tableId } from "../tables/layout.ts";
-import type { Refusal } from "./room.ts";
+import type { Fault } from "./fault.ts";
 import type { CachedTerm, TermCost } from "./tag_cache.ts";
 
 /** An `Openflow_Config` row. */
@@ -26,7 +25,7 @@ export interface Demand {
   readonly terms: readonly CachedTerm[];
   readonly flows: number;
   /** Why it cannot be installed even where there is room. */
-  readonly fault?: Refusal;
+  readonly fault?: Fault;
   /** The term after `terms`, if no reads were left for it. The rest is then not known. */
   readonly unread?: TermCost;
 }
@@ -35,8 +34,9 @@ export class Rule implements Placed {
   /** The index of its program and counters, or 0 while it is not installed. */
   slot = 0;
   keys: readonly string[] = [];
-  error: Refusal | undefined;
-  skipped: Skipped | undefined;
+  error: Fault | undefined;
+  /** Set while it is installed without some of its tags' values. */
+  warning: Fault | undefined;
   /** Undefined until it is worked out, and again when a tag changes. */
   demand: Demand | undefined;
   /** Added to its slot's counters, which another rule may have used before. */
@@ -54,8 +54,7 @@ export class Rule implements Placed {
 
   /** Why it is not installed, or which of its tags' values it skips. */
   get reason(): string | undefined {
-    const { error, skipped } = this;
-    return error?.message ?? (skipped && `${describeSkipped(skipped)}: ${skipped.detail}`);
+    return (this.error ?? this.warning)?.message;
   }
 }
 

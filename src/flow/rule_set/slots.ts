@@ -36,13 +36,14 @@ export class Slots {
     const { packets, bytes } = this.traffic(rule);
     setOffset(rule, packets, bytes);
     this.#released.push(rule.slot);
+    if (this.#ids.holds === 0) this.#rules.delete(rule.slot);
     rule.slot = 0;
   }
 
   committed(): void {
     for (const slot of this.#released.splice(0)) {
       this.#ids.give(slot);
-      this.#stale.add(slot);
+      if (this.#rules.has(slot)) this.#stale.add(slot);
     }
     this.#forgetStale();
   }

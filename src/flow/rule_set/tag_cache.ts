@@ -10,7 +10,8 @@ import { type FieldTerm, TaggedValues } from "../rules/field_values.ts";
 import { type TagReader, tooManyFlows } from "../rules/match.ts";
 import { referencesIn, TAG_REFERENCE } from "../rules/tag_reference.ts";
 import type { Tags } from "../rules/tags.ts";
-import { fitsBudget, noRoom, type Refusal } from "./room.ts";
+import type { Fault } from "./fault.ts";
+import { fitsBudget, noRoom } from "./room.ts";
 
 /** A term that is large enough to be charged for. */
 export interface TermCost {
@@ -22,8 +23,9 @@ export interface CachedTerm extends TermCost {
   readonly values: TaggedValues;
 }
 
-/** A term this small is quicker to parse again than to cache, and is free. */
+/** A term this small is free, and only the latest few are kept. */
 const FREE_READS = 8;
+const MAX_RECENT_SMALL = 256;
 /** Charged for each cached term, which bounds their number. */
 const READS_PER_TERM = 32;
 /** The texts that several tags in one term may make, duplicates and bad ones included. */
@@ -38,6 +40,7 @@ export class TagCache {
   #charged = new Map<string, CachedTerm>();
   /** While room is shared out anew: those of before. */
   #earlier = new Map<string, CachedTerm>();
+  readonly #recentSmall = new Map<string, TaggedValues>();
   #reads = 0;
   #keptValues = 0;
   #hasRefused = false;
@@ -62,6 +65,7 @@ export class TagCache {
 
   /** Drops the terms whose tags have changed. Their charges stand until `restart`. */
   invalidate(hasChanged: (reference: string) => boolean): void {
+    this.#recentSmall.clear();
     for (const { key, values } of this.#charged.values()) {
       if (!referencesIn(values.term.text).some(hasChanged)) continue;
       this.#charged.delete(key);
@@ -75,8 +79,8 @@ export class TagCache {
       isEmpty: ({ text }) => referencesIn(text).some((it) => this.tags.summaryOf(it).values === 0),
       read: (term) => {
         const reads = this.#readsFor(term.text);
-        if (reads <= FREE_READS) return this.#parse(term);
         const key = `${term.name}=${term.text} ${bridge}`;
+        if (reads <= FREE_READS) return this.#readSmall(key, term);
         if (!this.#mayRead(key, reads)) throw new NoReadsLeft({ key, reads });
         const cached = this.#charged.get(key) ?? this.#earlier.get(key) ??
           { key, reads, values: this.#parse(term) };
@@ -88,7 +92,7 @@ export class TagCache {
   }
 
   /** Charges as `reader` did for a rule whose tags have not changed since. */
-  chargeAgain(terms: readonly CachedTerm[]): Refusal | undefined {
+  chargeAgain(terms: readonly CachedTerm[]): Fault | undefined {
     for (const term of terms) {
       if (!this.#mayRead(term.key, term.reads)) return NO_READS_LEFT;
       this.#charge(term);
@@ -97,8 +101,15 @@ export class TagCache {
   }
 
   /** Whether a term that was refused would be refused again. */
-  refusesAgain({ key, reads }: TermCost): Refusal | undefined {
+  refusesAgain({ key, reads }: TermCost): Fault | undefined {
     return this.#mayRead(key, reads) ? undefined : NO_READS_LEFT;
+  }
+
+  #readSmall(key: string, term: FieldTerm): TaggedValues {
+    const values = this.#recentSmall.get(key) ?? this.#parse(term);
+    if (this.#recentSmall.size === MAX_RECENT_SMALL) this.#recentSmall.clear();
+    this.#recentSmall.set(key, values);
+    return values;
   }
 
   #readsFor(text: string): number {

@@ -41,8 +41,3 @@ export function mergeSkipped(a: Skipped | undefined, b: Skipped | undefined): Sk
   const values = [...a.values, ...b.values].slice(0, MAX_VALUES_SHOWN);
   return { ...a, count: a.count + b.count, values };
 }
-
-/** Holds none of the user's text. */
-export function describeSkipped({ count, reason }: Skipped): string {
-  return `${count === 1 ? "a tag value was" : `${count} tag values were`} skipped: ${reason}`;
-}
