@@ -150,7 +150,7 @@ function followTrial(state: State, attempts: readonly Attempt[], view: View, now
   const { link } = attempts.find((attempt) => attempt.key === trial.key)!;
   // A server that has refused a login often hangs up on the next, which would hide the cause.
   const keepsReason = trial.reason === WRONG_PASSWORD && hasCarrier;
-  if (isInstalled && !keepsReason) trial.reason = whyNoAddress(link, view);
+  if (isInstalled && !keepsReason) trial.reason = whyNoAddress(link, view, trial.wasUp);
   if (nowMs < trial.deadlineMs && !(isInstalled && lacksProto(link, view))) return;
 
   // After a link that worked, the higher attempts failed too long ago to be passed over.

@@ -17,6 +17,7 @@ const NO_ANSWER = {
 const ERRORS = new Map([
   ["AUTH_TOPEER_FAILED", WRONG_PASSWORD],
   ["CONNECT_FAILED", NO_ANSWER.pppoe],
+  ["OPTION_ERROR", "pppd refused its options"],
   ["HANGUP", "the peer hung up"],
   ["PEER_DEAD", "the peer stopped answering"],
   ["NEGOTIATION_FAILED", "the peer did not agree on PPP's options"],
@@ -29,11 +30,15 @@ export function lacksProto(link: Link, { ours }: View): boolean {
   return ours !== undefined && ours.proto !== link.proto;
 }
 
-export function whyNoAddress(link: Link, view: View): string {
+export function whyNoAddress(link: Link, view: View, wasUp: boolean): string {
   if (lacksProto(link, view)) return "netifd lacks this protocol: its package is not installed";
   if (view.port === "absent") return NO_DEVICE;
   if (view.port === "no carrier") return NO_CARRIER;
   const error = view.ours?.error;
   if (error === undefined) return NO_ANSWER[link.proto];
+  // If a server hangs up as it refuses a login, pppd reports only the hang-up.
+  if (error === "HANGUP" && !wasUp) {
+    return "probably a wrong password: the peer hung up at the login";
+  }
   return ERRORS.get(error) ?? `netifd reports ${error}`;
 }

@@ -19,6 +19,8 @@ export class Refusal extends Error {
 export class FakeNetifd {
   /** The devices on which each server answers, and the passwords by user name. Change at will. */
   isp = { dhcp: ["eth1", "eth1.100"], pppoe: ["eth1", "eth1.100"], logins: { alice: "secret" } };
+  /** The error after a refused login. It is HANGUP if the server is quick to hang up. */
+  loginError = "AUTH_TOPEER_FAILED";
   /** The protocols whose scripts are installed. */
   protos = ["static", "dhcp", "pppoe"];
   /** How long a server takes to answer, and a protocol's program to end. */
@@ -169,7 +171,7 @@ export class FakeNetifd {
     } else if (isAnswered && this.isp.logins[username] === password) {
       this.#markUp(iface, { ip: "10.7.0.100/32", gateway: "10.7.0.1", dns: ["10.7.0.53"] });
     } else {
-      if (isAnswered) iface.error = "AUTH_TOPEER_FAILED";
+      if (isAnswered) iface.error = this.loginError;
       this.#after(iface, 3000, () => this.#ask(iface));
     }
   }

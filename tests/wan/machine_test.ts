@@ -66,6 +66,17 @@ Deno.test("an attempt gives way after 15 s, and only then has the change taken e
   assert.deepEqual([sim.online, sim.isSettled], ["ovswan pppoe eth1", true]);
 });
 
+Deno.test("a wrong password is named even if the server hangs up on it", () => {
+  const always = new Simulation([WRONG]);
+  always.netifd.loginError = "HANGUP";
+  always.run(16);
+  assert.match(always.rows.pppoe10, /^failed, error: probably a wrong password/);
+  const later = after(2, [WRONG]);
+  later.netifd.loginError = "HANGUP";
+  later.run(14);
+  assert.equal(later.rows.pppoe10, "failed, error: wrong password or user name");
+});
+
 function secondsBetweenRounds(ownWan) {
   const sim = new Simulation([WRONG], { ownWan });
   const startsMs = [];
