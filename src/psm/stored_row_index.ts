@@ -9,6 +9,7 @@
  * So nothing may change a persistent row between the commits of a restore and `adopt`.
  * @module
  */
+import { sha256Hex } from "../base/digest.ts";
 import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
@@ -60,6 +61,8 @@ export class StoredRowIndex {
   #held = new Map<string, HeldRow[]>();
   /** By the uuid of any row, the persistent rows that refer to it. */
   #referrers = new Map<string, Set<string>>();
+  /** Stored ids that are not the uuid of their own row. After an import, one may be another row's. */
+  #foreignIds = new Set<string>();
   #rowStore?: RowStore;
   #generation?: number;
 
@@ -127,6 +130,11 @@ export class StoredRowIndex {
       this.unsaved.set(uuid, stored.table);
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
+    this.#foreignIds = new Set();
+    for (const [uuid, { id }] of this.#entries) {
+      if (id !== undefined && id !== uuid) this.#foreignIds.add(id);
+    }
+    for (const { stored: { id } } of held) if (id !== undefined) this.#foreignIds.add(id);
   }
 
   /** by `addressText`. */
@@ -269,7 +277,7 @@ export class StoredRowIndex {
     }
     const view = this.#view;
     const needingId = this.#addDependentRows(dirty);
-    const idOf = (uuid: string) => this.#entries.get(uuid)?.id ?? uuid;
+    const idOf = (uuid: string) => this.#idOf(uuid);
     const written = new Map<string, Entry>();
     let scrub = discarded.size > 0;
     for (const uuid of dirty.keys()) {
@@ -284,7 +292,7 @@ export class StoredRowIndex {
       const row = this.#persistentRow(name, uuid);
       scrub ||= row === undefined && entry !== undefined;
       if (row === undefined) continue;
-      const id = entry?.id ?? (needingId.has(uuid) ? uuid : undefined);
+      const id = entry?.id ?? (needingId.has(uuid) ? idOf(uuid) : undefined);
       const keeps = entry?.kept !== undefined && !discarded.has(addressText(entry));
       const kept = keeps ? stillKept(table, row, entry.kept) : undefined;
       const encoded = encode(table, row, { view, id, kept, idOf });
@@ -309,6 +317,16 @@ export class StoredRowIndex {
     if (scrub && pruneFailure !== undefined) {
       this.logger.warn(`deleted rows stay readable in ${this.store.path} for now: ${pruneFailure}`);
     }
+  }
+
+  /** What stored rows call a row: its uuid when first stored, unless another row has that id. */
+  #idOf(uuid: string): string {
+    const entry = this.#entries.get(uuid);
+    const stored = entry && this.#persistentRow(entry.table, uuid) && entry.id;
+    if (stored !== undefined) return stored;
+    let id = uuid;
+    while (this.#foreignIds.has(id)) id = sha256Hex(id).slice(0, 8) + id.slice(8);
+    return id;
   }
 
   /** A client that inserts the same row at every boot must not add a held copy each time. */

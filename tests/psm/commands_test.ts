@@ -171,6 +171,25 @@ Deno.test("an import replaces the row with its id, whatever that row's uuid is",
   assert.deepEqual(router.column("Item", "name"), ["second"]);
 });
 
+Deno.test("an imported id is never confused with the uuid of another row", async () => {
+  using router = await Router.boot({ schema: GRAPH_SCHEMA });
+  const item = { name: "old", os_persist: true, peers: ["named-uuid", "self"] };
+  const [{ uuid }] = router.transact(insert("Item", item, "self"));
+  const lastWeek = router.export();
+  router.transact(update("Item", { os_persist: false }));
+  await router.command("import", lastWeek);
+  assert.deepEqual(router.column("Item", "os_persist"), [true]);
+
+  router.transact(update("Item", { os_persist: false, name: "new", peers: ["set", []] }));
+  router.transact(update("Item", { os_persist: true }));
+  await router.command("import", lastWeek);
+  const both = ["set", router.rows("Item").map(({ _uuid }) => _uuid)];
+  router.transact(update("Item", { peers: both }, [["_uuid", "==", uuid]]));
+  await router.reboot();
+  assert.deepEqual(router.column("Item", "name"), ["new", "old"]);
+  assert.equal(router.rows("Item", [["name", "==", "new"]])[0].peers[1].length, 2);
+});
+
 Deno.test("an upload is imported whole or not at all, and is not kept for ever", async () => {
   using old = await Router.boot();
   using router = await Router.boot();

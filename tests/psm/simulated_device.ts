@@ -41,6 +41,8 @@ export class Device {
   lastChanges;
   isInFlight = false;
   isConverted = false;
+  /** An imported row's id need not be its uuid, so a restart may undo the transaction in flight. */
+  hasImported = false;
 
   /** Restores, but starts no manager. `killed` is what a killed process left in RAM. */
   static async boot(disk, killed, runDir) {
@@ -97,7 +99,8 @@ export class Device {
   afterKill() {
     const { lastChanges, isInFlight } = this;
     const database = this.database.convertedTo(SCHEMA);
-    return { database, lastChanges, mustHave: isInFlight ? this.contents() : undefined };
+    const mustHave = isInFlight && !this.hasImported ? this.contents() : undefined;
+    return { database, lastChanges, mustHave };
   }
 
   /** What a reboot must bring back, worked out without PSM, in a form that has no uuids. */
@@ -137,6 +140,7 @@ export class Device {
   async command(name, ...args) {
     const answers = () => [...this.database.table("Node_State").rows.keys()];
     const before = answers();
+    this.hasImported = name === "import";
     await this.host.commands.find((command) => command.name === `psm/${name}`).run(args);
     await setImmediate();
     assert.deepEqual(answers(), before, `${name} set off an erase request`);

@@ -15,7 +15,7 @@ export interface Encoding {
   readonly view: View;
   readonly id: string | undefined;
   readonly kept: KeptColumns | undefined;
-  /** What stored rows call the persistent row with this uuid. */
+  /** What stored rows call the row with this uuid. */
   idOf(uuid: string): string;
 }
 
@@ -66,9 +66,11 @@ function encodeReferences(
     const table = view.catalog.get(refTable!)!;
     const target = view.rows(table.name).get(uuid);
     if (target === undefined) return uuid;
-    if (isPersistent(table, target)) return idOf(uuid);
-    if (table.identityKeys.length > 0) names[uuid] = rowToJson(target, table.identityKeys[0]);
-    return uuid;
+    const id = idOf(uuid);
+    if (!isPersistent(table, target) && table.identityKeys.length > 0) {
+      names[id] = rowToJson(target, table.identityKeys[0]);
+    }
+    return id;
   };
   const atoms = atomsOf(datum).map((atom, i) => {
     const base = i % strideOf(type) === 0 ? type.key : type.value!;

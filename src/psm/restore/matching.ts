@@ -21,6 +21,14 @@ export class Matcher {
     for (const { current } of placements) if (current) this.free.delete(current.uuid);
   }
 
+  /** Rows whose uuid is a stored row's id, even if a client has unflagged them. */
+  matchById(): void {
+    for (const placement of this.placements) {
+      if (placement.current !== undefined) continue;
+      this.#claim(placement, this.free.get(placement.stored.id ?? ""));
+    }
+  }
+
   /** Persistent rows with the same id or, references aside, the same contents. */
   matchRestored(): void {
     if (this.free.size === 0) return;
