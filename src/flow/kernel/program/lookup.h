@@ -15,10 +15,10 @@ INLINE u32 masked_word(const struct state *state, const struct mask *mask, int i
   return *(const u32 *)(key + (offset & KEY_OFFSET_MASK)) & mask->words[index].bits;
 }
 
-static long compare_entry(u32 index, struct context *context) {
-  struct state *state = context->state;
-  const struct entry *entry = record(context->half, state->next_entry_at);
-  const struct mask *mask = record(context->half, state->probed_mask_at);
+/* Gives STOP if the entry matches, or is the last of its chain. */
+INLINE long compare_entry(struct state *state, const u8 *half) {
+  const struct entry *entry = record(half, state->next_entry_at);
+  const struct mask *mask = record(half, state->probed_mask_at);
   state->next_entry_at = entry->next_at;
   if (entry->mask_at != state->probed_mask_at) goto differs;
 #pragma unroll
@@ -36,6 +36,10 @@ static long compare_entry(u32 index, struct context *context) {
 differs:
   if (state->next_entry_at == 0) return STOP;
   return CONTINUE;
+}
+
+static long compare_next_entry(u32 index, struct context *context) {
+  return compare_entry(context->state, context->half);
 }
 
 /* The same as hashStep in image.ts, over the key's masked words. */
@@ -79,7 +83,9 @@ INLINE long probe_masks(struct context *context, struct state *state, const u8 *
   state->next_mask_at = mask_at;
   /* Outside the loop, and by way of the state, so that the verifier goes through it only once. */
   BARRIER();
-  if (state->next_entry_at != 0) bpf_loop(MAX_CHAIN, compare_entry, context, 0);
+  if (state->next_entry_at != 0 && compare_entry(state, half) == CONTINUE) {
+    bpf_loop(MAX_CHAIN - 1, compare_next_entry, context, 0);
+  }
   state->next_entry_at = 0;
   const struct mask *next = record(half, state->next_mask_at);
   return next->top_rank <= state->best_rank ? STOP : CONTINUE;
