@@ -190,6 +190,16 @@ testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
     assert.equal((await dumped("block")).packets, 3);
   });
 
+  await step("headers are read where they lie outside a frame's linear part", async () => {
+    // Of a frame this large, a packet socket puts only the Ethernet header there.
+    await tablet.ip("link set eth0 mtu 9000");
+    await router.space.ip("link set lan1 mtu 9000");
+    await setRules(rule("large", "udp,nw_dst=10.0.0.2,tp_dst=53", "drop"));
+    using wire = new Wire(tablet);
+    wire.send([ethernet({}, ipv4({}, udp(1024, 53, zeros(8000))))]);
+    await until("the frame", async () => (await dumped("large")).packets === 1);
+  });
+
   await step("a rule holds on a port that comes later, and numbers stay", async () => {
     await setRules(rule("guest", "in_port=lan4", "drop"), rule("one", "in_port=lan1", "drop"));
     const guest = await router.addHost(4);

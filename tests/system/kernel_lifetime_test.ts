@@ -1,13 +1,17 @@
 // A kernel bridge's rules through commits, kills, restarts and failures, under a flood.
 import assert from "node:assert/strict";
+import { numberBridges } from "../../src/flow/bridge.ts";
 import { close, loadProgram } from "../../src/flow/kernel/bpf.ts";
+import { KernelDatapath } from "../../src/flow/kernel/datapath.ts";
 import { ClsBpf, tcx } from "../../src/flow/kernel/hooks.ts";
 import { readLinks } from "../../src/flow/netlink/links.ts";
 import { Netlink } from "../../src/flow/netlink/socket.ts";
+import { ClassifierWriter } from "../../src/flow/tables/classifier_writer.ts";
 import { udpFrame } from "../flow/frames.ts";
 import { deleteRules, insertRule, updateRule } from "../flow/harness.ts";
 import { ROUTER, Router, ROUTER_NEEDS } from "../flow/kernel/router.ts";
 import { assertPing } from "../flow/network.ts";
+import { FakeClock } from "../support/fake_clock.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { until } from "../support/processes.ts";
 
@@ -157,6 +161,28 @@ testWith(ROUTER_NEEDS, "a port that comes up while the agent is dead is forwarde
   await router.agent.stop("SIGKILL");
   await router.space.ip("link set lan2 up");
   await assertPing(router.sender, router.peer.address);
+});
+
+testWith(ROUTER_NEEDS, "a program that someone else takes off is put back", async () => {
+  await using router = await routerWithHosts();
+  const clock = new FakeClock();
+  const bridges = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]));
+  const options = { bridges, clock, stateDir: router.folder, logger: { info() {} } };
+  atFirstPort(router, (place) => {
+    const datapath = new KernelDatapath(new ClassifierWriter(), options);
+    datapath.start();
+    try {
+      for (const waitMs of [1000, 2000, 4000]) {
+        tcx.detach(place, tcx.list(place)[0]);
+        clock.advance(waitMs - 1);
+        assert.equal(tcx.list(place).length, 0);
+        clock.advance(1);
+        assert.equal(tcx.list(place).length, 1);
+      }
+    } finally {
+      datapath.stop();
+    }
+  });
 });
 
 testWith(ROUTER_NEEDS, "cls_bpf attaches, replaces and detaches a program", async () => {

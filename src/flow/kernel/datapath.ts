@@ -57,10 +57,7 @@ export class KernelDatapath {
   readonly #portFailures = new Map<KernelPort, string>();
   readonly #reported = new Map<Bridge, string | undefined>();
 
-  constructor(
-    classifier: ClassifierWriter,
-    private readonly options: KernelOptions,
-  ) {
+  constructor(classifier: ClassifierWriter, private readonly options: KernelOptions) {
     this.#name = programName(options.stateDir);
     this.publisher = new Publisher(classifier, options.bridges);
     this.#recheck = new Backoff(options.clock, RECHECK);
@@ -171,7 +168,8 @@ export class KernelDatapath {
   }
 
   #attach(program: Program): void {
-    const attachments = this.#attachments ??= new Attachments(this.#requests);
+    this.#attachments ??= new Attachments(this.#requests);
+    const attachments = this.#attachments;
     const members = this.ports.filter((port) => port.isMember);
     this.#portFailures.clear();
     for (const port of members) {
@@ -222,5 +220,6 @@ function explain(error: unknown): string {
   const cause = messageOf(error);
   if (hasCode(error, EPERM)) return `${cause}; a kernel bridge needs root`;
   if (!hasCode(error, ENOSYS) && parseFloat(Deno.osRelease()) >= LEAST_LINUX) return cause;
-  return `${cause}; a kernel bridge needs Linux ${LEAST_LINUX} with bpf(2), but one with "ports" does not`;
+  const need = `Linux ${LEAST_LINUX} with bpf(2)`;
+  return `${cause}; a kernel bridge needs ${need}, but one with "ports" does not`;
 }

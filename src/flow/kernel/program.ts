@@ -23,7 +23,7 @@ export class Program {
   readonly ruleSlots: number;
   /** The highest slot of any image that it has had. */
   highestSlot = 0;
-  readonly #image: SharedArray;
+  readonly array: SharedArray;
   readonly #states: PerCpuArray;
   readonly #ruleCounters: PerCpuArray;
   readonly #resources: { close(): void }[] = [];
@@ -35,19 +35,19 @@ export class Program {
     this.ruleSlots = roomFor(image.highestSlot + 1, LEAST_RULE_SLOTS);
     const imageBytes = L.CONTROL_BYTES + 2 * this.halfBytes + L.IMAGE_SLACK_BYTES;
     try {
-      this.#image = this.#own(new SharedArray("ovsagent_image", imageBytes));
+      this.array = this.#own(new SharedArray("ovsagent_image", imageBytes));
       this.#states = this.#own(new PerCpuArray("ovsagent_states", L.STATE_BYTES, L.MAX_NESTING));
       this.#ruleCounters = this.#own(
         new PerCpuArray("ovsagent_counts", 8 * RULE_COUNTERS, this.ruleSlots),
       );
       this.fd = load(name, {
-        image: [Source.mapValue, this.#image.fd],
+        image: [Source.mapValue, this.array.fd],
         half_mask: [Source.number, this.halfBytes - 1],
         states: [Source.map, this.#states.fd],
         rule_counters: [Source.map, this.#ruleCounters.fd],
         reorders_loads: [Source.number, Number(Deno.build.arch !== "x86_64")],
         is_dry_run: [Source.number, Number(dryRun !== undefined)],
-        dry_run: [Source.mapValue, (dryRun ?? this.#image).fd],
+        dry_run: [Source.mapValue, (dryRun ?? this.array).fd],
       });
       this.#own({ close: () => close(this.fd) });
       this.id = programInfo(this.fd).id;
@@ -69,7 +69,7 @@ export class Program {
 
   /** A frame that arrives after this is judged by `image`, and no frame by a mixture. */
   publish(image: Image): void {
-    const { words } = this.#image;
+    const { words } = this.array;
     const generation = this.#generation + 1 | 0;
     this.#generation = generation;
     this.highestSlot = Math.max(this.highestSlot, image.highestSlot);

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { numberBridges } from "../../../src/flow/bridge.ts";
 import { PORT } from "../../../src/flow/datapath/key.ts";
+import { BEING_WRITTEN_WORD } from "../../../src/flow/kernel/layout.ts";
 import { RuleSet } from "../../../src/flow/rule_set.ts";
 import { checksum, ethernet, hex, ip4, ip6, ipv4, ipv6, tcp, u16, udp, zeros } from "../frames.ts";
 import { dryPort, DryRun } from "./dry_run.ts";
@@ -135,6 +136,15 @@ export const CASES = {
     );
     assert.deepEqual(bench.ports(datagram()), [1, 2, 3]);
     bench.assertDropped(datagram({ port: 1 }), "looped");
+  },
+
+  "a frame is not judged by a half that is being overwritten"(bench) {
+    bench.setRules(["", "output:2"]);
+    const { words } = bench.dryRun.program.array;
+    words[BEING_WRITTEN_WORD]++;
+    assert.deepEqual(bench.ports(datagram()), [2]);
+    words[BEING_WRITTEN_WORD]++;
+    bench.assertDropped(datagram(), "busy");
   },
 
   "VLAN 0 tags hide nothing"(bench) {
