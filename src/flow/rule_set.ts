@@ -230,9 +230,8 @@ function faultFor(error: unknown): Fault {
 }
 
 function warningFor({ count, reason, detail }: Skipped): Fault {
-  const summary = `${
-    count === 1 ? "a tag value was" : `${count} tag values were`
-  } skipped: ${reason}`;
+  const subject = count === 1 ? "a tag value was" : `${count} tag values were`;
+  const summary = `${subject} skipped: ${reason}`;
   return sharedFault(summary, `${summary}: ${detail}`);
 }
 

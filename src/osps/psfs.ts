@@ -66,8 +66,11 @@ export function keyText(id: string): string {
 export function frameBatch(records: readonly Uint8Array[], offset: number): readonly Uint8Array[] {
   if (records.length === 1) return records;
   const framed: Uint8Array[] = [];
+  // Equal marks are shared: one for each record of a large batch would take megabytes of heap.
+  const marks = new Map<number, Uint8Array>();
   for (const record of records) {
-    const mark = markFor(record);
+    const mark = marks.get(markWord(record)) ?? markFor(record);
+    marks.set(markWord(record), mark);
     do {
       framed.push(mark);
       offset += mark.length;

@@ -93,6 +93,13 @@ export function* paddedChunks(
   if (used > 0) yield chunk.subarray(0, used);
 }
 
+/** Orders records as `compareBytes` would their keys, without making a view of each key. */
+export function compareKeys(a: Uint8Array, b: Uint8Array): number {
+  let at = HEADER_BYTES;
+  while (a[at] === b[at] && a[at] !== 0 && at < a.length) at++;
+  return a[at] - b[at];
+}
+
 /** Orders keys and values as `memcmp` does. */
 export function compareBytes(a: Uint8Array, b: Uint8Array): number {
   const length = Math.min(a.length, b.length);

@@ -7,7 +7,7 @@
 import { freeBytes } from "../base/bytes.ts";
 import { type Disk, type DiskFile, MAX_STORE_BYTES } from "./disk.ts";
 import { applyRecord, type Damage, frameBatch, parsePsfs } from "./psfs.ts";
-import { aligned, compareBytes, isDeletion, joinedSize, keyOf, paddedChunks } from "./record.ts";
+import { aligned, compareKeys, isDeletion, joinedSize, paddedChunks } from "./record.ts";
 
 /** What this process has asked of the flash for one store. */
 export interface Wear {
@@ -261,7 +261,5 @@ export function applyChanges(
 }
 
 export function inKeyOrder(records: Iterable<Uint8Array>): Uint8Array[] {
-  return Array.from(records, (record) => ({ record, key: keyOf(record) }))
-    .sort((a, b) => compareBytes(a.key, b.key))
-    .map(({ record }) => record);
+  return [...records].sort(compareKeys);
 }

@@ -129,8 +129,9 @@ export const CASES: readonly Case[] = [
   {
     name: "rules of two IPv6 flows, until one is refused",
     *fill() {
-      yield tag("two", ["fd00::1", "fd00::2"]);
-      const match = (n: number) => `tcp6,tp_dst=${n},ipv6_src=fd01::1,ipv6_dst=\${two}`;
+      yield [...tag("two", ["fd00::1", "fd00::2"]), ...tag("m", [mac(1)]), ...tag("p", ["1"])];
+      const tagged = "ipv6_dst=${two},dl_src=${m},dl_dst=${m},tp_src=${p},in_port=${p}";
+      const match = (n: number) => `tcp6,tp_dst=${n},ipv6_src=fd01::1,${tagged}`;
       yield* batches(Infinity, 500, (n) => rule(`r${n}`, 1, match(n)));
     },
     change: updateRules({ table: 1 }),
