@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { toWords } from "../../src/flow/datapath/key.ts";
 import { MAX_FLOWS, MAX_TAG_READS } from "../../src/flow/limits.ts";
 import { parsePacketText } from "../../src/flow/rules/match.ts";
-import { Random, rounds } from "../support/random.ts";
+import { Random, rounds, SEED } from "../support/random.ts";
 import { udpFrame } from "./frames.ts";
 import { LocalPipeline } from "./local_pipeline.ts";
 
@@ -171,6 +171,7 @@ Deno.test("any history of changes leaves the same flows in force as a load of it
     fresh.commit();
     assert.deepEqual(inForce(local), inForce(fresh), `round ${round}`);
   }
-  assert.deepEqual([...limitsMet].sort(), ["flows", "masks", "values"]);
+  // A short run with another seed may miss a limit.
+  if (SEED === 1) assert.deepEqual([...limitsMet].sort(), ["flows", "masks", "values"]);
   assert(roundsWithRoom > 0);
 });
