@@ -141,21 +141,26 @@ export class StoreFile {
   }
 
   #write(changes: ReadonlyMap<string, Uint8Array>, liveBytes: number, pruning: Pruning): void {
-    const batch = frameBatch(inKeyOrder(changes.values()), this.#end);
-    const batchBytes = joinedSize(batch);
     const isWanted = pruning !== "when due" || this.pruneOwed !== undefined;
-    const isDue = this.damage.length > 0 ||
+    const isDue = (batchBytes: number) =>
+      this.damage.length > 0 ||
       this.#end + batchBytes > Math.max(SMALL_FILE_BYTES, MAX_GROWTH * liveBytes) ||
       // One decayed bit voids a whole batch, but only one record of a pruned file.
       (changes.size > 1 && batchBytes > Math.max(SMALL_FILE_BYTES, liveBytes / 2));
-    if (!isWanted && !isDue) return this.#append(batch);
+    const frame = () => frameBatch(inKeyOrder(changes.values()), this.#end);
+    // Framing takes memory for each record, so it is skipped if the records alone are too large.
+    if (!isWanted && !isDue(joinedSize([...changes.values()]))) {
+      const batch = frame();
+      if (!isDue(joinedSize(batch))) return this.#append(batch);
+    }
 
     const records = applyChanges(new Map(this.records), changes);
     try {
       this.#replaceFile(records);
     } catch (error) {
-      const staysReadable = this.#end + batchBytes <= MAX_STORE_BYTES;
-      if (pruning === "required" || changes.size === 0 || !staysReadable) throw error;
+      if (pruning === "required" || changes.size === 0) throw error;
+      const batch = frame();
+      if (this.#end + joinedSize(batch) > MAX_STORE_BYTES) throw error;
       this.#append(batch);
       if (isWanted) this.pruneOwed = error;
       return;
