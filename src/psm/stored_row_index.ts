@@ -9,17 +9,15 @@
  * So nothing may change a persistent row between the commits of a restore and `adopt`.
  * @module
  */
-import { sha256Hex } from "../base/digest.ts";
 import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
-import type { Row } from "../ovsdb/row.ts";
+import { type Dirty, Entries } from "./entries.ts";
 import { encode } from "./format/encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
 import { NOT_HELD } from "./restore/linking.ts";
-import { type Binding, differIn, type HeldRow } from "./restore/placement.ts";
+import type { Binding, HeldRow } from "./restore/placement.ts";
 import { type PlanOptions, planRestore, type RestorePlan } from "./restore/plan.ts";
-import { isPersistent } from "./schema.ts";
 import {
   addressText,
   type EncodedRow,
@@ -28,7 +26,7 @@ import {
   type StoredRows,
   supplementText,
 } from "./format/row_store.ts";
-import { type Change, targetsOf, type View, viewBefore } from "./view.ts";
+import { type Change, type View, viewBefore } from "./view.ts";
 
 /** A change to the stored rows, which the database is then to follow. */
 export interface Revision {
@@ -49,25 +47,19 @@ export interface Problem {
   readonly columns?: readonly string[];
 }
 
-/** By uuid, the table of each row that must be written or removed. */
-type Dirty = Map<string, string>;
-
 export class StoredRowIndex {
   /** Rows that flash does not have as they are. They go out with the next write. */
   unsaved: Dirty = new Map();
   readonly #view: View;
-  #entries = new Map<string, Entry>();
+  #entries: Entries;
   /** By main record key. */
   #held = new Map<string, HeldRow[]>();
-  /** By the uuid of any row, the persistent rows that refer to it. */
-  #referrers = new Map<string, Set<string>>();
-  /** Stored ids that are not the uuid of their own row. After an import, one may be another row's. */
-  #foreignIds = new Set<string>();
   #rowStore?: RowStore;
   #generation?: number;
 
   constructor(readonly store: Store, view: View, private readonly logger: Logger) {
     this.#view = view;
+    this.#entries = new Entries(view);
   }
 
   /** How many rows of the database are stored. */
@@ -110,8 +102,7 @@ export class StoredRowIndex {
 
   /** Takes over the outcome of a plan whose steps `view` shows. */
   adopt(plan: RestorePlan, view: View = this.#view): void {
-    this.#entries = new Map();
-    this.#referrers = new Map();
+    this.#entries = new Entries(this.#view);
     this.unsaved = plan.unsaved;
     const held = plan.held.slice();
     for (const placement of plan.placements) {
@@ -122,19 +113,15 @@ export class StoredRowIndex {
         continue;
       }
       const facts = { id: stored.id, kept: keptBy(placement, row), wasRestored: true };
-      this.#enter(uuid, entryFor(stored, table, row, facts));
+      this.#entries.add(uuid, entryFor(stored, table, row, facts));
     }
     for (const { stored, uuid } of plan.gone) {
       const facts = { id: stored.id, kept: undefined, wasRestored: true };
-      this.#enter(uuid, entryFor(stored, view.catalog.get(stored.table)!, undefined, facts));
+      this.#entries.add(uuid, entryFor(stored, view.catalog.get(stored.table)!, undefined, facts));
       this.unsaved.set(uuid, stored.table);
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
-    this.#foreignIds = new Set();
-    for (const [uuid, { id }] of this.#entries) {
-      if (id !== undefined && id !== uuid) this.#foreignIds.add(id);
-    }
-    for (const { stored: { id } } of held) if (id !== undefined) this.#foreignIds.add(id);
+    for (const { stored: { id } } of held) if (id !== undefined) this.#entries.reserveId(id);
   }
 
   /** by `addressText`. */
@@ -157,7 +144,7 @@ export class StoredRowIndex {
   problems(): Problem[] {
     const problems: Problem[] = [...this.#held.values()].flat()
       .map(({ stored, reason }) => ({ address: stored, table: stored.table, reason }));
-    for (const entry of this.#entries.values()) {
+    for (const [, entry] of this.#entries) {
       if (entry.kept === undefined) continue;
       const columns = [...entry.kept.unrestoredColumns.keys()];
       problems.push({
@@ -172,7 +159,7 @@ export class StoredRowIndex {
 
   /** Whether flash must hear of `changes`. Quick when it need not. */
   concerns(changes: readonly Change[]): boolean {
-    for (const change of changes) if (this.#concerns(change)) return true;
+    for (const change of changes) if (this.#entries.concerns(change)) return true;
     return false;
   }
 
@@ -225,42 +212,10 @@ export class StoredRowIndex {
     return rows;
   }
 
-  #concerns({ table: { name }, uuid, before, after }: Change): boolean {
-    const table = this.#view.catalog.get(name);
-    if (table === undefined) return false;
-    const was = isPersistent(table, before);
-    const is = isPersistent(table, after);
-    if (was !== is) return true;
-    if (is) return differIn(table.durable, before!.values, after!.values);
-    return before !== undefined && after !== undefined && table.identityKeys.length > 0 &&
-      this.#referrers.has(uuid) && differIn(table.identityKeys[0], before.values, after.values);
-  }
-
   #collect(changes: readonly Change[], dirty: Dirty): void {
     for (const change of changes) {
-      if (this.#concerns(change)) dirty.set(change.uuid, change.table.name);
+      if (this.#entries.concerns(change)) dirty.set(change.uuid, change.table.name);
     }
-  }
-
-  /** Adds the rows whose records depend on dirty ones. Returns the uuids that need an id. */
-  #addDependentRows(dirty: Dirty): Set<string> {
-    const { catalog } = this.#view;
-    const needingId = new Set<string>();
-    for (const [uuid, name] of dirty) {
-      const row = this.#persistentRow(name, uuid);
-      if (row === undefined || !this.#entries.has(uuid)) {
-        for (const referrer of this.#referrers.get(uuid) ?? []) {
-          dirty.set(referrer, this.#entries.get(referrer)!.table);
-        }
-      }
-      for (const target of row === undefined ? [] : targetsOf(catalog.get(name)!, row.values)) {
-        needingId.add(uuid);
-        if (this.#persistentRow(target.table, target.uuid) === undefined) continue;
-        needingId.add(target.uuid);
-        if (this.#entries.get(target.uuid)?.id === undefined) dirty.set(target.uuid, target.table);
-      }
-    }
-    return needingId;
   }
 
   #writeRows(dirty: Dirty, rowStore: RowStore, discarded: ReadonlySet<string>): void {
@@ -276,8 +231,8 @@ export class StoredRowIndex {
       }
     }
     const view = this.#view;
-    const needingId = this.#addDependentRows(dirty);
-    const idOf = (uuid: string) => this.#idOf(uuid);
+    const needingId = this.#entries.addDependentRows(dirty);
+    const idOf = (uuid: string) => this.#entries.idOf(uuid);
     const written = new Map<string, Entry>();
     let scrub = discarded.size > 0;
     for (const uuid of dirty.keys()) {
@@ -289,7 +244,7 @@ export class StoredRowIndex {
     for (const [uuid, name] of dirty) {
       const table = view.catalog.get(name)!;
       const entry = this.#entries.get(uuid);
-      const row = this.#persistentRow(name, uuid);
+      const row = this.#entries.persistentRow(name, uuid);
       scrub ||= row === undefined && entry !== undefined;
       if (row === undefined) continue;
       const id = entry?.id ?? (needingId.has(uuid) ? idOf(uuid) : undefined);
@@ -307,8 +262,8 @@ export class StoredRowIndex {
     }
     this.store.sync({ scrub });
 
-    for (const uuid of dirty.keys()) this.#leave(uuid);
-    for (const [uuid, entry] of written) this.#enter(uuid, entry);
+    for (const uuid of dirty.keys()) this.#entries.remove(uuid);
+    for (const [uuid, entry] of written) this.#entries.add(uuid, entry);
     for (const { stored: { key } } of released) {
       this.#held.set(key, this.#held.get(key)!.filter((held) => !released.has(held)));
     }
@@ -319,41 +274,11 @@ export class StoredRowIndex {
     }
   }
 
-  /** What stored rows call a row: its uuid when first stored, unless another row has that id. */
-  #idOf(uuid: string): string {
-    const entry = this.#entries.get(uuid);
-    const stored = entry && this.#persistentRow(entry.table, uuid) && entry.id;
-    if (stored !== undefined) return stored;
-    let id = uuid;
-    while (this.#foreignIds.has(id)) id = sha256Hex(id).slice(0, 8) + id.slice(8);
-    return id;
-  }
-
   /** A client that inserts the same row at every boot must not add a held copy each time. */
   #identicalHeldRow(encoded: EncodedRow, taken: ReadonlySet<HeldRow>): HeldRow | undefined {
     return this.#held.get(encoded.key)?.find((held) =>
       !taken.has(held) && held.stored.fault === undefined &&
       supplementText(held.stored) === encoded.supplement
     );
-  }
-
-  #persistentRow(table: string, uuid: string): Row | undefined {
-    const row = this.#view.rows(table).get(uuid);
-    return isPersistent(this.#view.catalog.get(table)!, row) ? row : undefined;
-  }
-
-  #enter(uuid: string, entry: Entry): void {
-    this.#entries.set(uuid, entry);
-    for (const target of entry.targets) {
-      this.#referrers.set(target, (this.#referrers.get(target) ?? new Set()).add(uuid));
-    }
-  }
-
-  #leave(uuid: string): void {
-    for (const target of this.#entries.get(uuid)?.targets ?? []) {
-      const referrers = this.#referrers.get(target);
-      if (referrers?.delete(uuid) && referrers.size === 0) this.#referrers.delete(target);
-    }
-    this.#entries.delete(uuid);
   }
 }
