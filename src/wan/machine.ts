@@ -209,34 +209,45 @@ function waitForNextRound(state: State, view: View, nowMs: number): void {
 }
 
 function install(state: State, wanted: Attempt, view: View): Action | undefined {
-  const { ours, ownWan } = view;
-  const isOwnWanOn = ownWan !== undefined && (ownWan.autostart || ownWan.isRunning);
-  if (ours !== undefined) {
-    // netifd deletes an interface whose settings change, so it is removed and then added anew.
-    return state.installed === wanted.key && !isOwnWanOn ? undefined : remove(state, view);
+  if (isOwnWanOn(view)) return stopOwnWan(state);
+  // netifd deletes an interface whose settings change, so it is removed and then added anew.
+  if (view.ours !== undefined) {
+    return state.installed === wanted.key ? undefined : remove(state, view);
   }
   state.installed = undefined;
-  if (isOwnWanOn) {
-    state.holdsOwnWan = true;
-    return { kind: "stop own wan" };
-  }
-  if (ownWan?.hasLease) return undefined;
+  if (view.ownWan?.hasLease) return undefined;
   state.installed = wanted.key;
   return { kind: "add", link: wanted.link };
 }
 
 function giveBack(state: State, view: View): Action | undefined {
-  if (view.ours !== undefined) return remove(state, view);
+  if (view.ours !== undefined) return isOwnWanOn(view) ? stopOwnWan(state) : remove(state, view);
   state.installed = undefined;
   if (state.holdsOwnWan && view.ownWan?.autostart === false) return { kind: "start own wan" };
   state.holdsOwnWan = false;
   return undefined;
 }
 
+function isOwnWanOn({ ownWan }: View): boolean {
+  return ownWan !== undefined && (ownWan.autostart || ownWan.isRunning);
+}
+
+/** If somebody started it beside ours, neither can be trusted to have its routes: both start anew. */
+function stopOwnWan(state: State): Action {
+  disown(state);
+  state.holdsOwnWan = true;
+  return { kind: "stop own wan" };
+}
+
 function remove(state: State, { ours }: View): Action {
+  disown(state);
+  return { kind: "remove", isRunning: ours?.isRunning === true };
+}
+
+/** From now on, whatever address our interface still shows does not count. */
+function disown(state: State): void {
   state.installed = undefined;
   if (state.trial !== undefined) state.trial.isUp = false;
-  return { kind: "remove", isRunning: ours?.isRunning === true };
 }
 
 function waitOf(state: State, action: Action | undefined, nowMs: number): number {

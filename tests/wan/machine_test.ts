@@ -159,6 +159,15 @@ Deno.test("the link is set up anew if somebody starts the router's own wan besid
   assert.equal(sim.netifd.interfaces.get("wan").state, "down");
 });
 
+Deno.test("a wan that was started beside ours is restarted when it is given back", () => {
+  const sim = after(1, [DHCP]);
+  sim.netifd.teardownMs = 1000;
+  sim.netifd.call("network.interface", "up", { interface: "wan" });
+  sim.setRows([]);
+  sim.run(3);
+  assert.equal(sim.online, "wan dhcp eth1");
+});
+
 Deno.test("a missing netifd fails no row, yet does not hold a change open for good", () => {
   const sim = new Simulation([PPPOE, DHCP]);
   sim.netifd.stop();
