@@ -1,0 +1,61 @@
+# ovsagent for OpenWrt's build system. Add this checkout's packaging/openwrt as a feed:
+#
+#   echo 'src-link ovsagent /path/to/ovsagent/packaging/openwrt' >>feeds.conf
+#
+# Nothing is compiled with OpenWrt's toolchain: `deno task package` makes the files.
+include $(TOPDIR)/rules.mk
+
+CHECKOUT:=$(realpath $(CURDIR)/../../..)
+DENO?=npx -y deno@2.9.6
+
+PKG_NAME:=ovsagent
+PKG_VERSION:=$(shell cut -d '"' -f 2 '$(CHECKOUT)/src/base/version.ts')
+PKG_RELEASE:=1
+PKG_FILE_DEPENDS:=$(addprefix $(CHECKOUT)/,deno.json init.d main.ts packaging schemas scripts src)
+
+include $(INCLUDE_DIR)/package.mk
+
+# The runtime and its glibc are shipped as they were published.
+RSTRIP:=:
+
+define Package/ovsagent-runtime
+  SECTION:=net
+  CATEGORY:=Network
+  TITLE:=Deno and glibc for ovsagent
+  DEPENDS:=@(aarch64||x86_64)
+endef
+
+define Package/ovsagent
+  SECTION:=net
+  CATEGORY:=Network
+  TITLE:=OVSDB server, persistent rows and flow rules
+  DEPENDS:=@(aarch64||x86_64) +ovsagent-runtime
+  EXTRA_DEPENDS:=ovsagent-runtime (=$(PKG_VERSION)-r$(PKG_RELEASE))
+endef
+
+define Package/ovsagent/conffiles
+/etc/ovsagent.jsonc
+endef
+
+define Package/ovsagent/prerm
+#!/bin/sh
+[ -n "$$IPKG_INSTROOT" ] || [ "$$PKG_UPGRADE" = 1 ] || /etc/init.d/ovsagent detach || true
+endef
+
+define Build/Compile
+	rm -rf $(PKG_BUILD_DIR)/dist
+	cd $(CHECKOUT) && $(DENO) task package --arch $(ARCH) --no-compile --out $(PKG_BUILD_DIR)/dist
+endef
+
+define Package/ovsagent-runtime/install
+	$(INSTALL_DIR) $(1)
+	$(TAR) -xzf $(PKG_BUILD_DIR)/dist/split/ovsagent-runtime-*.tar.gz -C $(1)
+endef
+
+define Package/ovsagent/install
+	$(INSTALL_DIR) $(1)
+	$(TAR) -xzf $(PKG_BUILD_DIR)/dist/split/ovsagent-program-*.tar.gz -C $(1)
+endef
+
+$(eval $(call BuildPackage,ovsagent-runtime))
+$(eval $(call BuildPackage,ovsagent))
