@@ -29,24 +29,25 @@ export function runtimeInfo(cpu: Cpu, name: string): PackageInfo {
     description: `Deno and glibc for ovsagent, for ${cpu.name}`,
     replaces: "ovsagent",
     conffiles: [],
-    hooks: { preinst: packagingText("hooks/preinst", { CPU: cpu.name }) },
+    hooks: readHooks(["preinst", "postrm"], cpu, "ovsagent"),
   };
 }
 
 /** Without `runtime`, it is the package that has everything. */
 export function programInfo(cpu: Cpu, runtime?: PackageInfo): PackageInfo {
-  const values = {
-    CPU: cpu.name,
-    OWN_FOLDERS: runtime === undefined ? "ovsagent" : "ovsagent/program-*",
-  };
-  const hooks = ["preinst", "postinst", "prerm", "postrm"]
-    .map((hook) => [hook, packagingText(`hooks/${hook}`, values)]);
+  const ownFolders = runtime === undefined ? "ovsagent" : "ovsagent/program-*";
   return {
     name: "ovsagent",
     version: VERSION,
     description: `OVSDB server, persistent rows and flow rules, for ${cpu.name}`,
     depends: runtime,
     conffiles: ["/etc/ovsagent.jsonc"],
-    hooks: Object.fromEntries(hooks),
+    hooks: readHooks(["preinst", "postinst", "prerm", "postrm"], cpu, ownFolders),
   };
+}
+
+/** `ownFolders` is a pattern for what goes from /usr/lib when the package is removed. */
+function readHooks(names: Hook[], cpu: Cpu, ownFolders: string): PackageInfo["hooks"] {
+  const values = { CPU: cpu.name, OWN_FOLDERS: ownFolders };
+  return Object.fromEntries(names.map((name) => [name, packagingText(`hooks/${name}`, values)]));
 }

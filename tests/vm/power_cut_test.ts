@@ -75,7 +75,7 @@ for (const [cpu, flash] of [["x86_64", "UBIFS"], ["aarch64", "f2fs"]]) {
       forward: PORT,
     });
     const expected = new Expected();
-    const open = () => connect(`tcp:127.0.0.1:${router.port}`, { onError() {} });
+    const open = () => connect(`tcp:127.0.0.1:${router.port}`, { probeMs: 0, onError() {} });
     let db = await open();
     for (let cut = 1; cut <= CUTS_FOR_EACH; cut++) {
       await cutWhileWriting(router, db, expected);

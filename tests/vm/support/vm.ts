@@ -12,7 +12,7 @@ export const KERNELS = ["6.1", "6.12"];
 const ANSWER_LIMIT_MS = 300_000;
 /** Most only save emulated work. With fixed addresses, qemu translates each program just once. */
 const KERNEL_OPTIONS = "quiet panic=-1 mitigations=off cryptomgr.notests norandmaps nokaslr " +
-  "init_on_alloc=0 rodata=off audit=0";
+  "init_on_alloc=0 rodata=off audit=0 no_timer_check";
 const MACHINES = {
   x86_64: { console: "ttyS0", options: ["-machine", "pc", "-cpu", "Westmere"] },
   aarch64: { console: "ttyAMA0", options: ["-machine", "virt", "-cpu", "cortex-a53"] },
