@@ -24,7 +24,16 @@ export function openSyslog(method: string, program: string): LogOptions["writeSy
   const address = new Uint8Array([AF_UNIX, 0, ...path, 0]);
   return (level, text) => {
     const priority = FACILITY_DAEMON | SEVERITIES[level];
-    const line = encodeUtf8(`<${priority}>${program}[${Deno.pid}]: ${text}`);
+    const line = encodeUtf8(`<${priority}>${timestamp()} ${program}[${Deno.pid}]: ${text}`);
     libc.sendto(fd, line, line.length, 0, address, address.length);
   };
+}
+
+/**
+ * As RFC 3164 has it. OpenWrt's logd drops a line's first 16 bytes if they end in a space, taking
+ * them for this, and then adds its own time. UTC spares loading the time zones.
+ */
+function timestamp(): string {
+  const [, day, month, , time] = new Date().toUTCString().split(" ");
+  return `${month} ${day.replace(/^0/, " ")} ${time}`;
 }

@@ -222,7 +222,10 @@ testWith(
     assert.equal(code, 1);
     assert.match(stderr, /^ovsagent ovsdb-server: .*raft.db.*cluster.*\n$/);
     await syslog.exited;
-    assert.match(syslog.stdout, /^<27>ovsdb-server\[\d+\]: .*raft.db.*cluster/);
+    assert.match(
+      syslog.stdout,
+      /^<27>\w{3} [ \d]\d [\d:]{8} ovsdb-server\[\d+\]: .*raft.db.*cluster/,
+    );
   },
 );
 
