@@ -1,5 +1,6 @@
 // The packages, unpacked into a root that has only busybox and musl.
 import assert from "node:assert/strict";
+import { unpackedBytes } from "../../scripts/build/archives.ts";
 import { buildRouterTree } from "../../scripts/build/router_tree.ts";
 import { VERSION } from "../../src/base/version.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -22,6 +23,12 @@ async function installPackage(router, cpu) {
   const ipk = `ovsagent_${VERSION}_${cpu}.ipk`;
   for (const name of [tarball, ipk]) assert(Deno.statSync(`${cwd}/${name}`).size <= 45e6, name);
   await mustRun(["sha256sum", "--check", `${tarball}.sha256`, `${ipk}.sha256`], { cwd });
+  const listed = await mustRun(["sh", "-c", "ls ovsagent-*.tar.gz *.ipk"], { cwd });
+  assert.equal(listed, `${tarball}\n${ipk}\n`, "the manual's patterns must match one file each");
+  const parts = await mustRun(["sh", "-c", "sha256sum --check *.sha256"], { cwd: `${cwd}/split` });
+  assert.equal(parts.match(/: OK$/gm).length, 6);
+  const program = `${cwd}/split/ovsagent-program-${VERSION}-${cpu}.tar.gz`;
+  assert(unpackedBytes(program) < 1e6, `the program has grown to ${unpackedBytes(program)} bytes`);
   const members = await mustRun(["tar", "-xvzf", ipk], { cwd });
   assert.equal(members, "./debian-binary\n./data.tar.gz\n./control.tar.gz\n");
   await mustRun(["cmp", "data.tar.gz", tarball], { cwd });
@@ -118,6 +125,11 @@ async function checkX86Package(t) {
     router.script("/usr/bin/uname", "echo mips");
     const { code, stderr } = await router.run("/root/preinst install");
     assert.deepEqual([code, stderr], [1, "This package is for x86_64, but the CPU is mips.\n"]);
+  });
+  await t.step("detaches when it is removed, but not in an upgrade", async () => {
+    router.script(SERVICE, 'echo "$1"');
+    assert.equal(await router.sh("PKG_UPGRADE=1 /root/prerm upgrade"), "");
+    assert.equal(await router.sh("/root/prerm remove; ls /etc/rc.d"), "detach\n");
   });
 }
 
