@@ -60,8 +60,8 @@ ${
 }
 
 const odd = await connect<Odd>();
-await odd.upsert("class", { constructor: '"; throw 1; /*\\n\\u2028\${x}' }, { new: 4611686018427387904n });
-${refused(['odd.upsert("class", { constructor: "other" }, {});'])}
+await odd.upsert("class", { readonly: '"; throw 1; /*\\n\\u2028\${x}' }, { new: 4611686018427387904n });
+${refused(['odd.upsert("class", { readonly: "other" }, {});'])}
 
 const untyped = await connect();
 await untyped.transact((tx) => {
@@ -72,7 +72,7 @@ await untyped.transact((tx) => {
 `;
 
 const ODD_SCHEMA = String.raw`{"name": "Odd", "tables": {"class": {"columns": {
-  "constructor": {"type": {"key": {"type": "string", "enum": "\"; throw 1; /*\n\u2028$` +
+  "readonly": {"type": {"key": {"type": "string", "enum": "\"; throw 1; /*\n\u2028$` +
   String.raw`{x}"}}},
   "new": {"type": {"key": {"type": "integer", "enum": ["set", [-1, 4611686018427387904]]}}}
 }}}}`;
