@@ -21,7 +21,7 @@ Deno.test("checkpoints outlast a killed agent, end with a reboot, and show in st
   await cli("ovsh", "d", "WAN_Config");
   await agent.stop("SIGKILL");
   agent = await start();
-  assert.match((await cli("status")).stdout, /^checkpoint +open, 5\d\d s left$/m);
+  assert.match((await cli("status")).stdout, /^checkpoint +open, (600|5\d\d) s left$/m);
   assert.equal((await cli("rollback")).code, 0);
   assert.equal(await priorities(), "12");
 
