@@ -54,10 +54,14 @@ reserve_kib() {
 	echo $((2048 + 2 * $(cd /etc && used_kib "${state:-ovsagent/state}")))
 }
 
-# The folders of runtimes and programs, without the empty ones that opkg leaves behind.
+# Whether a folder has a program or a runtime. opkg leaves empty ones behind.
+is_filled() {
+	[ -e "$1/ovsagent" ] || [ -e "$1/glibc/libc.so.6" ]
+}
+
 installed_folders() {
 	for folder in "$LIBRARY"/*-*; do
-		[ ! -e "$folder/licences/NOTICE" ] || echo "${folder##*/}"
+		! is_filled "$folder" || echo "${folder##*/}"
 	done
 }
 
@@ -112,7 +116,7 @@ remove_old() {
 
 refuse() {
 	discard
-	fail "$1 ${aftermath}"
+	fail "$1 $aftermath"
 }
 
 begin() {
@@ -138,7 +142,10 @@ feed() {
 	left=$(($(wc -c <"$1") / 1024 + 1))
 	chunk=0
 	while [ $left -gt 0 ]; do
-		has_room_for $((reserve + MOST_EXPANSION * (left < CHUNK_KIB ? left : CHUNK_KIB))) || return
+		if ! has_room_for $((reserve + MOST_EXPANSION * (left < CHUNK_KIB ? left : CHUNK_KIB))); then
+			echo "it does not fit on the flash beside the $reserve KiB kept for the stores" >&2
+			return
+		fi
 		dd if="$1" bs=${CHUNK_KIB}k skip=$chunk count=1 2>/dev/null
 		left=$((left - CHUNK_KIB))
 		chunk=$((chunk + 1))
@@ -152,7 +159,7 @@ unpack_one() {
 		wanted=$(tar -tzf "$1" | grep -v '/$' | grep -vFf $WORK/present) || return 0
 	fi
 	# shellcheck disable=SC2086 # A package's file names have no spaces.
-	feed "$1" | tar -xzf - -C $NEW $wanted 2>/dev/null
+	feed "$1" | tar -xzf - -C $NEW $wanted
 }
 
 unpack() {
@@ -160,8 +167,8 @@ unpack() {
 	unnamed=$(unnamed_runtime)
 	for name in $(installed_folders) $unnamed; do echo "$LIBRARY/$name/"; done >$WORK/present
 	for tarball; do
-		unpack_one "$tarball" ||
-			refuse "The new version does not fit on the flash beside the $reserve KiB kept for the stores."
+		reason=$(unpack_one "$tarball" 2>&1) ||
+			refuse "Cannot unpack the package: $(echo "$reason" | head -n 1)."
 	done
 	[ -f $NEW$LIBRARY/cpu ] || refuse "ovsagent's program is not in what you gave."
 	[ -L $NEW$COMMAND ] || refuse "This package is of an earlier release: use its own install.sh."
@@ -182,7 +189,7 @@ place_folders() {
 		will_add "$LIBRARY/$runtime" && ln -s . "$LIBRARY/$runtime" || return
 	fi
 	[ -e $CONFIG ] || { will_add $CONFIG && mv $NEW$CONFIG $CONFIG; } || return
-	[ -e "$LIBRARY/$runtime/licences/NOTICE" ] ||
+	is_filled "$LIBRARY/$runtime" ||
 		refuse "The router lacks this program's runtime: also give ovsagent-$runtime-$cpu.tar.gz."
 }
 
@@ -229,7 +236,8 @@ roll_back() {
 	fi
 	$NEW$SERVICE stop 2>/dev/null
 	discard
-	{ $SERVICE start && $SERVICE health; } || fail "The old version is back, but it is not healthy either."
+	{ $SERVICE start && $SERVICE health; } ||
+		fail "The old version is back, but it is not healthy either."
 	fail "The old version is back and running: $($COMMAND --version)"
 }
 
@@ -311,7 +319,7 @@ install() {
 	say "Starting the new version."
 	[ ! -x $SERVICE ] || $SERVICE stop 2>/dev/null
 	{ is_new_version_good && sync && touch $WORK/proven && sync; } || roll_back
-	commit || fail "The new version is running, but its files are not all in place. The next boot does that."
+	commit || fail "The new version runs, but the next boot must put the rest of its files in place."
 	say "Installed and healthy: $($COMMAND --version)"
 }
 

@@ -19,6 +19,7 @@ await router.powerOn();
 const { code, stderr } = await router.deploy();
 if (code !== 0) throw new Error(stderr);
 await saveFlash("current");
+console.log("Seconds from the start of the init script to its return:");
 
 for (let round = 0; round < rounds; round++) {
   const seconds = {};

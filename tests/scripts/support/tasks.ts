@@ -44,11 +44,11 @@ esac
 export function pretendTree(version, { faults, cpu = "x86_64", filler = "" } = {}) {
   const folder = scratchFolder();
   placeText(pretendAgent(version, faults), `${folder}/ovsagent`, EXECUTABLE);
-  placeText(filler, `${folder}/licences/NOTICE`, READABLE);
+  placeText(filler, `${folder}/filler`, READABLE);
   const runtime = { name: `glibc-${version}`, cpu: cpuNamed(cpu) };
   const tree = programTreeAround(folder, `program-${version}`, runtime);
-  for (const name of ["licences/NOTICE", `glibc/${runtime.cpu.loader}`]) {
-    placeText(version, `${tree}/usr/lib/ovsagent/${runtime.name}/${name}`, READABLE);
+  for (const name of ["libc.so.6", runtime.cpu.loader]) {
+    placeText(version, `${tree}/usr/lib/ovsagent/${runtime.name}/glibc/${name}`, READABLE);
   }
   placeText(`${version}\n`, `${tree}/lib/upgrade/keep.d/ovsagent`, READABLE);
   return tree;
