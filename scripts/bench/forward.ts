@@ -19,6 +19,8 @@ its own.
 `;
 const RULES = 1000;
 const MASKS = 8;
+/** Small frames get this many short rounds for each of TCP's, so that the machine drifts less in one. */
+const SHORT_ROUNDS = 3;
 const RATE_WIDTHS = [22, 20, 10, 12];
 const COST_WIDTHS = [22, 12, 10, 12, 12];
 
@@ -127,13 +129,17 @@ export async function run(args: string[]): Promise<void> {
     contenders.push({ name, network, ...started ?? {} });
   }
   const rounds = Number(values.rounds);
-  print(`Medians of ${rounds} rounds, after one to warm up; ${values.workers} Workers.\n`);
+  print(
+    `Medians of ${rounds} rounds (${
+      SHORT_ROUNDS * rounds
+    } for small frames), after one to warm up; ${values.workers} Workers.\n`,
+  );
   if (values.tune) {
     const measure = (network: lab.Network) => measures.smallFrames(network, measures.threadCpuMs);
-    return await compareRates("64 bytes, per CPU ms", measure, contenders, rounds);
+    return await compareRates("64 bytes, per CPU ms", measure, contenders, SHORT_ROUNDS * rounds);
   }
   await compareRates("TCP, Gbit/s", measures.tcpGigabits, contenders, rounds);
-  await compareRates("64 bytes, 1,000/s", measures.smallFrames, contenders, rounds);
+  await compareRates("64 bytes, 1,000/s", measures.smallFrames, contenders, SHORT_ROUNDS * rounds);
   await reportCosts(contenders);
   await reportNewPort(contenders);
 }

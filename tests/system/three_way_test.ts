@@ -84,8 +84,12 @@ function isRewrittenOtherwise(bytes) {
   const isArp = [K.ETH_ARP, K.ETH_RARP].includes(key[K.TYPE_WORD] & 0xffff);
   if ((ipv4 || isArp) && (key[K.IP_WORD] & 0xff) === 0) return true;
   if (key[K.IP_WORD] >> 24 & K.LATER_FRAGMENT) return true;
-  // Behind a routing or a fragment header, it leaves the transport's checksum wrong.
   const transport = frame.headers[Header.ports] || frame.headers[Header.icmp];
+  const isTcpMalformed = (ipv4 || ipv6) && frame.protocol === K.IP_TCP && transport === 0;
+  const isDiscovery = frame.headers[Header.icmp] && frame.protocol === K.IP_ICMPV6 &&
+    [K.ND_SOLICIT, K.ND_ADVERT].includes(frame.bytes[transport]);
+  if (isTcpMalformed || (isDiscovery && frame.headers[Header.ndTarget] === 0)) return true;
+  // Behind a routing or a fragment header, it leaves the transport's checksum wrong.
   if (ipv6 === 0 || transport <= ipv6 + 40) return false;
   const types = [frame.bytes[ipv6 + 6], ...frame.bytes.subarray(ipv6 + 40, transport)];
   return types.includes(43) || types.includes(44);

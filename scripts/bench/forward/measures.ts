@@ -8,8 +8,8 @@ import { type Network, RIGHT_ADDRESS } from "./contenders.ts";
 import { Wire } from "./wire.ts";
 
 const TCP_BYTES = "768M";
-const WARM_UP_MS = 30;
-const ROUND_MS = 250;
+const WARM_UP_MS = 10;
+const ROUND_MS = 80;
 const FLOWS = 64;
 const COMMITS = 500;
 const CLOCK_THREAD_CPUTIME = 3;
