@@ -2,7 +2,8 @@
 import { encodeUtf8 } from "./text.ts";
 
 export function writeAll(file: { writeSync(bytes: Uint8Array): number }, bytes: Uint8Array): void {
-  for (let done = 0; done < bytes.length;) done += file.writeSync(bytes.subarray(done));
+  let done = bytes.length > 0 ? file.writeSync(bytes) : 0;
+  while (done < bytes.length) done += file.writeSync(bytes.subarray(done));
 }
 
 /** Writes to stdout, adding no newline. */

@@ -82,10 +82,11 @@ function putBackReferencedRows(transaction: Transaction, deleted: readonly Origi
 
 /** An unguarded row may have come to hold a row that the rollback removes. */
 function dropReferencesToDeletedRows(transaction: Transaction, database: Database): void {
+  const touchedTables = new Set(transaction.touchedRows.list.map(({ table }) => table));
   for (const source of database.tables.values()) {
     for (const reference of source.outgoing) {
       const { column, side, target, holders } = reference;
-      if (holders !== undefined || !transaction.originals.has(target)) continue;
+      if (holders !== undefined || !touchedTables.has(target)) continue;
       for (const row of [...source.rows.values()]) {
         const datum = row.values[column.index];
         const targets = atomsOf(datum).filter((_, i) => i % strideOf(column.type) === side);

@@ -46,7 +46,6 @@ export class CheckpointManager implements Manager {
   }
 
   get tables(): readonly string[] {
-    if (this.#checkpoints.open === undefined) return [];
     return guardedTablesOf(this.context.db.schema).names;
   }
 
@@ -61,7 +60,7 @@ export class CheckpointManager implements Manager {
   }
 
   changed(changes: Changes): void {
-    if (changes.cause === "load") return;
+    if (changes.cause === "load" || this.#checkpoints.open === undefined) return;
     this.#checkpoints.originals.dropShortLived(changes.rows);
     if (this.#commit !== undefined) this.#guard.changed(changes);
   }

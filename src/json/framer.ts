@@ -110,7 +110,8 @@ export class Framer {
       return undefined;
     }
     if (size > HEAVY_BYTES || this.#values > HEAVY_VALUES) this.makeRoom?.();
-    const message = this.#bytes.subarray(this.#start, this.#scanned);
+    const isWhole = size === this.#bytes.length;
+    const message = isWhole ? this.#bytes : this.#bytes.subarray(this.#start, this.#scanned);
     this.#start = this.#scanned;
     const plain = this.#plain;
     this.#values = 0;

@@ -12,6 +12,7 @@ export class OutputLimitError extends Error {}
 const QUOTE = 0x22, BACKSLASH = 0x5c;
 const HEX_DIGITS = Uint8Array.from("0123456789abcdef", (digit) => digit.charCodeAt(0));
 const WORD_BYTES = 4, FIRST_CAPACITY = 2048, KEPT_CAPACITY = 64 * 1024;
+const SHORT_COPY_BYTES = 128;
 const encoder = new TextEncoder(), decoder = new TextDecoder();
 
 /** ASCII text that is written often, packed so that it is copied four bytes at a time. */
@@ -161,6 +162,17 @@ export class JsonWriter {
     if (this.length + encoded.length > this.#room) this.#grow(encoded.length);
     this.#bytes.set(encoded, this.length);
     this.length += encoded.length;
+  }
+
+  /** The same for what another writer holds. If that is short, this is quicker than a view of it. */
+  appendFrom(other: JsonWriter): void {
+    const count = other.length;
+    if (count > SHORT_COPY_BYTES) return this.append(other.view());
+    if (this.length + count > this.#room) this.#grow(count);
+    for (let i = 0; i < count; i += WORD_BYTES) {
+      this.#words.setInt32(this.length + i, other.#words.getInt32(i, true), true);
+    }
+    this.length += count;
   }
 
   #utf8(text: string): void {

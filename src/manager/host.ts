@@ -34,6 +34,8 @@ export class ManagerHost {
   readonly #hosted: Hosted[] = [];
   readonly #detach: (() => void)[];
   #holds = 0;
+  /** The tables that any manager watches. Undefined when that may have changed. */
+  #watched: Set<string> | undefined;
 
   constructor(
     private readonly database: Database,
@@ -74,6 +76,7 @@ export class ManagerHost {
       failure: undefined,
     };
     this.#hosted.push(hosted);
+    this.#watched = undefined;
     this.#tell(hosted, this.#allRows(manager));
   }
 
@@ -132,6 +135,7 @@ export class ManagerHost {
   }
 
   #check(changeSet: ChangeSet, freeBytes: number): void {
+    if (!this.#isWatched(changeSet)) return;
     for (const hosted of this.#hosted) {
       if (hosted.manager.check === undefined) continue;
       const changes = changesFor(hosted, changeSet);
@@ -139,7 +143,15 @@ export class ManagerHost {
     }
   }
 
+  /** Most commits concern no manager, and should not pay for each. */
+  #isWatched({ changes }: ChangeSet): boolean {
+    this.#watched ??= new Set(this.#hosted.flatMap(({ manager }) => manager.tables));
+    for (const { table } of changes) if (this.#watched.has(table.name)) return true;
+    return false;
+  }
+
   #committed(changeSet: ChangeSet): void {
+    if (!this.#isWatched(changeSet)) return;
     for (const hosted of this.#hosted) {
       const changes = changesFor(hosted, changeSet);
       if (changes === undefined) continue;
@@ -178,6 +190,7 @@ export class ManagerHost {
   #wake(hosted: Hosted | undefined): void {
     if (hosted === undefined) return;
     hosted.isDue = true;
+    this.#watched = undefined;
     this.database.defer(this.#reconcileDue);
   }
 
@@ -204,6 +217,7 @@ export class ManagerHost {
       this.#failed(hosted, error);
     }
     hosted.isReconciling = false;
+    this.#watched = undefined;
     if (hosted.isDue) this.#wake(hosted);
   }
 

@@ -12,7 +12,10 @@ import type { PlainRow, PlainValues, RowDelta } from "../ovsdb/plain_row.ts";
 import type { Schema } from "../ovsdb/schema.ts";
 
 export interface Manager {
-  /** The tables that it watches. Those that the schema lacks are passed over. */
+  /**
+   * The tables that it watches. Those that the schema lacks are passed over. If the list changes
+   * other than in `changed`, `start` or `reconcile`, call `wake`.
+   */
   readonly tables: readonly string[];
   /** Refuses a commit by throwing an OvsdbError. It must change nothing: a later step can fail. */
   check?(changes: Changes, freeBytes: number): void;

@@ -132,7 +132,7 @@ export class Database {
     const transaction = new Transaction(this.#tables, allowance);
     try {
       const result = change(transaction);
-      if (transaction.originals.size > 0) this.#commit(transaction, author);
+      if (transaction.touchedRows.list.length > 0) this.#commit(transaction, author);
       return result;
     } catch (error) {
       transaction.rollBack();
@@ -201,7 +201,13 @@ export class Database {
     for (const check of this.#checks) check(changeSet, this.maxBytes - this.#bytes - grownBytes);
     this.#writeOut((writer) => writer.commit(changeSet));
     this.#bytes += grownBytes;
-    for (const observer of this.#observers) this.#runGuarded(() => observer.committed?.(changeSet));
+    for (const observer of this.#observers) {
+      try {
+        observer.committed?.(changeSet);
+      } catch (error) {
+        this.#report(error);
+      }
+    }
   }
 
   /** To the logs and then the store. If one refuses, those before it take their step back. */
@@ -229,8 +235,12 @@ export class Database {
     try {
       action();
     } catch (error) {
-      if (error instanceof OvsdbError) this.logger.error(`database ${this.name}: ${error.message}`);
-      else this.logger.bug(`database ${this.name}`, error);
+      this.#report(error);
     }
+  }
+
+  #report(error: unknown): void {
+    if (error instanceof OvsdbError) this.logger.error(`database ${this.name}: ${error.message}`);
+    else this.logger.bug(`database ${this.name}`, error);
   }
 }

@@ -15,13 +15,21 @@ import type { Atom, Datum } from "./types.ts";
 
 /** Finishes the transaction's changes and lists them, or throws an OvsdbError. */
 export function enforceIntegrity(transaction: Transaction): RowChange[] {
-  // Before collecting, as Open vSwitch does: a row about to go may not dangle either.
-  checkStrongReferences(transaction);
-  const sweeper = new Sweeper(transaction);
-  sweeper.run();
+  if (concernsReferences(transaction)) {
+    // Before collecting, as Open vSwitch does: a row about to go may not dangle either.
+    checkStrongReferences(transaction);
+    new Sweeper(transaction).run();
+  }
   const changes = transaction.listChanges();
   for (const change of changes) checkTableConstraints(change);
   return changes;
+}
+
+function concernsReferences({ touchedRows, touchedTargets }: Transaction): boolean {
+  for (const { table, uuid } of touchedRows.list) {
+    if (!table.schema.isRoot || !table.rows.has(uuid)) return true;
+  }
+  return touchedTargets.length > 0;
 }
 
 function checkStrongReferences(transaction: Transaction): void {
@@ -30,7 +38,7 @@ function checkStrongReferences(transaction: Transaction): void {
     const { reference: { source, column, target, holders }, uuid } of transaction.touchedTargets
   ) {
     if (holders !== undefined || target.rows.has(uuid) || target.strongCount(uuid) === 0) continue;
-    if (transaction.originals.get(target)?.has(uuid)) continue;
+    if (transaction.touchedRows.has(target, uuid)) continue;
     const place = placeOf(source.schema, column);
     throw new OvsdbError(
       tag,
@@ -38,16 +46,14 @@ function checkStrongReferences(transaction: Transaction): void {
       { path: [source.name, column.name] },
     );
   }
-  transaction.originals.forEach((originals, table) => {
-    for (const uuid of originals.keys()) {
-      const count = table.strongCount(uuid);
-      if (count === 0 || table.rows.has(uuid)) continue;
-      const reason = `because of ${count} remaining reference(s)`;
-      throw new OvsdbError(tag, `cannot delete ${table.name} row ${uuid} ${reason}`, {
-        path: [table.name, uuid],
-      });
-    }
-  });
+  for (const { table, uuid } of transaction.touchedRows.list) {
+    const count = table.strongCount(uuid);
+    if (count === 0 || table.rows.has(uuid)) continue;
+    const reason = `because of ${count} remaining reference(s)`;
+    throw new OvsdbError(tag, `cannot delete ${table.name} row ${uuid} ${reason}`, {
+      path: [table.name, uuid],
+    });
+  }
 }
 
 /** Collects garbage and drops weak references, in turn, since each can cause the other. */
@@ -59,11 +65,10 @@ class Sweeper {
   constructor(private readonly transaction: Transaction) {}
 
   run(): void {
-    const { originals, touchedTargets } = this.transaction;
-    originals.forEach((rows, table) => {
-      if (table.schema.isRoot && table.weakIncoming.length === 0) return;
-      for (const uuid of rows.keys()) this.#visit(table, uuid);
-    });
+    const { touchedRows, touchedTargets } = this.transaction;
+    for (const { table, uuid } of touchedRows.list) {
+      if (!table.schema.isRoot || table.weakIncoming.length > 0) this.#visit(table, uuid);
+    }
     while (touchedTargets.length > 0 || this.#dangling !== undefined) {
       const touched = touchedTargets.pop();
       if (touched !== undefined) this.#visit(touched.reference.target, touched.uuid);

@@ -10,6 +10,7 @@ import { OvsdbError, quoted, syntaxError } from "./error.ts";
 import { nextSerial, type Row } from "./row.ts";
 import { growthBytes } from "./row_weight.ts";
 import type { Table, TouchedTarget } from "./table.ts";
+import { TouchedRows } from "./touched_rows.ts";
 import type { Datum } from "./types.ts";
 
 export interface Allowance {
@@ -29,8 +30,7 @@ export class Transaction {
   grownBytes = 0;
   /** Work for the integrity check. */
   readonly touchedTargets: TouchedTarget[] = [];
-  /** By table and uuid, what each changed row was at the start. */
-  readonly originals = new Map<Table, Map<string, Row | undefined>>();
+  readonly touchedRows = new TouchedRows();
   #steps = 0;
 
   constructor(
@@ -57,7 +57,7 @@ export class Transaction {
   }
 
   checkUnused(table: Table, uuid: string): void {
-    if (!table.rows.has(uuid) && !this.originals.get(table)?.has(uuid)) return;
+    if (!table.rows.has(uuid) && !this.touchedRows.has(table, uuid)) return;
     throw new OvsdbError("duplicate uuid", `table ${table.name} has, or just had, a row ${uuid}`);
   }
 
@@ -75,7 +75,8 @@ export class Transaction {
 
   /** Counts work, so that one request cannot keep every other client waiting. */
   spend(steps: number): void {
-    if ((this.#steps += steps) <= this.allowance.steps) return;
+    this.#steps += steps;
+    if (this.#steps <= this.allowance.steps) return;
     throw new OvsdbError(
       "resources exhausted",
       `the request takes over ${this.allowance.steps} steps (limits.requestSteps); split it up`,
@@ -85,31 +86,30 @@ export class Transaction {
   /** Lists what differs from the start, and gives each modified row a new `_version`. */
   listChanges(): RowChange[] {
     const changes: RowChange[] = [];
-    this.originals.forEach((originals, table) => {
-      originals.forEach((before, uuid) => {
-        let after = table.rows.get(uuid);
-        if (before !== undefined && after !== undefined && before !== after) {
-          after = shareEqualDatums(table, before, after);
-        }
-        if (before !== after) changes.push({ table, uuid, before, after });
-      });
-    });
-    return changes;
+    let spansTables = false;
+    for (const touched of this.touchedRows.list) {
+      const { table, uuid, before } = touched;
+      const after = table.rows.get(uuid);
+      const isModified = before !== undefined && after !== undefined && before !== after;
+      touched.after = isModified ? shareEqualDatums(table, before, after) : after;
+      if (touched.after === before) continue;
+      changes.push(touched);
+      spansTables ||= table !== changes[0].table;
+    }
+    return spansTables ? [...Map.groupBy(changes, ({ table }) => table).values()].flat() : changes;
   }
 
   rollBack(): void {
-    for (const [table, originals] of this.originals) {
-      for (const [uuid, before] of originals) table.put(uuid, table.rows.get(uuid), before);
+    for (const { table, uuid, before } of this.touchedRows.list) {
+      table.put(uuid, table.rows.get(uuid), before);
     }
-    this.originals.clear();
   }
 
   #put(table: Table, uuid: string, current: Row | undefined, next: Row | undefined): void {
-    let originals = this.originals.get(table);
-    if (originals === undefined) this.originals.set(table, originals = new Map());
-    if (!originals.has(uuid)) originals.set(uuid, current);
+    this.touchedRows.add(table, uuid, current);
     const growth = growthBytes(table.schema, current, next);
-    if ((this.grownBytes += growth) > this.allowance.bytes && growth > 0) {
+    this.grownBytes += growth;
+    if (this.grownBytes > this.allowance.bytes && growth > 0) {
       throw new OvsdbError("resources exhausted", "the database is full (limits.databaseBytes)");
     }
     const touched = this.touchedTargets.length;

@@ -60,7 +60,7 @@ export class Outbox {
 
   /** Takes what `out` holds. */
   add(out: JsonWriter): void {
-    if (out.length < LARGE_BYTES) return this.writer.append(out.view());
+    if (out.length < LARGE_BYTES) return this.writer.appendFrom(out);
     if (this.#endsOnRead(out.length)) out.ascii(" ");
     this.addShared({ bytes: out.take(), holders: 0 });
   }

@@ -15,7 +15,6 @@ import { UnixStream } from "./unix_stream.ts";
 
 const { libc } = sys;
 const BACKLOG = 1024;
-const ACCEPTS_PER_TURN = 16;
 const ACCEPT_AGAIN_MS = 100;
 /** Descriptors that clients may not take, so that commits can still open their files. */
 const RESERVED_DESCRIPTORS = 16;
@@ -110,13 +109,12 @@ class UnixListener implements Listener, Pollable {
     this.#watch(sys.EPOLLIN);
   }
 
+  /** One at a time: an `accept` that finds nobody costs as much as one that does. */
   onReady(): void {
-    for (let i = 0; i < ACCEPTS_PER_TURN; i++) {
-      const fd = libc.accept4(this.fd, null, null, FLAGS);
-      if (fd < 0) return this.#acceptFailed(errno());
-      if (fd < this.#descriptorLimit - RESERVED_DESCRIPTORS) new UnixStream(fd, this.acceptor);
-      else this.#refuse(fd);
-    }
+    const fd = libc.accept4(this.fd, null, null, FLAGS);
+    if (fd < 0) return this.#acceptFailed(errno());
+    if (fd < this.#descriptorLimit - RESERVED_DESCRIPTORS) new UnixStream(fd, this.acceptor);
+    else this.#refuse(fd);
   }
 
   close(): void {

@@ -48,12 +48,19 @@ export function watch(pollable: Pollable, events: number, previous: number): voi
   if (events === previous) return;
   if (wakeFd < 0) open();
   // With no events it must leave the set, or a hang-up would be reported without end.
-  if (events === 0) control(sys.EPOLL_CTL_DEL, pollable.fd, events);
-  else control(previous === 0 ? sys.EPOLL_CTL_ADD : sys.EPOLL_CTL_MOD, pollable.fd, events);
-  if (events === 0) watched.delete(pollable.fd);
-  else watched.set(pollable.fd, pollable);
+  if (events === 0) {
+    control(sys.EPOLL_CTL_DEL, pollable.fd, events);
+    return forget(pollable);
+  }
+  control(previous === 0 ? sys.EPOLL_CTL_ADD : sys.EPOLL_CTL_MOD, pollable.fd, events);
+  watched.set(pollable.fd, pollable);
+  if (!running) run();
+}
+
+/** For a descriptor that is about to be closed, which takes it out of the kernel's set by itself. */
+export function forget(pollable: Pollable): void {
+  watched.delete(pollable.fd);
   if (watched.size === 0) control(sys.EPOLL_CTL_ADD, wakeFd, sys.EPOLLIN);
-  else if (!running) run();
 }
 
 async function run(): Promise<void> {

@@ -6,7 +6,7 @@ import { encodeUtf8 } from "../../base/text.ts";
 import type { Acceptor, Stream, StreamHandler } from "../../net/stream.ts";
 import type { ClientProcess } from "../../ovsdb/change_set.ts";
 import { peerProcessOf } from "./peer_process.ts";
-import { type Pollable, watch } from "./poller.ts";
+import { forget, type Pollable, watch } from "./poller.ts";
 import { EPOLLIN, EPOLLOUT, libc, MSG_NOSIGNAL } from "./syscalls.ts";
 
 const chunk = new Uint8Array(64 * 1024);
@@ -60,7 +60,8 @@ export class UnixStream implements Stream, Pollable {
     this.#closed = true;
     this.#unsent.splice(0).forEach(freeBytes);
     this.unsentBytes = 0;
-    this.#updateEvents();
+    if (this.#events !== 0) forget(this);
+    this.#events = 0;
     libc.close(this.fd);
     Promise.resolve().then(() => this.#handler.onClose());
   }
@@ -107,7 +108,7 @@ export class UnixStream implements Stream, Pollable {
       return;
     }
     this.#ended = true;
-    this.#updateEvents();
     this.#handler.onEnd();
+    this.#updateEvents();
   }
 }
