@@ -172,6 +172,10 @@ const looseTypes = new WeakMap<ColumnType, ColumnType>();
 
 /** Checks no constraints: a difference may break them, and so may a column's default value. */
 function readDatum(type: ColumnType, json: Json): Datum {
+  // Most values are these, and are their own datums.
+  if (typeof json === "string" && type.key.kind === "string" && type.value === undefined) {
+    return json;
+  }
   let loose = looseTypes.get(type);
   if (loose === undefined) {
     const value = type.value && unconstrained(type.value.kind);

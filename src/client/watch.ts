@@ -40,6 +40,14 @@ export class WatchedRows {
     this.interest = { table, columns: [...this.#columns, ...tested], clause };
   }
 
+  /** Takes the first rows, which are no changes. */
+  fill(source: ReadonlyMap<string, Row>): void {
+    this.#source = source;
+    for (const row of source.values()) {
+      if (this.#shows(row)) this.rows.set(row.uuid, ownPlainRow(row, this.#columns));
+    }
+  }
+
   /** Catches up with a table that the replica has loaded, and gives what differs. */
   load(source: ReadonlyMap<string, Row>): RowDelta[] {
     if (source === this.#source) return [];
@@ -58,12 +66,17 @@ export class WatchedRows {
    */
   apply(uuid: string, previous: Row | undefined, row: Row | undefined): RowDelta | undefined {
     const before = this.rows.get(uuid);
-    const isShown = row !== undefined && this.#clauses.every((clause) => matches(clause, row));
+    const isShown = row !== undefined && this.#shows(row);
     const after = isShown ? this.#plain(row, before, previous) : undefined;
     if (after === before) return undefined;
     if (after === undefined) this.rows.delete(uuid);
     else this.rows.set(uuid, after);
     return { table: this.request.table, uuid, before, after };
+  }
+
+  #shows(row: Row): boolean {
+    for (const clause of this.#clauses) if (!matches(clause, row)) return false;
+    return true;
   }
 
   /** Keeps each value of `before` that is still right, and gives `before` itself if all are. */
@@ -99,6 +112,7 @@ export function ownPlainRow(row: Row, columns: readonly Column[]): PlainRow {
 /** Shares no array with the replica, which a user's `sort` or `push` would then corrupt. */
 function ownValue(row: Row, { type, index }: Column): PlainValue {
   const datum = row.values[index];
+  if (type.max === 1 && typeof datum !== "object") return datum;
   const value = plainValue(type, datum);
   return value === datum && typeof datum === "object" ? datum.slice() : value;
 }

@@ -68,7 +68,7 @@ export class Watches {
       const events = [...this.#watches]
         .flatMap((watch) => load(watch).map((delta): Event => [watch, delta]));
       if (added !== undefined) {
-        load(added);
+        added.fill(replica.rows(added.request.table));
         this.#watches.add(added);
       }
       this.#announce(events);
