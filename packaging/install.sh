@@ -206,7 +206,7 @@ problem_kinds() {
 	# Release 0.1.0 shows the same faults in other ways.
 	! echo "$status" | grep -qF '"problems":[{' || echo restore
 	! echo "$status" | grep -qF '"healthy":false' || echo persist
-	! echo "$status" | grep -qE '"refusedRules":[1-9]|"problem":"' || echo enforce
+	! echo "$status" | grep -qE '"refusedRules":[1-9]|"state":"failed"' || echo enforce
 }
 
 # A version that cannot run does nothing that the new one has to match.

@@ -26,7 +26,9 @@ async function routerWith(faults, settings = "") {
 
 testWith([needs.program("shellcheck")], "every shell script passes shellcheck", async () => {
   const folders = [".ci", "init.d", "packaging", "tests/scripts/support", "tests/vm/support"];
-  const found = await mustRun(["grep", "-rlE", "^#!/.*sh( |$)", ...folders], { cwd: ROOT });
+  const found = await mustRun(["grep", "-rlE", "--exclude=Makefile", "^#!/.*sh( |$)", ...folders], {
+    cwd: ROOT,
+  });
   const scripts = found.trim().split("\n");
   assert(scripts.includes("init.d/ovsagent"));
   const { code, stdout } = await run(["shellcheck", ...scripts], { cwd: ROOT });
@@ -153,7 +155,10 @@ testWith(ROUTER_NEEDS, "managers start after the restore, and reload follows the
   const pid = await router.sh(PID);
   router.write("/etc/ovsagent/managers/a/main.ts", "// edited");
   router.write("/etc/ovsagent/managers/d/main.ts", "");
+  router.write("/etc/ovsagent/managers/d/args", "\uFEFFkids /*\r\n$(>ran)\r\n");
   assert.equal(await router.sh(`rm -r /etc/ovsagent/managers/b; ${SERVICE} reload; ${PID}`), pid);
   assert.deepEqual(await started(4), ["a/main.ts", "a/main.ts", "b/main.js", "d/main.ts"]);
   assert.equal(await router.sh("ls /var/run/procd"), "instance1\nmanager-a\nmanager-d\n");
+  const params = await router.sh("cat /var/run/procd/manager-d/params");
+  assert.match(params, /main\.ts kids \/\* \$\(>ran\)$/m);
 });

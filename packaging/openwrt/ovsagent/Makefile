@@ -30,7 +30,7 @@ define Package/ovsagent
   CATEGORY:=Network
   TITLE:=OVSDB server, persistent rows and flow rules
   DEPENDS:=@(aarch64||x86_64) +ovsagent-runtime
-  EXTRA_DEPENDS:=ovsagent-runtime (=$(PKG_VERSION)-r$(PKG_RELEASE))
+  EXTRA_DEPENDS:=ovsagent-runtime (=$(VERSION))
 endef
 
 define Package/ovsagent/conffiles
