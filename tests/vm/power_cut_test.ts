@@ -21,13 +21,13 @@ class Expected {
   underWay = new Map();
   writes = 0;
 
-  adopt(rows, message) {
+  adopt(rows) {
     const found = new Map(rows.map(({ key, value }) => [key, value]));
-    assert.equal(found.size, rows.length, `${message}: a row is there twice`);
+    assert.equal(found.size, rows.length, "a row is there twice");
     for (const key of new Set([...found.keys(), ...this.acknowledged.keys()])) {
       const allowed = [this.acknowledged.get(key)];
       if (this.underWay.has(key)) allowed.push(this.underWay.get(key));
-      assert(allowed.includes(found.get(key)), `${message}: row ${key} is not as acknowledged`);
+      assert(allowed.includes(found.get(key)), `row ${key} is not as acknowledged`);
     }
     this.acknowledged = found;
     this.underWay.clear();
@@ -67,7 +67,7 @@ async function cutWhileWriting(router, db, expected) {
 }
 
 for (const [cpu, flash] of [["x86_64", "UBIFS"], ["aarch64", "f2fs"]]) {
-  testWith(routerNeeds(cpu), `power cuts on ${flash} lose no acknowledged write`, async () => {
+  testWith(routerNeeds(cpu), `power cuts on ${flash} lose no acknowledged write`, async (t) => {
     const config = { remotes: [`ptcp:${PORT}`], persist: { Node_Config: {} } };
     await using router = await bootRouter(cpu, {
       image: await buildRouterTree({ cpu: cpuNamed(cpu) }),
@@ -77,14 +77,17 @@ for (const [cpu, flash] of [["x86_64", "UBIFS"], ["aarch64", "f2fs"]]) {
     const expected = new Expected();
     const open = () => connect(`tcp:127.0.0.1:${router.port}`, { probeMs: 0, onError() {} });
     let db = await open();
-    for (let cut = 1; cut <= CUTS_FOR_EACH; cut++) {
+    async function cutAndCheck() {
       await cutWhileWriting(router, db, expected);
       await router.powerOn();
       db = await open();
-      expected.adopt(await db.select("Node_Config"), `after cut ${cut}`);
+      expected.adopt(await db.select("Node_Config"));
       const control = await router.run(`grep -q unsynced ${CONTROL}`);
       assert.notEqual(control.code, 0, "the cut lost nothing, and so proves nothing");
-      console.log(`${flash}, cut ${cut}: as acknowledged, after ${expected.writes} writes in all`);
+    }
+    for (let cut = 1; cut <= CUTS_FOR_EACH; cut++) {
+      const name = `cut ${cut}, with ${expected.writes} writes acknowledged before this boot`;
+      if (!await t.step(name, cutAndCheck)) break;
     }
     db.close();
   });
