@@ -183,19 +183,22 @@ export class ImagePacker {
   }
 
   #packProgram(slot: number): number {
+    const only = this.classifier.shortPrograms[slot];
+    this.#highestSlot = Math.max(this.#highestSlot, slot);
+    if (only === 0) return L.DROP_PROGRAM_AT / 4;
+    if (only === NORMAL) return L.NORMAL_PROGRAM_AT / 4;
+    this.#programs[slot] ||= this.#copyProgram(slot);
+    return this.#programs[slot];
+  }
+
+  #copyProgram(slot: number): number {
     const { memory } = this.classifier;
     const from = C.programAt(slot) + 1;
     const count = memory[from - 1];
-    this.#highestSlot = Math.max(this.#highestSlot, slot);
-    if (count === 0) return L.DROP_PROGRAM_AT / 4;
-    if (count === 1 && memory[from] === NORMAL) return L.NORMAL_PROGRAM_AT / 4;
-    if (this.#programs[slot] === 0) {
-      const start = this.#reserve(count + 1);
-      for (let index = 0; index < count; index++) this.#words[start + index] = memory[from + index];
-      this.#words[start + count] = 0;
-      this.#programs[slot] = start;
-    }
-    return this.#programs[slot];
+    const start = this.#reserve(count + 1);
+    for (let index = 0; index < count; index++) this.#words[start + index] = memory[from + index];
+    this.#words[start + count] = 0;
+    return start;
   }
 
   #append(values: readonly number[]): number {

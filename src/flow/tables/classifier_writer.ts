@@ -37,6 +37,11 @@ const LEAST_BUCKETS = 64;
 
 export class ClassifierWriter {
   readonly memory = new Int32Array(new SharedArrayBuffer(L.RULE_MEMORY_BYTES));
+  /**
+   * By slot: a program's only word, 0 if it has none, or -1 if it has more. In `memory` the programs
+   * lie so far apart that reading one for each flow would take most of a kernel bridge's commit.
+   */
+  readonly shortPrograms = new Int32Array(L.RULE_SLOTS);
   readonly #tables = L.KEY_WIDTHS.map((_, width) => createTable(width, 0));
   /** By entry key, which is its words as 16-bit characters: the rules that have it. */
   readonly #entries = new Map<string, Holders>();
@@ -70,6 +75,7 @@ export class ClassifierWriter {
   /** The slot must not be in use by the version in force. */
   setProgram(slot: number, program: readonly number[]): void {
     this.memory.set([program.length, ...program], L.programAt(slot));
+    this.shortPrograms[slot] = program.length > 1 ? -1 : program[0] ?? 0;
   }
 
   /** The masks of an installed rule, as `maskNamesOf` names them. */
