@@ -47,6 +47,8 @@ export interface State extends Progress {
   isSettled: boolean;
   /** While netifd cannot be reached. */
   unseenSinceMs?: number;
+  /** While our interface is being removed, with no attempt to follow it. */
+  leavingSinceMs?: number;
 }
 
 /** The attempt that is running, or about to. */
@@ -94,8 +96,20 @@ export function step(
   forgiveMissingCable(next, view);
   const wanted = choose(next, attempts, view, nowMs);
   const action = wanted === undefined ? giveBack(next, view) : install(next, wanted, view);
-  if (wanted === undefined || next.trial?.isUp) next.isSettled = true;
+  const isLeaving = wanted === undefined && view.ours !== undefined;
+  settle(next, isLeaving, nowMs);
   return { next, action, waitMs: waitOf(next, action, nowMs) };
+}
+
+function settle(state: State, isLeaving: boolean, nowMs: number): void {
+  if (isLeaving) {
+    // The old link still carries traffic, so a controller that answers over it proves nothing.
+    state.leavingSinceMs ??= nowMs;
+    state.isSettled ||= nowMs - state.leavingSinceMs >= ATTEMPT_MS;
+  } else {
+    state.leavingSinceMs = undefined;
+    state.isSettled ||= state.trial === undefined || state.trial.isUp;
+  }
 }
 
 function keysOf(attempts: readonly Attempt[]): string {

@@ -89,7 +89,7 @@ function check(random) {
   const { netifd } = sim;
   suffer(sim, random);
   const { attempts } = sim.plan;
-  const roundSeconds = attempts.length * WORST_ATTEMPT_SECONDS + 20;
+  const roundSeconds = attempts.length * WORST_ATTEMPT_SECONDS + 35;
   sim.run(roundSeconds);
   assert(sim.isSettled, "the last change never took effect");
 

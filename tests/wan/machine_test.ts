@@ -77,6 +77,18 @@ Deno.test("a wrong password is named even if the server hangs up on it", () => {
   assert.equal(later.rows.pppoe10, "failed, error: wrong password or user name");
 });
 
+Deno.test("deleting the rows takes effect once their link is gone, or has had 15 s to go", () => {
+  for (const [teardownSeconds, seconds] of [[5, 5], [1000, 15]]) {
+    const sim = after(1, [DHCP]);
+    sim.netifd.teardownMs = teardownSeconds * 1000;
+    sim.setRows([]);
+    sim.run(seconds - 0.5);
+    assert.equal(sim.isSettled, false);
+    sim.run(1);
+    assert.equal(sim.isSettled, true);
+  }
+});
+
 function secondsBetweenRounds(ownWan) {
   const sim = new Simulation([WRONG], { ownWan });
   const startsMs = [];
