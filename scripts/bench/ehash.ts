@@ -82,9 +82,11 @@ function together(workers: Worker[], tasks: Task[]): Promise<number[]> {
 }
 
 async function compare(name: string, ours: Side, theirs: Side): Promise<void> {
-  const ourRates: number[] = [], theirRates: number[] = [];
+  const ourRates: number[] = [];
+  const theirRates: number[] = [];
   for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
-    const ourRate = await ours(), theirRate = await theirs();
+    const ourRate = await ours();
+    const theirRate = await theirs();
     if (round < 0) continue;
     ourRates.push(ourRate);
     theirRates.push(theirRate);

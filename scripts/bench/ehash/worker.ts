@@ -11,11 +11,19 @@ const scope = self as unknown as Worker;
 let runner: Runner;
 
 scope.onmessage = ({ data: order }: MessageEvent<Order>) => {
-  if ("workload" in order) return void (runner = new Runner(order.workload, order.start));
+  if ("workload" in order) {
+    runner = new Runner(order.workload, order.start);
+    return;
+  }
   Atomics.add(order.signal, 0, 1);
-  while (Atomics.load(order.signal, 0) < order.threads);
+  while (Atomics.load(order.signal, 0) < order.threads) {
+    // Spins, so that the threads start at the same instant.
+  }
   const start = performance.now();
   let operations = 0;
-  for (; performance.now() - start < order.ms; operations += STEP) runner.run(order.task, STEP);
+  while (performance.now() - start < order.ms) {
+    runner.run(order.task, STEP);
+    operations += STEP;
+  }
   scope.postMessage(operations / (performance.now() - start) / 1e3);
 };

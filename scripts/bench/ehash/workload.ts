@@ -19,14 +19,17 @@ export type Task = "single" | "batch" | "write";
 /** A table with one bucket for each entry. */
 export function makeWorkload(entries: number): Workload {
   const sharedKeys = () => new Int32Array(new SharedArrayBuffer(entries * KEY_WORDS * 4));
-  const inserted = sharedKeys(), sought = sharedKeys();
+  const inserted = sharedKeys();
+  const sought = sharedKeys();
   const table = Ehash.create({ keyWords: KEY_WORDS, valueWords: VALUE_WORDS, buckets: entries });
   const value = new Int32Array(VALUE_WORDS).fill(1);
   for (let index = 0; index < entries; index++) {
-    const at = index * KEY_WORDS, swap = Math.floor(Math.random() * (index + 1)) * KEY_WORDS;
+    const at = index * KEY_WORDS;
+    const swap = Math.floor(Math.random() * (index + 1)) * KEY_WORDS;
     for (let word = 0; word < KEY_WORDS; word++) {
       sought[at + word] = sought[swap + word];
-      sought[swap + word] = inserted[at + word] = Math.random() * 2 ** 32;
+      inserted[at + word] = Math.random() * 2 ** 32;
+      sought[swap + word] = inserted[at + word];
     }
     table.push(inserted, at, value, 0);
   }
@@ -76,7 +79,8 @@ export class Runner {
 
   /** Half overwrites of the keys that are sought, half insertions and deletions of others. */
   private write(keys: Int32Array): number {
-    const table = this.#table, value = this.#values;
+    const table = this.#table;
+    const value = this.#values;
     let done = 0;
     for (let at = 0; at < keys.length; at += 4 * KEY_WORDS) {
       this.#churned[0] = keys[at];
