@@ -11,12 +11,17 @@ import {
 } from "./layout.ts";
 import { lockPool, returnNode, takeNode, unlockPool } from "./pool.ts";
 
-/** In place of a node: the pool stayed locked. */
+/** Given in place of a node when the pool's lock was not had in time. */
 export const POOL_BUSY = -2;
+
+/** Needs no lock: a head's link is never INVALID while a key is there. */
+export function isEmpty(words: Int32Array, bucket: number): boolean {
+  return words[bucket + HEAD] === INVALID;
+}
 
 /** END if the bucket is empty. A read lock is enough. */
 export function firstNode(words: Int32Array, bucket: number): number {
-  return words[bucket + HEAD] === INVALID ? END : bucket + HEAD;
+  return isEmpty(words, bucket) ? END : bucket + HEAD;
 }
 
 /** Gives a new node of the chain for the caller to fill, END if there is no room, or POOL_BUSY. */
@@ -30,7 +35,7 @@ export function linkNode(
   let node = head;
   if (words[head] === INVALID) words[head] = END;
   else {
-    // A full cache is pushed to all the time, and its writers need not queue to learn that.
+    // A cache's pool is usually empty, and its writers need not take the lock to see that.
     if (words[HEADER.freeHead] === END) return END;
     if (!lockPool(words, waitMs)) return POOL_BUSY;
     node = takeNode(words);
@@ -39,7 +44,9 @@ export function linkNode(
     words[node] = words[head];
     words[head] = node;
   }
-  const statistics = statisticsOf(layout, bucket), length = ++words[statistics + LENGTH];
+  const statistics = statisticsOf(layout, bucket);
+  const length = words[statistics + LENGTH] + 1;
+  words[statistics + LENGTH] = length;
   if (length > words[statistics + LONGEST]) words[statistics + LONGEST] = length;
   Atomics.add(words, HEADER.count, 1);
   return node;
@@ -70,7 +77,7 @@ export function unlinkNode(
   return true;
 }
 
-/** The node that `turn` comes to when counting round a chain that is not empty. */
+/** The node at position `turn`, modulo the chain's length. The chain must not be empty. */
 export function nodeInTurn(
   words: Int32Array,
   layout: Layout,
@@ -91,7 +98,7 @@ export function copyWords(
   toOffset: number,
   count: number,
 ): void {
-  // Entering a loop costs more than copying a short value: this is a tenth of a whole search.
+  // Entering a loop costs more than copying a word or two.
   if (count > 0) to[toOffset] = from[fromOffset];
   if (count > 1) to[toOffset + 1] = from[fromOffset + 1];
   for (let index = 2; index < count; index++) to[toOffset + index] = from[fromOffset + index];

@@ -1,50 +1,63 @@
 /** Carries keys and values to and from kernel.wat, which cannot see the caller's arrays. */
 import { copyWords } from "./chain.ts";
 import { KERNEL_BASE64 } from "./kernel_bytes.ts";
-import { HEADER_WORDS, type Layout } from "./layout.ts";
+import { HEADER_WORDS, type Layout, MAX_FIELD_WORDS, PAGE_WORDS } from "./layout.ts";
+import { NEEDS_BARRIERS } from "./memory_order.ts";
 import { Outcome } from "./outcome.ts";
 
-/** Apart from the key's words in `searchShort`, arguments are byte addresses in the scratch memory. */
+/** Keys, lists and outcomes are passed as byte addresses in the scratch memory. */
 type KernelExports = {
-  scratch: WebAssembly.Memory;
+  secrets: WebAssembly.Memory;
   hash(key: number): number;
-  search(key: number, value: number): Outcome;
-  searchShort(a: number, b: number, c: number, d: number, value: number): Outcome;
-  searchGroup(keys: number, values: number, slots: number, slotsEnd: number): number;
+  search(key: number): Outcome;
+  searchShort(a: number, b: number, c: number, d: number): Outcome;
+  startGroup(keys: number, count: number, list: number): number;
+  prefetchGroup(list: number, end: number): number;
+  advanceGroup(keys: number, outcomes: number, list: number, end: number): number;
 };
 
-/** Keys of a batch whose buckets are fetched together: enough to overlap, few enough to stay. */
+/** How many keys of a batch are searched side by side. */
 const GROUP = 64;
 const SHORT_KEY_WORDS = 4;
+/** The size of a search in a group's list. */
+const SEARCH_WORDS = 4;
+
+/** The scratch memory, by word index. Each part has room for a group. */
+const VALUES = 0;
+const OUTCOMES = VALUES + GROUP * MAX_FIELD_WORDS;
+const SEARCHES = OUTCOMES + GROUP;
+const KEYS = SEARCHES + GROUP * SEARCH_WORDS;
+const SCRATCH_PAGES = Math.ceil((KEYS + GROUP * MAX_FIELD_WORDS) / PAGE_WORDS);
+
+// V8 compiles a module's own constants into the code, but looks up and checks an import or a field
+// at each use. So one scratch memory serves all the tables of a thread.
+const scratchMemory = new WebAssembly.Memory({ initial: SCRATCH_PAGES, maximum: SCRATCH_PAGES });
+const scratch = new Int32Array(scratchMemory.buffer);
+const FOUND = Outcome.Found;
 
 let compiled: WebAssembly.Module | undefined;
 
 /** Never waits: `Busy` here means only that a writer was in the way. */
 export class Kernel {
   readonly #exports: KernelExports;
-  /** The hash's secrets, then for a group: outcomes, keys, values. */
-  readonly #scratch: Int32Array;
   readonly #keyWords: number;
   readonly #valueWords: number;
-  readonly #outcomes: number;
-  readonly #keys: number;
-  readonly #values: number;
 
   constructor(table: WebAssembly.Memory, layout: Layout, seed: number) {
     const { keyWords, valueWords } = layout;
     const chunks = Math.ceil(keyWords / 2);
     this.#keyWords = keyWords;
     this.#valueWords = valueWords;
-    this.#outcomes = 2 * chunks + 2;
-    this.#keys = this.#outcomes + GROUP;
-    this.#values = this.#keys + GROUP * keyWords;
     const ehash = {
       table,
+      scratch: scratchMemory,
+      needsFence: NEEDS_BARRIERS ? 1 : 0,
       firstBucket: HEADER_WORDS * 4,
       bucketMask: layout.buckets - 1,
       bucketBytes: layout.bucketWords * 4,
       keyBytes: keyWords * 4,
-      valueBytes: valueWords * 4,
+      valueBytes: roundUpToEven(valueWords) * 4,
+      lastWord: (layout.nodeWords - 1) * 4,
       lastChunk: (chunks - 1) * 8,
       lastMask: chunkMask(chunks - 1, keyWords),
       firstMask: chunkMask(0, keyWords),
@@ -54,56 +67,83 @@ export class Kernel {
       Uint8Array.from(atob(KERNEL_BASE64), (byte) => byte.charCodeAt(0)),
     );
     this.#exports = new WebAssembly.Instance(compiled, { ehash }).exports as KernelExports;
-    this.#scratch = new Int32Array(this.#exports.scratch.buffer);
-    this.#scratch.set(expandSeed(seed, 2 * chunks));
+    new Int32Array(this.#exports.secrets.buffer).set(expandSeed(seed, 2 * chunks));
   }
 
   hash(key: Int32Array, offset: number): number {
-    copyWords(key, offset, this.#scratch, this.#keys, this.#keyWords);
-    return this.#exports.hash(this.#keys << 2);
+    copyWords(key, offset, scratch, KEYS, this.#keyWords);
+    return this.#exports.hash(4 * KEYS);
   }
 
   search(key: Int32Array, keyOffset: number, value: Int32Array, valueOffset: number): Outcome {
-    const scratch = this.#scratch, keyWords = this.#keyWords, values = this.#values;
+    const keyWords = this.#keyWords;
     let outcome: Outcome;
-    if (keyWords <= SHORT_KEY_WORDS) {
+    if (keyWords === SHORT_KEY_WORDS) {
+      outcome = this.#exports.searchShort(
+        key[keyOffset],
+        key[keyOffset + 1],
+        key[keyOffset + 2],
+        key[keyOffset + 3],
+      );
+    } else if (keyWords < SHORT_KEY_WORDS) {
       outcome = this.#exports.searchShort(
         key[keyOffset],
         keyWords > 1 ? key[keyOffset + 1] : 0,
         keyWords > 2 ? key[keyOffset + 2] : 0,
-        keyWords > 3 ? key[keyOffset + 3] : 0,
-        values << 2,
+        0,
       );
     } else {
-      copyWords(key, keyOffset, scratch, this.#keys, keyWords);
-      outcome = this.#exports.search(this.#keys << 2, values << 2);
+      copyWords(key, keyOffset, scratch, KEYS, keyWords);
+      outcome = this.#exports.search(4 * KEYS);
     }
-    if (outcome === Outcome.Found) copyWords(scratch, values, value, valueOffset, this.#valueWords);
+    if (outcome === FOUND) copyOut(VALUES, value, valueOffset, this.#valueWords);
     return outcome;
   }
 
   /** Gives the number found. */
   searchBatch(keys: Int32Array, values: Int32Array, outcomes: Uint8Array, count: number): number {
-    const scratch = this.#scratch, keyWords = this.#keyWords, valueWords = this.#valueWords;
-    const slots = this.#outcomes, results = this.#values;
+    const keyWords = this.#keyWords;
+    const valueWords = this.#valueWords;
+    const stride = roundUpToEven(valueWords);
     let found = 0;
     for (let first = 0; first < count; first += GROUP) {
       const size = Math.min(GROUP, count - first);
       // `set` is far faster, but takes only a whole array.
-      if (keys.length === size * keyWords) scratch.set(keys, this.#keys);
-      else copyWords(keys, first * keyWords, scratch, this.#keys, size * keyWords);
-      this.#exports.searchGroup(this.#keys << 2, results << 2, slots << 2, (slots + size) << 2);
+      if (keys.length === size * keyWords) scratch.set(keys, KEYS);
+      else copyWords(keys, first * keyWords, scratch, KEYS, size * keyWords);
+      this.#searchGroup(size);
       for (let slot = 0; slot < size; slot++) {
         const index = first + slot;
-        if ((outcomes[index] = scratch[slots + slot]) !== Outcome.Found) continue;
-        copyWords(scratch, results + slot * valueWords, values, index * valueWords, valueWords);
+        const outcome = scratch[OUTCOMES + slot];
+        outcomes[index] = outcome;
+        if (outcome !== FOUND) continue;
+        copyOut(VALUES + slot * stride, values, index * valueWords, valueWords);
         found++;
       }
     }
     return found;
   }
+
+  #searchGroup(size: number): void {
+    const list = 4 * SEARCHES;
+    let end = this.#exports.startGroup(4 * KEYS, size, list);
+    while (end > list) {
+      this.#exports.prefetchGroup(list, end);
+      end = this.#exports.advanceGroup(4 * KEYS, 4 * OUTCOMES, list, end);
+    }
+  }
 }
 
+/** `copyWords` would be slower here, because V8 looks up an import at each call. */
+function copyOut(from: number, to: Int32Array, toOffset: number, count: number): void {
+  for (let index = 0; index < count; index++) to[toOffset + index] = scratch[from + index];
+}
+
+function roundUpToEven(words: number): number {
+  return words + words % 2;
+}
+
+/** The bits of an 8-byte chunk that are within the key. */
 function chunkMask(chunk: number, keyWords: number): WebAssembly.Global {
   const words = Math.max(0, Math.min(2, keyWords - 2 * chunk));
   return new WebAssembly.Global({ value: "i64" }, (1n << BigInt(32 * words)) - 1n);
@@ -111,9 +151,12 @@ function chunkMask(chunk: number, keyWords: number): WebAssembly.Global {
 
 /** `count` unrelated numbers that follow from the seed. */
 export function expandSeed(seed: number, count: number): Int32Array {
-  // A secret of 0 would cancel its neighbour's word, so no seed that people pick may give one.
-  const step = (index: number) => Math.imul(index + 1, 0x9e3779b9);
-  return Int32Array.from({ length: count }, (_, index) => mix((mix(seed) + step(index)) | 0));
+  return Int32Array.from({ length: count }, (_, index) => {
+    // Steps count from 1, or the seed 0 would give the secret 0. With that, a key's word of 0
+    // makes its term 0, and the other word of the chunk is lost to the hash.
+    const step = Math.imul(index + 1, 0x9e3779b9);
+    return mix((mix(seed) + step) | 0);
+  });
 }
 
 /** A permutation of 32-bit numbers in which every input bit reaches every output bit. */

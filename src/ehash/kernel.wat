@@ -1,30 +1,41 @@
-;; EHASH's default hash, and its search for the case that no writer is in the way. A JavaScript
-;; atomic is a call that costs several times the instruction, and a search needs two.
+;; EHASH's default hash, and its search for the case that no writer is in the way. They are here
+;; because JavaScript has no 64-bit multiplication and no fence, and its atomics are calls.
 ;; `deno task kernel` assembles this file into kernel_bytes.ts.
+;;
+;; A search takes no lock. It reads the bucket's lock word before and after, and gives Busy if a
+;; writer came between: memory_order.ts says why that is enough. Meanwhile a node may be rewritten,
+;; freed or put in another chain. The search cannot trap, because a pool node's link is always a
+;; pool node or the end. It cannot loop, because it checks the lock word at every link.
 ;;
 ;; Addresses here are in bytes; links in the table are word indexes (layout.ts):
 ;;   bucket: lock +0, head node +4        node: link +0, key +4, then the value
+;; Outcomes are those of outcome.ts: 0 is Missing, 1 is Found and 7 is Busy.
 (module
   (import "ehash" "table" (memory $table 1 32768 shared))
+  ;; Keys come in and values go out through this.
+  (import "ehash" "scratch" (memory $scratch 1))
+  (import "ehash" "needsFence" (global $needsFence i32))
   (import "ehash" "firstBucket" (global $firstBucket i32))
   (import "ehash" "bucketMask" (global $bucketMask i32))
   (import "ehash" "bucketBytes" (global $bucketBytes i32))
   (import "ehash" "keyBytes" (global $keyBytes i32))
+  ;; Rounded up to whole chunks of 8 bytes, in which keys and values are read.
   (import "ehash" "valueBytes" (global $valueBytes i32))
-  ;; Keys are read in chunks of 8 bytes. A mask has the bits of its chunk that are within the key.
+  ;; Where a node's last word lies, and a key's last chunk.
+  (import "ehash" "lastWord" (global $lastWord i32))
   (import "ehash" "lastChunk" (global $lastChunk i32))
+  ;; A mask has the bits of its chunk that are within the key.
   (import "ehash" "lastMask" (global $lastMask i64))
   (import "ehash" "firstMask" (global $firstMask i64))
   (import "ehash" "secondMask" (global $secondMask i64))
-  ;; Keys come in and values go out through this, and the hash's secrets are at its start. It holds
-  ;; a group of the largest keys and values; small ones touch only its first few KiB.
-  (memory $scratch (export "scratch") 9 9)
+  ;; The hash's secret for each chunk.
+  (memory $secrets (export "secrets") 1 1)
 
   ;; Keys come off the network, so no set of them may collide under every seed, as some do in
   ;; MurmurHash and its kin. This is NH, a universal family: add a secret to each chunk, multiply
   ;; its halves, and sum the terms.
   (func $term (param $chunk i64) (param $at i32) (result i64)
-    (local.set $chunk (i64.add (local.get $chunk) (i64.load $scratch (local.get $at))))
+    (local.set $chunk (i64.add (local.get $chunk) (i64.load $secrets (local.get $at))))
     (i64.mul
       (i64.extend_i32_u (i32.wrap_i64 (local.get $chunk)))
       (i64.shr_u (local.get $chunk) (i64.const 32))))
@@ -52,8 +63,8 @@
               (local.get $mask))
             (local.get $at))))
       (local.set $mask (i64.const -1))
-      (br_if $chunks
-        (i32.ge_s (local.tee $at (i32.sub (local.get $at) (i32.const 8))) (i32.const 0))))
+      (local.set $at (i32.sub (local.get $at) (i32.const 8)))
+      (br_if $chunks (i32.ge_s (local.get $at) (i32.const 0))))
     (call $spread (local.get $sum)))
 
   (func $bucketOf (param $hash i32) (result i32)
@@ -61,160 +72,197 @@
       (global.get $firstBucket)
       (i32.mul (i32.and (local.get $hash) (global.get $bucketMask)) (global.get $bucketBytes))))
 
-  ;; A head's link is never 0 while a key is there, so an empty bucket is a miss without its lock.
-  (func $isEmpty (param $bucket i32) (result i32)
-    (i32.eqz (i32.load $table offset=4 (local.get $bucket))))
+  ;; Whether $state, a lock word of locks.ts, shows a writer that holds the lock or awaits it.
+  (func $hasWriter (param $state i32) (result i32)
+    (i32.and (local.get $state) (i32.const 0xe0)))
 
-  ;; Counts a reader in the lock word of locks.ts, and tells whether a writer holds or awaits it.
-  (func $enter (param $bucket i32) (result i32)
-    (i32.ge_u (i32.atomic.rmw.add $table (local.get $bucket) (i32.const 1)) (i32.const 0x8000)))
+  ;; Whether the bucket's lock word is still $state, its count of readers aside.
+  (func $isUnchanged (param $bucket i32) (param $state i32) (result i32)
+    (i32.lt_u
+      (i32.xor (i32.atomic.load $table (local.get $bucket)) (local.get $state))
+      (i32.const 0x20)))
 
-  (func $leave (param $bucket i32)
-    (drop (i32.atomic.rmw.add $table (local.get $bucket) (i32.const -1))))
+  ;; Ends a search: gives $outcome if all that it read can be trusted, and else Busy.
+  (func $confirm (param $bucket i32) (param $state i32) (param $outcome i32) (result i32)
+    (if (global.get $needsFence) (then (atomic.fence)))
+    (if (call $isUnchanged (local.get $bucket) (local.get $state))
+      (then (return (local.get $outcome))))
+    (i32.const 7))
 
-  ;; Negative at the end of the chain.
-  (func $next (param $node i32) (result i32)
-    (i32.shl (i32.load $table (local.get $node)) (i32.const 2)))
-
-  ;; Writes whole chunks, and at least one, so up to 8 bytes past the value.
+  ;; Copies at least one chunk.
   (func $copyValue (param $node i32) (param $value i32)
     (local $at i32)
     (local.set $node (i32.add (local.get $node) (global.get $keyBytes)))
+    (i64.store $scratch (local.get $value) (i64.load $table offset=4 (local.get $node)))
     (loop $chunks
+      (local.set $at (i32.add (local.get $at) (i32.const 8)))
+      (if (i32.ge_u (local.get $at) (global.get $valueBytes)) (then (return)))
       (i64.store $scratch
         (i32.add (local.get $value) (local.get $at))
         (i64.load $table offset=4 (i32.add (local.get $node) (local.get $at))))
-      (br_if $chunks
-        (i32.lt_u
-          (local.tee $at (i32.add (local.get $at) (i32.const 8)))
-          (global.get $valueBytes)))))
+      (br $chunks)))
 
-  ;; Gives Missing (0), Found (1) or, without waiting, Busy (7).
-  (func $searchBucket (param $bucket i32) (param $key i32) (param $value i32) (result i32)
-    (local $outcome i32) (local $node i32) (local $at i32) (local $mask i64)
-    (if (call $isEmpty (local.get $bucket)) (then (return (i32.const 0))))
-    (block $done
-      (if (call $enter (local.get $bucket)) (then (local.set $outcome (i32.const 7)) (br $done)))
-      (br_if $done (call $isEmpty (local.get $bucket)))
-      (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
-      (loop $nodes
-        (local.set $at (global.get $lastChunk))
-        (local.set $mask (global.get $lastMask))
-        (loop $chunks
-          (if
-            (i64.eqz
-              (i64.and
-                (i64.xor
-                  (i64.load $table offset=4 (i32.add (local.get $node) (local.get $at)))
-                  (i64.load $scratch (i32.add (local.get $key) (local.get $at))))
-                (local.get $mask)))
-            (then
-              (local.set $mask (i64.const -1))
-              (br_if $chunks
-                (i32.ge_s (local.tee $at (i32.sub (local.get $at) (i32.const 8))) (i32.const 0)))
-              (call $copyValue (local.get $node) (local.get $value))
-              (local.set $outcome (i32.const 1))
-              (br $done))))
-        (br_if $nodes (i32.ge_s (local.tee $node (call $next (local.get $node))) (i32.const 0)))))
-    (call $leave (local.get $bucket))
-    (local.get $outcome))
+  (func $holdsKey (param $node i32) (param $key i32) (result i32)
+    (local $at i32) (local $mask i64) (local $difference i64)
+    (local.set $at (global.get $lastChunk))
+    (local.set $mask (global.get $lastMask))
+    (loop $chunks
+      (local.set $difference
+        (i64.xor
+          (i64.load $table offset=4 (i32.add (local.get $node) (local.get $at)))
+          (i64.load $scratch (i32.add (local.get $key) (local.get $at)))))
+      (if (i64.ne (i64.and (local.get $difference) (local.get $mask)) (i64.const 0))
+        (then (return (i32.const 0))))
+      (local.set $mask (i64.const -1))
+      (local.set $at (i32.sub (local.get $at) (i32.const 8)))
+      (br_if $chunks (i32.ge_s (local.get $at) (i32.const 0))))
+    (i32.const 1))
 
-  ;; The same for a key of up to four words, padded with zeros, which stays in registers. A chunk
-  ;; beyond the key has 0 for its secret, and so adds nothing to the hash.
+  ;; One step of a search that began when the lock word was $state. Gives the outcome, or the next
+  ;; node, whose address is above any outcome.
+  (func $visit
+    (param $bucket i32) (param $state i32) (param $node i32) (param $key i32) (param $value i32)
+    (result i32)
+    (local $link i32)
+    (local.set $link (i32.load $table (local.get $node)))
+    ;; An empty bucket. A head's link is never 0 while a key is there, whatever a writer is doing.
+    (if (i32.eqz (local.get $link)) (then (return (i32.const 0))))
+    (if (call $hasWriter (local.get $state)) (then (return (i32.const 7))))
+    (if (call $holdsKey (local.get $node) (local.get $key))
+      (then
+        (call $copyValue (local.get $node) (local.get $value))
+        (return (call $confirm (local.get $bucket) (local.get $state) (i32.const 1)))))
+    (if (i32.lt_s (local.get $link) (i32.const 0))
+      (then (return (call $confirm (local.get $bucket) (local.get $state) (i32.const 0)))))
+    (if (call $isUnchanged (local.get $bucket) (local.get $state))
+      (then (return (i32.shl (local.get $link) (i32.const 2)))))
+    (i32.const 7))
+
+  (func $isNode (param $result i32) (result i32)
+    (i32.gt_u (local.get $result) (i32.const 7)))
+
+  ;; Gives the outcome, without waiting. The value goes to address 0.
+  (func (export "search") (param $key i32) (result i32)
+    (local $bucket i32) (local $state i32) (local $next i32)
+    (local.set $bucket (call $bucketOf (call $hash (local.get $key))))
+    (local.set $state (i32.atomic.load $table (local.get $bucket)))
+    (local.set $next (i32.add (local.get $bucket) (i32.const 4)))
+    (loop $nodes
+      (local.set $next
+        (call $visit
+          (local.get $bucket) (local.get $state) (local.get $next) (local.get $key) (i32.const 0)))
+      (br_if $nodes (call $isNode (local.get $next))))
+    (local.get $next))
+
+  (func $chunkOf (param $low i32) (param $high i32) (result i64)
+    (i64.or
+      (i64.extend_i32_u (local.get $low))
+      (i64.shl (i64.extend_i32_u (local.get $high)) (i64.const 32))))
+
+  ;; `search` and $visit in one, for a key of up to four words, which stays in registers. The key is
+  ;; padded with zeros. A chunk beyond it has 0 for its secret, and so adds nothing to the hash.
   (func (export "searchShort")
-    (param $a i32) (param $b i32) (param $c i32) (param $d i32) (param $value i32) (result i32)
-    (local $first i64) (local $second i64) (local $bucket i32) (local $node i32)
-    (local $outcome i32)
-    (local.set $first
-      (i64.or
-        (i64.extend_i32_u (local.get $a))
-        (i64.shl (i64.extend_i32_u (local.get $b)) (i64.const 32))))
-    (local.set $second
-      (i64.or
-        (i64.extend_i32_u (local.get $c))
-        (i64.shl (i64.extend_i32_u (local.get $d)) (i64.const 32))))
+    (param $a i32) (param $b i32) (param $c i32) (param $d i32) (result i32)
+    (local $first i64) (local $second i64)
+    (local $bucket i32) (local $state i32) (local $node i32) (local $link i32)
+    (local.set $first (call $chunkOf (local.get $a) (local.get $b)))
+    (local.set $second (call $chunkOf (local.get $c) (local.get $d)))
     (local.set $bucket
       (call $bucketOf
         (call $spread
           (i64.add
             (call $term (local.get $first) (i32.const 0))
             (call $term (local.get $second) (i32.const 8))))))
-    (if (call $isEmpty (local.get $bucket)) (then (return (i32.const 0))))
-    (block $done
-      (if (call $enter (local.get $bucket)) (then (local.set $outcome (i32.const 7)) (br $done)))
-      (br_if $done (call $isEmpty (local.get $bucket)))
-      (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
-      (loop $nodes
-        (if
-          (i64.eqz
-            (i64.or
-              (i64.and
-                (i64.xor (i64.load $table offset=4 (local.get $node)) (local.get $first))
-                (global.get $firstMask))
-              (i64.and
-                (i64.xor (i64.load $table offset=12 (local.get $node)) (local.get $second))
-                (global.get $secondMask))))
-          (then
-            (call $copyValue (local.get $node) (local.get $value))
-            (local.set $outcome (i32.const 1))
-            (br $done)))
-        (br_if $nodes (i32.ge_s (local.tee $node (call $next (local.get $node))) (i32.const 0)))))
-    (call $leave (local.get $bucket))
-    (local.get $outcome))
+    (local.set $state (i32.atomic.load $table (local.get $bucket)))
+    (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
+    (local.set $link (i32.load $table (local.get $node)))
+    (if (i32.eqz (local.get $link)) (then (return (i32.const 0))))
+    (if (call $hasWriter (local.get $state)) (then (return (i32.const 7))))
+    (loop $nodes
+      (if
+        (i64.eqz
+          (i64.or
+            (i64.and
+              (i64.xor (i64.load $table offset=4 (local.get $node)) (local.get $first))
+              (global.get $firstMask))
+            (i64.and
+              (i64.xor (i64.load $table offset=12 (local.get $node)) (local.get $second))
+              (global.get $secondMask))))
+        (then
+          (call $copyValue (local.get $node) (i32.const 0))
+          (return (call $confirm (local.get $bucket) (local.get $state) (i32.const 1)))))
+      (if (i32.lt_s (local.get $link) (i32.const 0))
+        (then (return (call $confirm (local.get $bucket) (local.get $state) (i32.const 0)))))
+      (local.set $node (i32.shl (local.get $link) (i32.const 2)))
+      (local.set $link (i32.load $table (local.get $node)))
+      (br_if $nodes (call $isUnchanged (local.get $bucket) (local.get $state))))
+    (i32.const 7))
 
-  (func (export "search") (param $key i32) (param $value i32) (result i32)
-    (call $searchBucket
-      (call $bucketOf (call $hash (local.get $key))) (local.get $key) (local.get $value)))
+  ;; A group of keys is searched in rounds, one node for each key in a round, so that their cache
+  ;; misses overlap. The searches under way are a list in the scratch memory, 16 bytes each:
+  ;;   search: next node +0, bucket +4, state +8, the key's index +12
 
-  ;; Searches packed keys, at least one. Each has a word between $slots and $end, which holds its
-  ;; bucket and at last its outcome. Taking a lock stalls the processor, so cache misses overlap
-  ;; only if the nodes are read beforehand. Those reads are not trusted, and are returned only so
-  ;; that the compiler keeps them.
-  (func (export "searchGroup")
-    (param $keys i32) (param $value i32) (param $slots i32) (param $end i32) (result i32)
-    (local $slot i32) (local $key i32) (local $at i32) (local $last i32) (local $touched i32)
-    (local.set $key (local.get $keys))
-    (local.set $slot (local.get $slots))
-    (loop $hashes
-      (i32.store $scratch (local.get $slot) (call $bucketOf (call $hash (local.get $key))))
-      (local.set $key (i32.add (local.get $key) (global.get $keyBytes)))
-      (br_if $hashes
-        (i32.lt_u (local.tee $slot (i32.add (local.get $slot) (i32.const 4))) (local.get $end))))
-
-    (local.set $last (i32.add (global.get $keyBytes) (global.get $valueBytes)))
-    (local.set $slot (local.get $slots))
-    (loop $buckets
-      (local.set $at (i32.load $scratch (local.get $slot)))
-      (local.set $touched
-        (i32.xor
-          (i32.xor (local.get $touched) (i32.load $table (local.get $at)))
-          (i32.load $table offset=4 (i32.add (local.get $at) (local.get $last)))))
-      (br_if $buckets
-        (i32.lt_u (local.tee $slot (i32.add (local.get $slot) (i32.const 4))) (local.get $end))))
-
-    (local.set $slot (local.get $slots))
-    (loop $secondNodes
-      (local.set $at
-        (i32.shl (i32.load $table offset=4 (i32.load $scratch (local.get $slot))) (i32.const 2)))
-      ;; The end of a chain becomes address 0, with no branch to mispredict.
-      (local.set $at
-        (select (i32.const 0) (local.get $at) (i32.lt_s (local.get $at) (i32.const 0))))
-      (local.set $touched
-        (i32.xor
-          (i32.xor (local.get $touched) (i32.load $table (local.get $at)))
-          (i32.load $table (i32.add (local.get $at) (local.get $last)))))
-      (br_if $secondNodes
-        (i32.lt_u (local.tee $slot (i32.add (local.get $slot) (i32.const 4))) (local.get $end))))
-
-    (local.set $key (local.get $keys))
-    (local.set $slot (local.get $slots))
+  ;; Starts a search for each of $count packed keys, at least one. Gives the list's end.
+  (func (export "startGroup") (param $keys i32) (param $count i32) (param $list i32) (result i32)
+    (local $end i32) (local $index i32) (local $bucket i32)
+    (local.set $end (local.get $list))
     (loop $searches
-      (i32.store $scratch
-        (local.get $slot)
-        (call $searchBucket
-          (i32.load $scratch (local.get $slot)) (local.get $key) (local.get $value)))
-      (local.set $key (i32.add (local.get $key) (global.get $keyBytes)))
-      (local.set $value (i32.add (local.get $value) (global.get $valueBytes)))
-      (br_if $searches
-        (i32.lt_u (local.tee $slot (i32.add (local.get $slot) (i32.const 4))) (local.get $end))))
-    (local.get $touched)))
+      (local.set $bucket (call $bucketOf (call $hash (local.get $keys))))
+      (i32.store $scratch (local.get $end) (i32.add (local.get $bucket) (i32.const 4)))
+      (i32.store $scratch offset=4 (local.get $end) (local.get $bucket))
+      (i32.store $scratch offset=12 (local.get $end) (local.get $index))
+      (local.set $keys (i32.add (local.get $keys) (global.get $keyBytes)))
+      (local.set $end (i32.add (local.get $end) (i32.const 16)))
+      (local.set $index (i32.add (local.get $index) (i32.const 1)))
+      (br_if $searches (i32.lt_u (local.get $index) (local.get $count))))
+    (local.get $end))
+
+  ;; Loads the first and last word of each search's next node. The shorter this loop, the more loads
+  ;; the processor has in flight. The result only keeps the compiler from dropping them.
+  (func (export "prefetchGroup") (param $search i32) (param $end i32) (result i32)
+    (local $node i32) (local $loaded i32)
+    (loop $searches
+      (local.set $node (i32.load $scratch (local.get $search)))
+      (local.set $loaded
+        (i32.xor
+          (i32.xor (local.get $loaded) (i32.load $table (local.get $node)))
+          (i32.load $table (i32.add (local.get $node) (global.get $lastWord)))))
+      (local.set $search (i32.add (local.get $search) (i32.const 16)))
+      (br_if $searches (i32.lt_u (local.get $search) (local.get $end))))
+    (local.get $loaded))
+
+  ;; Visits each search's next node, and gives the end of the list of those that must go on. The
+  ;; others leave a word in the array at $outcomes, and a value in the array at address 0.
+  (func (export "advanceGroup")
+    (param $keys i32) (param $outcomes i32) (param $search i32) (param $end i32) (result i32)
+    (local $next i32) (local $bucket i32) (local $state i32) (local $index i32) (local $kept i32)
+    (local.set $kept (local.get $search))
+    (loop $searches
+      (local.set $next (i32.load $scratch (local.get $search)))
+      (local.set $bucket (i32.load $scratch offset=4 (local.get $search)))
+      (local.set $index (i32.load $scratch offset=12 (local.get $search)))
+      ;; The lock word is first read with the head, when it is in the cache.
+      (if (i32.eq (local.get $next) (i32.add (local.get $bucket) (i32.const 4)))
+        (then (local.set $state (i32.atomic.load $table (local.get $bucket))))
+        (else (local.set $state (i32.load $scratch offset=8 (local.get $search)))))
+      (local.set $next
+        (call $visit
+          (local.get $bucket)
+          (local.get $state)
+          (local.get $next)
+          (i32.add (local.get $keys) (i32.mul (local.get $index) (global.get $keyBytes)))
+          (i32.mul (local.get $index) (global.get $valueBytes))))
+      (if (call $isNode (local.get $next))
+        (then
+          (i32.store $scratch (local.get $kept) (local.get $next))
+          (i32.store $scratch offset=4 (local.get $kept) (local.get $bucket))
+          (i32.store $scratch offset=8 (local.get $kept) (local.get $state))
+          (i32.store $scratch offset=12 (local.get $kept) (local.get $index))
+          (local.set $kept (i32.add (local.get $kept) (i32.const 16))))
+        (else
+          (i32.store $scratch
+            (i32.add (local.get $outcomes) (i32.shl (local.get $index) (i32.const 2)))
+            (local.get $next))))
+      (local.set $search (i32.add (local.get $search) (i32.const 16)))
+      (br_if $searches (i32.lt_u (local.get $search) (local.get $end))))
+    (local.get $kept)))

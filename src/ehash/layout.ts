@@ -33,7 +33,7 @@ export const HEADER = {
   buckets: 3,
   poolNodes: 4,
   seed: 5,
-  /** The hash of a fixed key, by which a thread with another hash function is noticed. */
+  /** The hash of a fixed key. It shows whether a thread has another hash function. */
   hashCheck: 6,
   customEquals: 7,
   count: 16,
@@ -44,26 +44,27 @@ export const HEADER = {
 } as const;
 
 /** The ready flag's value: "EHS" and the version of this layout. */
-export const READY = 0x45485301;
+export const READY = 0x45485302;
 /** Leaves a cache line between the counters that every writer changes and the first bucket. */
 export const HEADER_WORDS = 48;
 
-/** From the start of a bucket, which is its lock. */
+/** Where a bucket's first node lies, after its lock. */
 export const HEAD = 1;
-/** From the start of a node, which is its link. */
+/** Where a node's key lies, after its link. */
 export const KEY = 1;
 /** The all-ones link that ends a chain or the free list. */
 export const END = -1;
 /** The link of a head that holds no entry, and whose key is therefore stale. */
 export const INVALID = 0;
-/** From the start of a bucket's statistics. */
+/** The words of a bucket's statistics: its chain's length now, and at its longest. */
 export const LENGTH = 0;
 export const LONGEST = 1;
 export const STATISTICS_WORDS = 2;
 
 /** WebAssembly's unit of memory. */
-const PAGE_WORDS = 16384;
-const MAX_FIELD_WORDS = 1024;
+export const PAGE_WORDS = 16384;
+/** The size of the largest key or value. */
+export const MAX_FIELD_WORDS = 1024;
 /** 2 GiB, so that no byte address is negative as a 32-bit integer. */
 const MAX_TOTAL_WORDS = 2 ** 29;
 
@@ -78,7 +79,8 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
   checkInteger("valueWords", valueWords, 0, MAX_FIELD_WORDS);
   checkInteger("buckets", wanted, 1, MAX_TOTAL_WORDS);
   checkInteger("poolNodes", poolNodes, 0, MAX_TOTAL_WORDS);
-  const buckets = 1 << (32 - Math.clz32(wanted - 1));
+  const bucketBits = 32 - Math.clz32(wanted - 1);
+  const buckets = 1 << bucketBits;
   const nodeWords = KEY + keyWords + valueWords;
   const bucketWords = HEAD + nodeWords;
   const poolStart = HEADER_WORDS + buckets * bucketWords;
@@ -96,7 +98,8 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
 }
 
 export function statisticsOf(layout: Layout, bucket: number): number {
-  return layout.statisticsStart + (bucket - HEADER_WORDS) / layout.bucketWords * STATISTICS_WORDS;
+  const index = (bucket - HEADER_WORDS) / layout.bucketWords;
+  return layout.statisticsStart + index * STATISTICS_WORDS;
 }
 
 /** Zeroed shared memory of a fixed size. Pages that are never touched cost nothing. */

@@ -1,25 +1,35 @@
 /**
- * A read-write lock in one shared word. Writers are preferred: once one waits, no new reader
- * enters. Every wait is bounded, and a thread that gives up leaves the word as it found it.
+ * A read-write lock and a version in one shared word. Writers are preferred: once one waits, no new
+ * reader enters. Every wait is bounded, and a thread that gives up leaves the word as it found it.
  * Unlocking wakes nobody, which keeps it to one atomic; waiters spin, then poll in short naps.
+ *
+ *     bits 0-4: readers    5-6: waiting writers    7: writer    8-31: version
+ *
+ * The version counts changes, so that kernel.wat can search without the lock (memory_order.ts).
  * @module
  */
+import { NEEDS_BARRIERS } from "./memory_order.ts";
 
-/** Bits 0 to 14 count readers, bits 15 to 28 count waiting writers. */
 const READER = 1;
-const WAITING_WRITER = 1 << 15;
-const WRITER = 1 << 29;
-const HOLDERS = WRITER | (WAITING_WRITER - 1);
+const WAITING_WRITER = 1 << 5;
+const WRITER = 1 << 7;
+export const VERSION = 1 << 8;
 
-/** A running holder is done well within this many looks. After that it has lost its core. */
+/** A count stops at its top bit, so that it never runs into the next field. */
+const READERS_FULL = 16 * READER;
+const WAITING_WRITERS_FULL = 2 * WAITING_WRITER;
+
+const BLOCKS_READER = WRITER | WAITING_WRITERS_FULL | WAITING_WRITER | READERS_FULL;
+const BLOCKS_WRITER = WRITER | (WAITING_WRITER - 1);
+
+/** A running holder unlocks well within this many tries. After that it has lost its core. */
 const SPINS = 200;
 const NAP_MS = 0.05;
 
 /** False if the lock was not had within `waitMs`. */
 export function lockRead(words: Int32Array, lock: number, waitMs: number): boolean {
-  if (Atomics.add(words, lock, READER) < WAITING_WRITER) return true;
-  Atomics.sub(words, lock, READER);
-  return acquire(words, lock, -WAITING_WRITER, READER, waitMs);
+  return tryClaim(words, lock, words[lock], BLOCKS_READER, READER) ||
+    waitToClaim(words, lock, BLOCKS_READER, READER, waitMs);
 }
 
 export function unlockRead(words: Int32Array, lock: number): void {
@@ -28,39 +38,52 @@ export function unlockRead(words: Int32Array, lock: number): void {
 
 /** False if the lock was not had within `waitMs`. */
 export function lockWrite(words: Int32Array, lock: number, waitMs: number): boolean {
-  if (Atomics.compareExchange(words, lock, 0, WRITER) === 0) return true;
-  Atomics.add(words, lock, WAITING_WRITER);
-  if (acquire(words, lock, HOLDERS, WRITER - WAITING_WRITER, waitMs)) return true;
-  Atomics.sub(words, lock, WAITING_WRITER);
-  return false;
+  const isLocked = tryClaim(words, lock, words[lock], BLOCKS_WRITER, WRITER) ||
+    waitToClaim(words, lock, BLOCKS_WRITER, WRITER, waitMs);
+  if (NEEDS_BARRIERS) Atomics.load(words, lock);
+  return isLocked;
 }
 
-export function unlockWrite(words: Int32Array, lock: number): void {
-  Atomics.sub(words, lock, WRITER);
+/** `changed` must be true if a search that ran meanwhile could have read something new. */
+export function unlockWrite(words: Int32Array, lock: number, changed: boolean): void {
+  Atomics.add(words, lock, changed ? VERSION - WRITER : -WRITER);
 }
 
-/** Adds `claim` to the word at a moment when none of the `blockers` bits is set. */
-function acquire(
+/** Adds `claim` to the word if it still holds `state`, and that has none of the `blockers` bits. */
+function tryClaim(
+  words: Int32Array,
+  lock: number,
+  state: number,
+  blockers: number,
+  claim: number,
+): boolean {
+  return (state & blockers) === 0 &&
+    Atomics.compareExchange(words, lock, state, state + claim) === state;
+}
+
+/** Tries until `waitMs` is over. A writer counts itself as waiting as soon as there is room. */
+function waitToClaim(
   words: Int32Array,
   lock: number,
   blockers: number,
   claim: number,
   waitMs: number,
 ): boolean {
-  for (let spin = 0; spin < SPINS; spin++) {
-    if (tryClaim(words, lock, blockers, claim)) return true;
-  }
-  const deadline = performance.now() + waitMs;
-  while (performance.now() < deadline) {
+  let waiting = 0;
+  let deadline = 0;
+  for (let tries = 1;; tries++) {
     const state = Atomics.load(words, lock);
+    if (tryClaim(words, lock, state, blockers, claim - waiting)) return true;
+    if (claim === WRITER && waiting === 0) {
+      if (tryClaim(words, lock, state, WAITING_WRITERS_FULL, WAITING_WRITER)) {
+        waiting = WAITING_WRITER;
+      }
+    }
+    if (tries < SPINS) continue;
+    if (tries === SPINS) deadline = performance.now() + waitMs;
+    if (performance.now() >= deadline) break;
     if ((state & blockers) !== 0) Atomics.wait(words, lock, state, NAP_MS);
-    if (tryClaim(words, lock, blockers, claim)) return true;
   }
+  Atomics.sub(words, lock, waiting);
   return false;
-}
-
-function tryClaim(words: Int32Array, lock: number, blockers: number, claim: number): boolean {
-  const state = Atomics.load(words, lock);
-  return (state & blockers) === 0 &&
-    Atomics.compareExchange(words, lock, state, state + claim) === state;
 }

@@ -4,7 +4,8 @@
  *
  * ```ts
  * const table = Ehash.create({ keyWords: 2, valueWords: 1, buckets: 1024 });
- * const key = Int32Array.of(10, 20), value = new Int32Array(1);
+ * const key = Int32Array.of(10, 20);
+ * const value = new Int32Array(1);
  * table.push(key, 0, Int32Array.of(7), 0);
  *
  * const shared = Ehash.attach(table.memory); // In a Worker that was sent the memory.
@@ -12,8 +13,9 @@
  * ```
  * @module
  */
+export type { SweepPredicate } from "./buckets.ts";
 export type { Geometry } from "./layout.ts";
 export type { AttachOptions, CreateOptions, HashFunction, KeyEquals } from "./options.ts";
 export { EhashBusyError, Outcome } from "./outcome.ts";
 export type { Statistics } from "./statistics.ts";
-export { Ehash, type SweepPredicate } from "./table.ts";
+export { Ehash } from "./table.ts";

@@ -23,7 +23,7 @@ export interface CreateOptions extends AttachOptions {
   readonly valueWords: number;
   /** Rounded up to a power of two. */
   readonly buckets: number;
-  /** Nodes for keys whose bucket is taken. Default: `buckets`, so that many keys always fit. */
+  /** Nodes for keys whose bucket is taken. Default: `buckets`, so that as many keys always fit. */
   readonly poolNodes?: number;
   /** A 32-bit integer. Default: random, which keeps outsiders from choosing keys that collide. */
   readonly seed?: number;

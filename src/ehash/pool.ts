@@ -1,12 +1,14 @@
 /**
  * The free list of collision nodes. Its lock is taken after a bucket's, and is held for a few
- * loads and stores only.
+ * loads and stores only. A search may still be reading a freed node, so a link must at all times
+ * be a pool node or END.
  * @module
  */
 import { END, HEADER, type Layout } from "./layout.ts";
 import { lockWrite, unlockWrite } from "./locks.ts";
 
-export function threadFreeList(words: Int32Array, layout: Layout): void {
+/** Links every node of a new pool into the free list. */
+export function buildFreeList(words: Int32Array, layout: Layout): void {
   let next = END;
   for (let index = layout.poolNodes - 1; index >= 0; index--) {
     const node = layout.poolStart + index * layout.nodeWords;
@@ -21,7 +23,7 @@ export function lockPool(words: Int32Array, waitMs: number): boolean {
 }
 
 export function unlockPool(words: Int32Array): void {
-  unlockWrite(words, HEADER.poolLock);
+  unlockWrite(words, HEADER.poolLock, false);
 }
 
 /** With the pool locked. Gives END if no node is free. */
@@ -29,7 +31,8 @@ export function takeNode(words: Int32Array): number {
   const node = words[HEADER.freeHead];
   if (node === END) return END;
   words[HEADER.freeHead] = words[node];
-  const used = ++words[HEADER.poolUsed];
+  const used = words[HEADER.poolUsed] + 1;
+  words[HEADER.poolUsed] = used;
   if (used > words[HEADER.poolPeak]) words[HEADER.poolPeak] = used;
   return node;
 }

@@ -15,10 +15,13 @@ export function keyOf(table, id) {
   return new Int32Array(table.geometry.keyWords).fill(id);
 }
 
-export function valueOf(table, id, stamp) {
-  return new Int32Array(table.geometry.valueWords).fill(Math.imul(stamp, 8191) ^ id).fill(
-    stamp,
-    0,
-    1,
-  );
+/** Every word of a value but the first, which is the stamp. */
+export function fillingOf(id, stamp) {
+  return Math.imul(stamp, 8191) ^ id;
+}
+
+export function valueOf(table, id, stamp, value = new Int32Array(table.geometry.valueWords)) {
+  value.fill(fillingOf(id, stamp));
+  value[0] = stamp;
+  return value;
 }

@@ -1,6 +1,7 @@
 // Looks inside a table that nobody is using.
 import assert from "node:assert/strict";
 import * as L from "../../src/ehash/layout.ts";
+import { VERSION } from "../../src/ehash/locks.ts";
 import { Outcome } from "../../src/ehash/mod.ts";
 
 export function wordsOf(table) {
@@ -29,7 +30,7 @@ export function checkStructure(table) {
   const keys = new Set(), lengths = [], longest = [], value = new Int32Array(layout.valueWords);
   for (let index = 0; index < layout.buckets; index++) {
     const bucket = L.HEADER_WORDS + index * layout.bucketWords, head = bucket + L.HEAD;
-    assert.equal(words[bucket], 0, `bucket ${index} is locked`);
+    assert.equal(words[bucket] & (VERSION - 1), 0, `bucket ${index} is locked`);
     const chain = words[head] === L.INVALID ? [] : [head, ...follow(words[head])];
     for (const node of chain) {
       const key = words.slice(node + L.KEY, node + L.KEY + layout.keyWords);

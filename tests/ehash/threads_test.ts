@@ -4,23 +4,10 @@ import { lockRead, unlockRead } from "../../src/ehash/locks.ts";
 import { Ehash, EhashBusyError, Outcome } from "../../src/ehash/mod.ts";
 import { until } from "../support/processes.ts";
 import { rounds, SEED } from "../support/random.ts";
+import { inWorker } from "./in_worker.ts";
 import { keysOf, lookUp, pull, push, smallTable } from "./small_table.ts";
 import { CONTESTED_IDS, keyOf, STABLE_IDS, valueOf } from "./stamps.ts";
 import { checkStructure, wordsOf } from "./structure.ts";
-
-/** Resolves to the first message of a new Worker, which is then killed. */
-function inWorker(order) {
-  const worker = new Worker(import.meta.resolve("./worker.ts"), { type: "module" });
-  return new Promise((resolve, reject) => {
-    worker.onmessage = ({ data }) => resolve(data);
-    worker.onerror = (event) => {
-      event.preventDefault();
-      if (order.finished) Atomics.add(order.finished, 0, order.threads);
-      reject(new Error(event.message));
-    };
-    worker.postMessage(order);
-  }).finally(() => worker.terminate());
-}
 
 for (const keyWords of [2, 7]) {
   Deno.test(`four Workers push, pull and search ${keyWords}-word keys at once`, async () => {
@@ -38,7 +25,9 @@ for (const keyWords of [2, 7]) {
       finished,
     };
     const results = await Promise.all(
-      [0, 1, 2, 3].map((thread) => inWorker({ ...order, thread, seed: 4 * SEED + thread })),
+      [0, 1, 2, 3].map((thread) =>
+        inWorker("./worker.ts", { ...order, thread, seed: 4 * SEED + thread })
+      ),
     );
 
     checkStructure(table);
@@ -61,7 +50,7 @@ Deno.test("a waiting writer goes before new readers", async () => {
   push(table, 1);
   lockRead(wordsOf(table), HEADER_WORDS, 0);
   assert.equal(lookUp(table, 1), 1);
-  const pushed = inWorker({ job: "push", memory: table.memory, key: 2 });
+  const pushed = inWorker("./worker.ts", { job: "push", memory: table.memory, key: 2 });
   await until("readers to be held back", () => lookUp(table, 1) === "Busy");
   assert.equal(table.size, 1);
   unlockRead(wordsOf(table), HEADER_WORDS);
@@ -69,10 +58,25 @@ Deno.test("a waiting writer goes before new readers", async () => {
   checkStructure(table);
 });
 
+Deno.test("more writers can wait than the lock can count", async () => {
+  const table = smallTable({ lockWaitMs: 0 });
+  const keys = [1, 2, 3, 4, 5];
+  const started = new Int32Array(new SharedArrayBuffer(4));
+  lockRead(wordsOf(table), HEADER_WORDS, 0);
+  const order = { job: "push", memory: table.memory, started };
+  const pushes = keys.map((key) => inWorker("./worker.ts", { ...order, key }));
+  await until("the writers to start", () => Atomics.load(started, 0) === keys.length);
+  assert.deepEqual([push(table, 6), table.size], [Outcome.Busy, 0]);
+  unlockRead(wordsOf(table), HEADER_WORDS);
+  await Promise.all(pushes);
+  assert.deepEqual(keysOf(table), keys);
+  checkStructure(table);
+});
+
 Deno.test("a Worker that dies with a write lock costs one bucket, and nobody hangs", async () => {
   const table = smallTable({ buckets: 2, lockWaitMs: 5, hash: (key, offset) => key[offset] });
   for (const key of [2, 3]) push(table, key);
-  await inWorker({ job: "holdWriteLock", memory: table.memory });
+  await inWorker("./worker.ts", { job: "holdWriteLock", memory: table.memory });
   const before = wordsOf(table).slice();
   assert.equal(lookUp(table, 2), "Busy");
   assert.deepEqual([push(table, 4), pull(table, 2)], [Outcome.Busy, Outcome.Busy]);
@@ -86,7 +90,7 @@ Deno.test("a Worker that dies with a write lock costs one bucket, and nobody han
 Deno.test("a Worker that dies with a read lock stops writers, but not readers", async () => {
   const table = smallTable({ lockWaitMs: 5, hash: () => 0, equals: () => true });
   push(table, 1);
-  await inWorker({ job: "holdReadLock", memory: table.memory });
+  await inWorker("./worker.ts", { job: "holdReadLock", memory: table.memory });
   assert.deepEqual([push(table, 1, 9), pull(table, 1)], [Outcome.Busy, Outcome.Busy]);
   assert.equal(lookUp(table, 1), 1);
 });
@@ -94,7 +98,7 @@ Deno.test("a Worker that dies with a read lock stops writers, but not readers", 
 Deno.test("a Worker that dies with the pool's lock stops only what needs the pool", async () => {
   const table = smallTable({ lockWaitMs: 5 });
   for (const key of [1, 2]) push(table, key);
-  await inWorker({ job: "holdPoolLock", memory: table.memory });
+  await inWorker("./worker.ts", { job: "holdPoolLock", memory: table.memory });
   const before = wordsOf(table).slice();
   for (const outcome of [push(table, 3), pull(table, 1), pull(table, 2)]) {
     assert.equal(outcome, Outcome.Busy);

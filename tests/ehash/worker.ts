@@ -16,7 +16,11 @@ function assertWhole(table, id, value) {
 }
 
 const JOBS = {
-  push: ({ memory, key }) => push(Ehash.attach(memory, { lockWaitMs: Infinity }), key),
+  push({ memory, key, started }) {
+    const table = Ehash.attach(memory, { lockWaitMs: Infinity });
+    if (started) Atomics.add(started, 0, 1);
+    return push(table, key);
+  },
 
   holdWriteLock: ({ memory }) =>
     Ehash.attach(memory, { hash: identity }).sweep(0, 1, hangUntilKilled),
