@@ -9,7 +9,10 @@ import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
 
 const HELP = `Usage: deno task bench footprint [--schema FILE] [--only start|memory]\n`;
-const START_ROUNDS = 15, REST_MS = 2500, IDLE_MS = 10_000, ROWS = 10_000;
+const START_ROUNDS = 15;
+const REST_MS = 2500;
+const IDLE_MS = 10_000;
+const ROWS = 10_000;
 /** V8 collects a few more times after work has stopped. */
 const SETTLE_MS = 40_000;
 const WIDTHS = [44, 12, 12, 12, 12];
@@ -50,7 +53,8 @@ async function measureStart(program: string, schema: string): Promise<void> {
 }
 
 async function measureMemory(program: string, schema: string): Promise<void> {
-  const agent = servers.startAgent(program, schema), peer = await servers.startOvsdbServer(schema);
+  const agent = servers.startAgent(program, schema);
+  const peer = await servers.startOvsdbServer(schema);
   const report = (name: string, ...running: servers.RunningServer[]) => {
     const figures = running.flatMap(({ pid }) => Object.values(servers.memoryOf(pid)));
     print(tableRow([name, ...figures.map((mib) => mib.toFixed(1))], WIDTHS));
@@ -97,7 +101,8 @@ export async function run(args: string[]): Promise<void> {
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
-  const schema = servers.chooseSchema(values.schema), program = await servers.installAgent();
+  const schema = servers.chooseSchema(values.schema);
+  const program = await servers.installAgent();
   if (values.only !== "memory") await measureStart(program, schema);
   if (values.only !== "start") await measureMemory(program, schema);
 }

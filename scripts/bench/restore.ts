@@ -12,7 +12,9 @@ import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import { installAgent, type RunningServer, startAgent } from "./ovsdb/servers.ts";
 
 const HELP = `Usage: deno task bench restore [--schema FILE] [--rounds N]\n`;
-const TABLE = "WAN_Config", ROW_COUNTS = [0, 1000, 10_000], WEAR_CHANGES = 1000;
+const TABLE = "WAN_Config";
+const ROW_COUNTS = [0, 1000, 10_000];
+const WEAR_CHANGES = 1000;
 /** What OpenSync's PSM appends to change this row. */
 const OPENSYNC_MODIFY_BYTES = 324;
 
@@ -51,7 +53,8 @@ async function measureStart(program: string, schema: string, rounds: number): Pr
       await agent.stop();
     }
   }
-  const [empty, ...filled] = cases, widths = [14, 28, 24];
+  const [empty, ...filled] = cases;
+  const widths = [14, 28, 24];
   print(`From exec to first reply; with an empty store, ${median(empty.ms).toFixed(0)} ms:\n`);
   print(tableRow(["stored rows", "ms added", "times the empty start"], widths));
   const added = filled.map(({ rows, ms }) => {
@@ -64,12 +67,14 @@ async function measureStart(program: string, schema: string, rounds: number): Pr
 }
 
 async function measureWear(program: string, schema: string): Promise<void> {
-  const agent = startAgent(program, schema), widths = [40, 10, 10, 10];
+  const agent = startAgent(program, schema);
+  const widths = [40, 10, 10, 10];
   const where = [["type", "==", "pppoe"]];
   const report = async (name: string, count: number, operation: (i: number) => JsonObject) => {
     const before = await statusOf(agent);
     send(agent, new Requests(count, (i) => transact({ table: TABLE, ...operation(i) })));
-    const after = await statusOf(agent), bytes = (after.bytesWritten - before.bytesWritten) / count;
+    const after = await statusOf(agent);
+    const bytes = (after.bytesWritten - before.bytesWritten) / count;
     const others = [after.syncs - before.syncs, after.prunes - before.prunes];
     print(tableRow([name, bytes.toFixed(0), ...others.map((n) => (n / count).toFixed(2))], widths));
     return bytes;
@@ -99,7 +104,8 @@ export async function run(args: string[]): Promise<void> {
   });
   const rounds = Number(values.rounds);
   if (values.help || !(rounds >= 1)) return print(HELP);
-  const schema = Deno.realPathSync(values.schema), program = await installAgent();
+  const schema = Deno.realPathSync(values.schema);
+  const program = await installAgent();
   await measureStart(program, schema, rounds);
   await measureWear(program, schema);
 }

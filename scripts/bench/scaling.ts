@@ -9,11 +9,11 @@ import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
 
 const { DATABASE, LEASES, transact } = leases;
-const SIZES = [1000, 10_000, 100_000],
-  CHANGES = 2000,
-  ROUNDS = 7,
-  WARM_UP_ROUNDS = 3,
-  MONITORS = 30;
+const SIZES = [1000, 10_000, 100_000];
+const CHANGES = 2000;
+const ROUNDS = 7;
+const WARM_UP_ROUNDS = 3;
+const MONITORS = 30;
 const WIDTHS = [46, 9, 9, 9, 22];
 const MIB = 1024 * 1024;
 
@@ -61,7 +61,10 @@ function watchers(socket: string, request: (i: number) => JsonObject): LoadClien
 const WORK: Work[] = [
   {
     name: "update by an unindexed column",
-    setUp: (_, socket, size) => (leases.fill(socket, size), []),
+    setUp(_, socket, size) {
+      leases.fill(socket, size);
+      return [];
+    },
     changes: (size) => leases.updates(CHANGES, size),
   },
   {
@@ -142,15 +145,16 @@ function timeChanges(client: LoadClient, listeners: LoadClient[], requests: Requ
 }
 
 export async function run(): Promise<void> {
-  const program = await servers.installAgent(), schema = servers.writeSchema(SCHEMA);
+  const program = await servers.installAgent();
+  const schema = servers.writeSchema(SCHEMA);
   await pinToOneCore();
   const raised = { limits: { databaseBytes: 128 * MIB }, env: { OVSAGENT_HEAP_MB: "512" } };
   print(`Microseconds for one change at a time, medians of ${ROUNDS} rounds, by rows held:\n`);
   print(tableRow(["", ...SIZES, "largest / smallest"], WIDTHS));
   for (const work of WORK) {
     const agents = SIZES.map((size) => {
-      const agent = servers.startAgent(program, schema, raised),
-        client = new LoadClient(agent.socket);
+      const agent = servers.startAgent(program, schema, raised);
+      const client = new LoadClient(agent.socket);
       return { agent, client, size, listeners: work.setUp(client, agent.socket, size) };
     });
     const times = SIZES.map((): number[] => []);

@@ -5,7 +5,8 @@ export function kindOfFile(path: string): "standalone" | "clustered" | "other" {
   const start = new Uint8Array(32);
   let file: Deno.FsFile | undefined;
   try {
-    (file = Deno.openSync(path)).readSync(start);
+    file = Deno.openSync(path);
+    file.readSync(start);
   } catch (cause) {
     throw new UserError(`${path}: ${reasonOf(cause)}`, 1, { cause });
   } finally {

@@ -91,7 +91,8 @@ function resume(config: Config, schema: Schema, logger: Logger): Startup | undef
   if (!exists(path)) return undefined;
   let opened: ReturnType<typeof DatabaseFile.open> | undefined;
   try {
-    const { database, file } = opened = DatabaseFile.open(path, logger);
+    opened = DatabaseFile.open(path, logger);
+    const { database, file } = opened;
     if (opened.fault && opened.goodBytes === opened.schemaBytes) {
       throw new Error("no rows can be read");
     }

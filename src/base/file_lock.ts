@@ -16,8 +16,14 @@ const libc = openLibc({
   flock: { parameters: ["i32", "i32"], result: "i32" },
   close: { parameters: ["i32"], result: "i32" },
 });
-const F_OFD_SETLK = 37, F_RDLCK = 0, F_WRLCK = 1, F_UNLCK = 2, STRUCT_FLOCK_BYTES = 32;
-const LOCK_EX = 2, LOCK_NB = 4, LOCK_UN = 8;
+const F_OFD_SETLK = 37;
+const F_RDLCK = 0;
+const F_WRLCK = 1;
+const F_UNLCK = 2;
+const STRUCT_FLOCK_BYTES = 32;
+const LOCK_EX = 2;
+const LOCK_NB = 4;
+const LOCK_UN = 8;
 
 function setFileLock(fd: number, type: number): number {
   const wholeFile = new Uint8Array(STRUCT_FLOCK_BYTES);

@@ -25,7 +25,8 @@ export function getopt<Name extends string>(
   specs: Record<Name, OptionSpec>,
   usageExitCode: number,
 ): CommandLine<Name> {
-  const names = Object.keys(specs) as Name[], rest = [...args];
+  const names = Object.keys(specs) as Name[];
+  const rest = [...args];
   const line: CommandLine<Name> = { options: [], operands: [] };
   const refuse = (message: string) => new UserError(message, usageExitCode);
 
@@ -50,7 +51,8 @@ export function getopt<Name extends string>(
   };
 
   const readBundle = (letters: string[]) => {
-    for (let letter; (letter = letters.shift()) !== undefined;) {
+    while (letters.length > 0) {
+      const letter = letters.shift();
       const name = names.find((name) => specs[name].short === letter);
       if (name === undefined) throw refuse(`unknown option -${letter}; see --help`);
       add(name, `-${letter}`, (allowsValue(name) && letters.splice(0).join("")) || undefined);
@@ -60,7 +62,8 @@ export function getopt<Name extends string>(
   if (args.some((arg) => arg.includes("\ufffd")) && !isCommandLineUtf8()) {
     throw refuse("an argument is not UTF-8 text");
   }
-  for (let arg; (arg = rest.shift()) !== undefined;) {
+  while (rest.length > 0) {
+    const arg = rest.shift()!;
     if (arg === "--") line.operands.push(...rest.splice(0));
     else if (arg.startsWith("--")) readLong(arg);
     else if (arg.startsWith("-") && arg !== "-") readBundle([...arg.slice(1)]);

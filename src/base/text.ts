@@ -35,7 +35,8 @@ export function didYouMean(typed: string, valid: Iterable<string>): string {
 export function compareUtf8(a: string, b: string): number {
   const length = Math.min(a.length, b.length);
   for (let i = 0; i < length; i++) {
-    const x = a.charCodeAt(i), y = b.charCodeAt(i);
+    const x = a.charCodeAt(i);
+    const y = b.charCodeAt(i);
     if (x !== y) return x < 0xd800 || y < 0xd800 ? x - y : liftSurrogate(x) - liftSurrogate(y);
   }
   return a.length - b.length;

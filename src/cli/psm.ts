@@ -131,7 +131,10 @@ async function runAsDaemon(config: Config, logger: Logger): Promise<void> {
     logger,
     clock: systemClock,
     stopped,
-    attach: async (client) => (attach ??= await attacher(config, logger))(client),
+    async attach(client) {
+      attach ??= await attacher(config, logger);
+      return attach(client);
+    },
   });
 }
 

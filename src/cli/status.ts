@@ -22,7 +22,10 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     json: { type: "boolean" },
     help: { type: "boolean", short: "h" },
   });
-  if (values.help) return print(HELP), 0;
+  if (values.help) {
+    print(HELP);
+    return 0;
+  }
   refuseArguments(positionals);
   const { controlSocket } = loadConfig(configPath);
   let timer: ReturnType<typeof setTimeout> | undefined;

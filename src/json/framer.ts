@@ -21,13 +21,23 @@ export class FramingError extends Error {
   }
 }
 
-const QUOTE = 0x22, COMMA = 0x2c, COLON = 0x3a, BACKSLASH = 0x5c;
-const OPEN_BRACKET = 0x5b, CLOSE_BRACKET = 0x5d, OPEN_BRACE = 0x7b, CLOSE_BRACE = 0x7d;
-const POINT = 0x2e, NINE = 0x39, LETTER_E = 0x65, EXACT_DIGITS = 15;
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const COLON = 0x3a;
+const BACKSLASH = 0x5c;
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+const POINT = 0x2e;
+const NINE = 0x39;
+const LETTER_E = 0x65;
+const EXACT_DIGITS = 15;
 /** Keeping a number exact takes the memory of this many plain values. */
 const LONG_NUMBER_VALUES = 4;
 /** A message past either may take several MiB to parse and answer. */
-const HEAVY_BYTES = 512 * 1024, HEAVY_VALUES = 32 * 1024;
+const HEAVY_BYTES = 512 * 1024;
+const HEAVY_VALUES = 32 * 1024;
 const NOTHING = new Uint8Array(0);
 const strictDecoder = new TextDecoder("utf-8", { fatal: true });
 const lenientDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -62,7 +72,8 @@ export class Framer {
   push(chunk: Uint8Array): void {
     if (this.pendingBytes === 0) {
       this.#use(chunk, true);
-      this.#start = this.#scanned = 0;
+      this.#start = 0;
+      this.#scanned = 0;
       this.#end = chunk.length;
       return;
     }
@@ -84,7 +95,9 @@ export class Framer {
 
   /** Drops what is unread. */
   discard(): void {
-    this.#start = this.#scanned = this.#end = 0;
+    this.#start = 0;
+    this.#scanned = 0;
+    this.#end = 0;
     this.keep();
   }
 
@@ -142,9 +155,14 @@ export class Framer {
 
   /** Advances to the end of a message (true) or of the bytes (false). */
   #scan(): boolean {
-    const bytes = this.#bytes, end = this.#end;
-    let at = this.#scanned, depth = this.#depth, inString = this.#inString, values = this.#values;
-    let digits = this.#digits, complete = false;
+    const bytes = this.#bytes;
+    const end = this.#end;
+    let at = this.#scanned;
+    let depth = this.#depth;
+    let inString = this.#inString;
+    let values = this.#values;
+    let digits = this.#digits;
+    let complete = false;
     while (at < end && !complete) {
       const byte = bytes[at++];
       if (inString) {

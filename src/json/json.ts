@@ -60,7 +60,11 @@ function checkEscapes(text: string): void {
  * but one such number would make the whole text eight times as slow to parse.
  */
 function markLongNumbers(text: string): string | undefined {
-  let marked = "", copied = 0, inString = false, quote = text.indexOf('"'), seen = 0;
+  let marked = "";
+  let copied = 0;
+  let inString = false;
+  let quote = text.indexOf('"');
+  let seen = 0;
   for (const { 0: literal, index } of text.matchAll(LONG_NUMBER)) {
     // No string spans lines, so the quotes of earlier lines need no counting.
     const newline = text.slice(seen, index).lastIndexOf("\n");
@@ -93,7 +97,8 @@ function unmark(json: Json): Json {
 
 /** The value of a JSON number literal. */
 function exactNumber(literal: string): number | bigint {
-  const parts = NUMBER.exec(literal), rounded = Number(literal);
+  const parts = NUMBER.exec(literal);
+  const rounded = Number(literal);
   if (parts === null) throw new SyntaxError("a number is malformed");
   if (!Number.isFinite(rounded)) throw new SyntaxError("a number is outside the valid range");
   if (Math.abs(rounded) <= Number.MAX_SAFE_INTEGER || Math.abs(rounded) > 2 ** 63) return rounded;

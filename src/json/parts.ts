@@ -6,7 +6,10 @@
 import { isObject, type Json, type JsonObject, parseJson } from "./json.ts";
 
 const PART_BYTES = 128 * 1024;
-const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c, OPEN_BRACE = 0x7b;
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const OPEN_BRACE = 0x7b;
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
 /**
@@ -16,13 +19,17 @@ const decoder = new TextDecoder("utf-8", { fatal: true });
 export function* parseInParts(bytes: Uint8Array): Generator<Json> {
   const text = (start: number, end: number) => decoder.decode(bytes.subarray(start, end));
   const cutsOfInner = bytes.length > PART_BYTES && bytes[0] === OPEN_BRACE ? findCuts(bytes) : [];
-  let outline = "", copied = 0;
+  let outline = "";
+  let copied = 0;
   cutsOfInner.forEach((cuts, i) => {
     outline += `${text(copied, cuts[0])}{"inner":${i}`;
     copied = cuts.at(-1)!;
   });
   const top = parseJson(outline + text(copied, bytes.length));
-  if (cutsOfInner.length === 0) return yield top;
+  if (cutsOfInner.length === 0) {
+    yield top;
+    return;
+  }
   const members = Object.entries(top as JsonObject);
   const common = Object.fromEntries(members.filter(([, value]) => !isObject(value)));
   for (const [name, value] of members) {

@@ -9,11 +9,15 @@ import { type Json, stringifyJson } from "./json.ts";
 /** The text would pass the limit given to `limitTo`. */
 export class OutputLimitError extends Error {}
 
-const QUOTE = 0x22, BACKSLASH = 0x5c;
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
 const HEX_DIGITS = Uint8Array.from("0123456789abcdef", (digit) => digit.charCodeAt(0));
-const WORD_BYTES = 4, FIRST_CAPACITY = 2048, KEPT_CAPACITY = 64 * 1024;
+const WORD_BYTES = 4;
+const FIRST_CAPACITY = 2048;
+const KEPT_CAPACITY = 64 * 1024;
 const SHORT_COPY_BYTES = 128;
-const encoder = new TextEncoder(), decoder = new TextDecoder();
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
 
 /** ASCII text that is written often, packed so that it is copied four bytes at a time. */
 export class Fragment {
@@ -70,14 +74,16 @@ export class JsonWriter {
   ascii(text: string): void {
     const count = text.length;
     if (this.length + count > this.#room) this.#grow(count);
-    const bytes = this.#bytes, at = this.length;
+    const bytes = this.#bytes;
+    const at = this.length;
     for (let i = 0; i < count; i++) bytes[at + i] = text.charCodeAt(i);
     this.length = at + count;
   }
 
   fragment({ length, words }: Fragment): void {
     if (this.length + length > this.#room) this.#grow(length);
-    const to = this.#words, at = this.length;
+    const to = this.#words;
+    const at = this.length;
     for (let i = 0; i < words.length; i++) to.setInt32(at + WORD_BYTES * i, words[i], true);
     this.length = at + length;
   }
@@ -89,11 +95,13 @@ export class JsonWriter {
       this.number(Math.floor(value / 1e9), leastDigits - 9);
       return this.number(value % 1e9, 9);
     }
-    let rest = value | 0, count = 1;
+    let rest = value | 0;
+    let count = 1;
     for (let bound = 10; bound <= rest; bound *= 10) count++;
     count = Math.max(count, leastDigits);
     if (this.length + count > this.#room) this.#grow(count);
-    const bytes = this.#bytes, start = this.length;
+    const bytes = this.#bytes;
+    const start = this.length;
     for (let at = start + count - 1; at >= start; at--, rest = rest / 10 | 0) {
       bytes[at] = 0x30 + rest % 10;
     }

@@ -65,7 +65,8 @@ function argumentType(type: ColumnType, operator: Operator): ColumnType {
 
 export function matches(clause: Clause, row: Row): boolean {
   if (typeof clause === "boolean") return clause;
-  const { column, operator, argument } = clause, datum = valueOf(row, column);
+  const { column, operator, argument } = clause;
+  const datum = valueOf(row, column);
   switch (operator) {
     case "==":
       return equalDatums(datum, argument);

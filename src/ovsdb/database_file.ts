@@ -89,7 +89,8 @@ export class DatabaseFile implements CommitLog {
     try {
       const path = Deno.realPathSync(given); // Replacing must not turn a link into a file.
       unlock = lock(path);
-      const replayed = replayFile(path, logger), { database, fault } = replayed;
+      const replayed = replayFile(path, logger);
+      const { database, fault } = replayed;
       // The first record may be the snapshot, and then all the rows are in it.
       if (fault?.torn && replayed.goodBytes > replayed.schemaBytes) {
         logger.warn(describeFault(path, fault));
@@ -248,8 +249,10 @@ export class DatabaseFile implements CommitLog {
   }
 
   #rewrite(database: Database): void {
-    const out = this.#out, temporary = `${this.path}.tmp`;
-    let file: Deno.FsFile | undefined, size: number;
+    const out = this.#out;
+    const temporary = `${this.path}.tmp`;
+    let file: Deno.FsFile | undefined;
+    let size: number;
     try {
       if (exists(temporary)) Deno.removeSync(temporary);
       const schemaRecord = this.#schemaBytes(database.schema);
@@ -274,7 +277,8 @@ export class DatabaseFile implements CommitLog {
     this.#file = file;
     this.#size = size;
     this.#fault = undefined;
-    this.#hasBadTail = this.#isAhead = false;
+    this.#hasBadTail = false;
+    this.#isAhead = false;
     this.#schedule = new CompactionSchedule(size, database.bytes);
     this.#syncFolder();
   }

@@ -45,7 +45,9 @@ export function equalDatums(a: Datum, b: Datum): boolean {
 
 /** Open vSwitch's order: by size, then by keys, then by values. */
 export function compareDatums(type: ColumnType, a: Datum, b: Datum): number {
-  const left = atomsOf(a), right = atomsOf(b), stride = strideOf(type);
+  const left = atomsOf(a);
+  const right = atomsOf(b);
+  const stride = strideOf(type);
   if (left.length !== right.length) return left.length - right.length;
   for (let side = 0; side < stride; side++) {
     for (let i = side; i < left.length; i += stride) {
@@ -71,7 +73,8 @@ export function datumKey(datum: Datum): string {
 
 /** The offset of the first element whose key is not below `key`. */
 function lowerBound(atoms: readonly Atom[], stride: number, key: Atom): number {
-  let low = 0, high = atoms.length / stride;
+  let low = 0;
+  let high = atoms.length / stride;
   while (low < high) {
     const middle = (low + high) >>> 1;
     if (compareAtoms(atoms[middle * stride], key) < 0) low = middle + 1;
@@ -88,13 +91,16 @@ export function findKey(atoms: readonly Atom[], stride: number, key: Atom): numb
 
 /** The value under `key` in a map. */
 export function mapValue(map: Datum, key: Atom): Atom | undefined {
-  const atoms = atomsOf(map), at = findKey(atoms, 2, key);
+  const atoms = atomsOf(map);
+  const at = findKey(atoms, 2, key);
   return at < 0 ? undefined : atoms[at + 1];
 }
 
 /** How many of the elements of `wanted` are in `datum`. A map's pairs must match whole. */
 export function countShared(type: ColumnType, datum: Datum, wanted: Datum): number {
-  const atoms = atomsOf(datum), others = atomsOf(wanted), stride = strideOf(type);
+  const atoms = atomsOf(datum);
+  const others = atomsOf(wanted);
+  const stride = strideOf(type);
   let count = 0;
   for (let i = 0; i < others.length; i += stride) {
     const at = findKey(atoms, stride, others[i]);
@@ -118,9 +124,12 @@ const LARGE = 32;
 
 export function difference(type: ColumnType, before: Datum, after: Datum): Difference {
   if (lastLarge?.before === before && lastLarge.after === after) return lastLarge.difference;
-  const old = atomsOf(before), now = atomsOf(after), stride = strideOf(type);
+  const old = atomsOf(before);
+  const now = atomsOf(after);
+  const stride = strideOf(type);
   if (old.length === 0 || now.length === 0) return { removed: old, added: now };
-  const removed: Atom[] = [], added: Atom[] = [];
+  const removed: Atom[] = [];
+  const added: Atom[] = [];
   for (let i = 0, j = 0; i < old.length || j < now.length;) {
     let order = i === old.length ? 1 : j === now.length ? -1 : 0;
     if (order === 0 && old[i] !== now[j]) order = compareAtoms(old[i], now[j]);
@@ -159,7 +168,9 @@ function splice(atoms: readonly Atom[], stride: number, change: Difference): rea
     return atoms.toSpliced(at, removed.length, ...added);
   }
   const result = new Array<Atom>(atoms.length - removed.length + added.length);
-  let to = 0, nextAdded = 0, nextRemoved = 0;
+  let to = 0;
+  let nextAdded = 0;
+  let nextRemoved = 0;
   let addAt = added.length > 0 ? lowerBound(atoms, stride, added[0]) : -1;
   for (let from = 0; from <= atoms.length; from += stride) {
     while (addAt === from) {
@@ -182,7 +193,9 @@ function edit(type: ColumnType, datum: Datum, change: Difference): Datum {
 
 /** Adds the elements of `extra` whose keys are new. */
 export function withElements(type: ColumnType, datum: Datum, extra: Datum): Datum {
-  const atoms = atomsOf(datum), others = atomsOf(extra), stride = strideOf(type);
+  const atoms = atomsOf(datum);
+  const others = atomsOf(extra);
+  const stride = strideOf(type);
   const added: Atom[] = [];
   for (let i = 0; i < others.length; i += stride) {
     if (findKey(atoms, stride, others[i]) < 0) pushElement(added, others, i, stride);
@@ -197,7 +210,9 @@ export function withoutElements(
   gone: Datum,
   goneStride: 1 | 2,
 ): Datum {
-  const atoms = atomsOf(datum), others = atomsOf(gone), stride = strideOf(type);
+  const atoms = atomsOf(datum);
+  const others = atomsOf(gone);
+  const stride = strideOf(type);
   const removed: Atom[] = [];
   for (let i = 0; i < others.length; i += goneStride) {
     const at = findKey(atoms, stride, others[i]);
@@ -214,7 +229,8 @@ export function withoutElements(
  */
 export function wireDiff(type: ColumnType, before: Datum, after: Datum): Datum {
   if (type.max === 1) return after;
-  const { removed, added } = difference(type, before, after), stride = strideOf(type);
+  const { removed, added } = difference(type, before, after);
+  const stride = strideOf(type);
   if (removed.length === 0 || added.length === 0) return datumOf(added.length ? added : removed);
   const gone: Atom[] = [];
   for (let i = 0; i < removed.length; i += stride) {
@@ -225,8 +241,11 @@ export function wireDiff(type: ColumnType, before: Datum, after: Datum): Datum {
 
 export function applyWireDiff(type: ColumnType, datum: Datum, diff: Datum): Datum {
   if (type.max === 1) return diff;
-  const atoms = atomsOf(datum), others = atomsOf(diff), stride = strideOf(type);
-  const removed: Atom[] = [], added: Atom[] = [];
+  const atoms = atomsOf(datum);
+  const others = atomsOf(diff);
+  const stride = strideOf(type);
+  const removed: Atom[] = [];
+  const added: Atom[] = [];
   for (let i = 0; i < others.length; i += stride) {
     const at = findKey(atoms, stride, others[i]);
     if (at >= 0) pushElement(removed, atoms, at, stride);

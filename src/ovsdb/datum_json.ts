@@ -72,7 +72,8 @@ export function parseDatum(type: ColumnType, json: Json, names?: UuidNames): Dat
   if (!Array.isArray(json) || json.length !== 2 || json[0] !== tag || !Array.isArray(json[1])) {
     throw syntaxError(`expected ["${tag}", [...]]`);
   }
-  const elements = json[1], fault = sizeFault(type, elements.length);
+  const elements = json[1];
+  const fault = sizeFault(type, elements.length);
   if (fault !== undefined) throw syntaxError(`the ${tag} has ${fault}`);
   if (value === undefined) return sortedSet(elements.map((item) => parseAtom(key, item, names)));
   return sortedMap(elements.map((pair) => {
@@ -136,7 +137,8 @@ function writeAtom(out: JsonWriter, kind: AtomKind, atom: Atom): void {
 /** Writes what `datumToJson` gives, without building it. */
 export function writeDatum(out: JsonWriter, type: ColumnType, datum: Datum): void {
   if (typeof datum !== "object") return writeAtom(out, type.key.kind, datum);
-  const atoms = atomsOf(datum), stride = strideOf(type);
+  const atoms = atomsOf(datum);
+  const stride = strideOf(type);
   out.ascii(stride === 1 ? '["set",[' : '["map",[');
   for (let i = 0; i < atoms.length; i += stride) {
     if (i > 0) out.ascii(",");

@@ -39,7 +39,8 @@ export function execute(
   out: JsonWriter,
 ): Blocked | Busy | undefined {
   const start = out.length;
-  let done = 0, doneLength = start + 1;
+  let done = 0;
+  let doneLength = start + 1;
   out.ascii("[");
   try {
     database.write(
@@ -76,7 +77,8 @@ export function execute(
 /** Throws an OvsdbError. */
 export function runOperation(execution: Execution, json: Json): void {
   if (!isObject(json)) throw syntaxError("an operation must be an object");
-  const name = required(json, "op", "a string"), kind = OPERATIONS.get(name);
+  const name = required(json, "op", "a string");
+  const kind = OPERATIONS.get(name);
   if (kind === undefined) {
     throw syntaxError(`No operation ${quoted(name)}${didYouMean(name, OPERATIONS.keys())}`, "op");
   }

@@ -60,7 +60,7 @@ function checkStrongReferences(transaction: Transaction): void {
 class Sweeper {
   /** By reference and source row, the targets that are not there. */
   #dangling?: Map<Reference, Map<string, Set<string>>>;
-  #shrunk?: { reference: Reference; uuid: string }[];
+  readonly #shrunk: { reference: Reference; uuid: string }[] = [];
 
   constructor(private readonly transaction: Transaction) {}
 
@@ -74,7 +74,7 @@ class Sweeper {
       if (touched !== undefined) this.#visit(touched.reference.target, touched.uuid);
       else this.#dropDangling();
     }
-    for (const { reference: { source, column }, uuid } of this.#shrunk ?? []) {
+    for (const { reference: { source, column }, uuid } of this.#shrunk) {
       const datum = source.rows.get(uuid)?.values[column.index];
       if (datum === undefined || sizeOf(column.type, datum) >= column.type.min) continue;
       const place = `${placeOf(source.schema, column)}, row ${uuid}`;
@@ -95,7 +95,8 @@ class Sweeper {
     for (const reference of table.weakIncoming) {
       const holders = reference.holders!.get(uuid);
       if (holders === undefined) continue;
-      const bySource = (this.#dangling ??= new Map()).get(reference) ?? new Map();
+      this.#dangling ??= new Map();
+      const bySource = this.#dangling.get(reference) ?? new Map();
       this.#dangling.set(reference, bySource);
       const first = typeof holders === "string" ? holders : holders.values().next().value;
       if (bySource.get(first)?.has(uuid)) continue; // Each holder may lead here once more.
@@ -115,7 +116,7 @@ class Sweeper {
         if (row === undefined) continue;
         const datum = withoutTargets(reference, row.values[column.index], targets);
         this.transaction.update(source, row, row.values.with(column.index, datum));
-        if (column.type.min > 0) (this.#shrunk ??= []).push({ reference, uuid });
+        if (column.type.min > 0) this.#shrunk.push({ reference, uuid });
       }
     }
   }

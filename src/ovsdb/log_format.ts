@@ -24,7 +24,9 @@ export function beginRecord(out: JsonWriter): void {
 /** The whole record, as a view of `out`. */
 export function finishRecord(out: JsonWriter): Uint8Array {
   out.ascii("\n");
-  const end = out.length, body = out.view(HEADER_ROOM), digest = sha1(body);
+  const end = out.length;
+  const body = out.view(HEADER_ROOM);
+  const digest = sha1(body);
   let start = HEADER_ROOM - MAGIC.length - 2 * digest.length - 2;
   for (let rest = body.length; rest >= 1; rest /= 10) start--;
   out.length = start;
@@ -60,11 +62,13 @@ export class LogReader {
 
   /** The next record; undefined at the end or at a fault. */
   next(): Json | undefined {
-    const { offset } = this, body = this.nextBody();
+    const { offset } = this;
+    const body = this.nextBody();
     try {
       return body && parseJson(strictDecoder.decode(body));
     } catch {
-      this.fault = { offset: this.offset = offset, reason: NOT_JSON, torn: false };
+      this.offset = offset;
+      this.fault = { offset, reason: NOT_JSON, torn: false };
       return undefined;
     }
   }
@@ -74,7 +78,8 @@ export class LogReader {
     if (this.fault !== undefined || this.offset === this.bytes.length) return undefined;
     const header = HEADER.exec(this.#textAt(this.offset));
     if (header === null) return this.#fail("a record's header is missing");
-    const start = this.offset + header[0].length, end = start + Number(header[1]);
+    const start = this.offset + header[0].length;
+    const end = start + Number(header[1]);
     if (end > this.bytes.length) return this.#fail("a record is cut short");
     const body = this.bytes.subarray(start, end);
     if (sha1Hex(body) !== header[2].toLowerCase()) {
@@ -96,7 +101,8 @@ export class LogReader {
   /** JSON holds no raw newline, so a header's shape cannot occur inside a record. */
   #hasHeaderAfter(offset: number): boolean {
     const { bytes } = this;
-    for (let at = offset; (at = bytes.indexOf(MAGIC.charCodeAt(0), at + 1)) >= 0;) {
+    const first = MAGIC.charCodeAt(0);
+    for (let at = bytes.indexOf(first, offset + 1); at >= 0; at = bytes.indexOf(first, at + 1)) {
       if (bytes[at + 1] === MAGIC.charCodeAt(1) && HEADER.test(this.#textAt(at))) return true;
     }
     return false;

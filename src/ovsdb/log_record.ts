@@ -39,7 +39,8 @@ export function writeChanges(
     if (before && after && !someEdit(table, before, after, () => true)) continue;
     if (table !== openTable) {
       out.ascii(openTable === undefined ? "{" : "}");
-      out.member((openTable = table).name);
+      openTable = table;
+      out.member(table.name);
       out.ascii("{");
     }
     out.member(uuid);
@@ -90,7 +91,8 @@ function writeStoredColumns(
   const old = before?.values ?? schema.defaults;
   out.ascii("{");
   for (let i = 0; i < old.length; i++) {
-    const now = after.values[i], column = schema.columns[i];
+    const now = after.values[i];
+    const column = schema.columns[i];
     if (now === old[i] || column.ephemeral || (!before && equalDatums(now, old[i]))) continue;
     writeColumn(out, column, asDiff && before ? wireDiff(column.type, old[i], now) : now);
   }
@@ -104,7 +106,8 @@ function someEdit(
   test: (column: Column, old: Datum, now: Datum) => boolean,
 ): boolean {
   for (let i = 0; i < before.values.length; i++) {
-    const old = before.values[i], now = after.values[i];
+    const old = before.values[i];
+    const now = after.values[i];
     if (old !== now && !schema.columns[i].ephemeral && test(schema.columns[i], old, now)) {
       return true;
     }
@@ -133,10 +136,13 @@ export function replayRecord(transaction: Transaction, record: Json): void {
   if (typeof record._comment === "string") transaction.comment = record._comment;
   for (const name in record) {
     if (name === "_date" || name === "_comment" || name === "_is_diff") continue;
-    const table = transaction.table(name), rows = record[name];
+    const table = transaction.table(name);
+    const rows = record[name];
     if (!isObject(rows)) throw syntaxError(`the rows of table ${name} must be an object`);
     for (const key in rows) {
-      const uuid = parseUuid(key), row = table.rows.get(uuid), json = rows[key];
+      const uuid = parseUuid(key);
+      const row = table.rows.get(uuid);
+      const json = rows[key];
       if (isObject(json)) {
         const old = row?.values ?? table.schema.defaults;
         const values = replayColumns(
@@ -162,7 +168,8 @@ function replayColumns(
 ): Datum[] {
   const values = old.slice();
   for (const name in json) {
-    const column = findColumn(schema, name), { type, index } = column;
+    const column = findColumn(schema, name);
+    const { type, index } = column;
     if (index < 0) continue;
     try {
       if (!isDiff || type.max === 1) {
@@ -186,7 +193,8 @@ function parseStored(type: ColumnType, json: Json): Datum {
     return parseDatum(type, json);
   } catch (error) {
     if ((error as OvsdbError).tag !== "constraint violation") throw error;
-    const key = unconstrained(type.key.kind), value = type.value && unconstrained(type.value.kind);
+    const key = unconstrained(type.key.kind);
+    const value = type.value && unconstrained(type.value.kind);
     const datum = parseDatum({ ...type, key, value }, json);
     checkAtoms(
       type,

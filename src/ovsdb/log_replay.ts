@@ -63,8 +63,10 @@ export function replayFile(path: string, logger?: Logger): Replayed {
   return withLogReader(path, (reader) => {
     const database = new Database(readSchemaRecord(reader), logger);
     const schemaBytes = reader.offset;
-    let snapshotBytes = schemaBytes, goodBytes = schemaBytes;
-    let lastChanges: ChangeSet | undefined, fault: LogFault | undefined;
+    let snapshotBytes = schemaBytes;
+    let goodBytes = schemaBytes;
+    let lastChanges: ChangeSet | undefined;
+    let fault: LogFault | undefined;
     let steps = 0;
     const stopObserving = database.observe({
       committed(changes) {
@@ -72,7 +74,7 @@ export function replayFile(path: string, logger?: Logger): Replayed {
         steps += replaySteps(changes);
       },
     });
-    for (let body; (body = reader.nextBody()) !== undefined; goodBytes = reader.offset) {
+    for (let body = reader.nextBody(); body !== undefined; body = reader.nextBody()) {
       try {
         database.write((transaction) => {
           for (const part of parseInParts(body!)) replayRecord(transaction, part);
@@ -86,6 +88,7 @@ export function replayFile(path: string, logger?: Logger): Replayed {
         snapshotBytes = reader.offset;
         lastChanges = undefined;
       }
+      goodBytes = reader.offset;
     }
     stopObserving();
     fault ??= reader.fault;

@@ -81,7 +81,8 @@ export function parseMonitorRequests(
   return eachTable(json, tables, (table, list) => {
     const requests = (Array.isArray(list) ? list : [list])
       .map((request) => objectWith(request, members, "a monitor request"));
-    const columns: TableRequest["columns"] = {}, seen = new Set<Column>();
+    const columns: TableRequest["columns"] = {};
+    const seen = new Set<Column>();
     for (const request of requests) {
       const named = request.columns === undefined
         ? [VERSION_COLUMN, ...table.schema.columns]
@@ -94,7 +95,8 @@ export function parseMonitorRequests(
         "select",
       );
       for (const event of EVENTS) {
-        if (optional(select, event, "a boolean") ?? true) (columns[event] ??= []).push(...named);
+        const isSelected = optional(select, event, "a boolean") ?? true;
+        if (isSelected) columns[event] = [...columns[event] ?? [], ...named];
       }
     }
     return { table, columns, filter: parseFilter(table, requests) };

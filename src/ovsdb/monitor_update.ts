@@ -48,7 +48,8 @@ export class UpdateWriter {
     const { out } = this;
     if (request !== this.#open) {
       out.ascii(this.#open === undefined ? "{" : "}");
-      out.member((this.#open = request).table.name);
+      this.#open = request;
+      out.member(request.table.name);
       out.ascii("{");
     }
     out.member(uuid);
@@ -83,7 +84,8 @@ export class UpdateWriter {
   }
 
   #modify(request: TableRequest, before: Row, after: Row, columns: readonly Column[]): void {
-    const { out } = this, changed = columns.filter((column) => differs(column, before, after));
+    const { out } = this;
+    const changed = columns.filter((column) => differs(column, before, after));
     if (changed.length === 0) return;
     if (this.format === 1) {
       this.#beginRow(request, after.uuid, "new");

@@ -33,7 +33,10 @@ interface View {
 }
 
 /** Memory per merged row, per monitor, per table of a request, and per character of its key. */
-const MERGED_ROW_BYTES = 48, MONITOR_BYTES = 400, TABLE_BYTES = 1000, KEY_BYTES = 12;
+const MERGED_ROW_BYTES = 48;
+const MONITOR_BYTES = 400;
+const TABLE_BYTES = 1000;
+const KEY_BYTES = 12;
 
 function shown(request: TableRequest, row: Row | undefined): Row | undefined {
   return row !== undefined && request.filter.shows(row) ? row : undefined;
@@ -81,7 +84,8 @@ export class Monitors {
     let table: Table | undefined;
     for (const change of changes) {
       if (change.table === table) continue;
-      for (const view of this.#viewsByTable.get(table = change.table) ?? []) {
+      table = change.table;
+      for (const view of this.#viewsByTable.get(table) ?? []) {
         if (view.told === commit) continue;
         view.told = commit;
         this.#tell(view, changes);
@@ -163,9 +167,11 @@ export class Monitor {
     for (const { table, uuid, before, after } of changes) {
       const request = this.view.requests.get(table);
       if (request === undefined) continue;
-      const known = shown(request, before), isShown = shown(request, after) !== undefined;
+      const known = shown(request, before);
+      const isShown = shown(request, after) !== undefined;
       if (known === undefined && !isShown) continue;
-      const rows = (this.#unsent ??= new Map()).get(request) ?? new Map();
+      this.#unsent ??= new Map();
+      const rows = this.#unsent.get(request) ?? new Map();
       this.#unsent.set(request, rows);
       if (!rows.has(uuid)) {
         rows.set(uuid, known);

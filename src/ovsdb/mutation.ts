@@ -38,7 +38,8 @@ export function parseMutation(table: TableSchema, json: Json, names: UuidNames):
   if (!Array.isArray(json) || json.length !== 3 || typeof json[1] !== "string") {
     throw syntaxError("a mutation must be [column, mutator, value]");
   }
-  const column = findColumn(table, json[0]), [, mutator, argument] = json;
+  const column = findColumn(table, json[0]);
+  const [, mutator, argument] = json;
   const located = <T>(action: () => T): T => {
     try {
       return action();

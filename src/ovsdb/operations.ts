@@ -61,7 +61,8 @@ export class Execution implements UuidNames {
       throw new OvsdbError("duplicate uuid-name", `an earlier insert has "uuid-name" ${name}`);
     }
     symbol.inserted = true;
-    return symbol.uuid = chosen ?? symbol.uuid;
+    symbol.uuid = chosen ?? symbol.uuid;
+    return symbol.uuid;
   }
 
   rowsWhere(table: Table, where: Json[]): Row[] {
@@ -84,7 +85,8 @@ export class Execution implements UuidNames {
 
   #symbol(name: string): { uuid: string; inserted: boolean } {
     const symbol = this.#named?.get(name) ?? { uuid: crypto.randomUUID(), inserted: false };
-    (this.#named ??= new Map()).set(name, symbol);
+    this.#named ??= new Map();
+    this.#named.set(name, symbol);
     return symbol;
   }
 }
@@ -96,7 +98,8 @@ function writeCount(out: JsonWriter, rows: readonly Row[]): void {
 }
 
 function insert(execution: Execution, operation: JsonObject): void {
-  const table = execution.tableOf(operation), { schema } = table;
+  const table = execution.tableOf(operation);
+  const { schema } = table;
   const name = optional(operation, "uuid-name", "an identifier");
   const json = required(operation, "row", "an object");
   let uuid = operation.uuid === undefined ? undefined : parseUuid(operation.uuid);
@@ -138,7 +141,8 @@ function stepsOver(rows: readonly Row[], columns: readonly Column[]): number {
 }
 
 function select(execution: Execution, operation: JsonObject): void {
-  const { out, transaction } = execution, table = execution.tableOf(operation);
+  const { out, transaction } = execution;
+  const table = execution.tableOf(operation);
   const where = required(operation, "where", "an array");
   const names = optional(operation, "columns", "an array");
   const sortNames = optional(operation, "sort", "an array");
@@ -147,7 +151,12 @@ function select(execution: Execution, operation: JsonObject): void {
   if (rows.length > 1 && !columns.includes(UUID_COLUMN)) {
     transaction.spend(stepsOver(rows, columns));
     const seen = new Set<string>();
-    rows = rows.filter((row) => seen.size < seen.add(rowKey(row, columns)).size);
+    rows = rows.filter((row) => {
+      const key = rowKey(row, columns);
+      const isFirst = !seen.has(key);
+      seen.add(key);
+      return isFirst;
+    });
   }
   if (sortNames !== undefined) {
     const sort = columnsOf(table, sortNames);
@@ -166,7 +175,8 @@ function select(execution: Execution, operation: JsonObject): void {
 }
 
 function update(execution: Execution, operation: JsonObject): void {
-  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const table = execution.tableOf(operation);
+  const where = required(operation, "where", "an array");
   const json = required(operation, "row", "an object");
   const assignments = parseAssignments(table.schema, json, execution);
   let stepsPerRow = 0;
@@ -187,7 +197,8 @@ function update(execution: Execution, operation: JsonObject): void {
 }
 
 function mutate(execution: Execution, operation: JsonObject): void {
-  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const table = execution.tableOf(operation);
+  const where = required(operation, "where", "an array");
   const mutations = required(operation, "mutations", "an array")
     .map((json) => parseMutation(table.schema, json, execution));
   const rows = execution.rowsWhere(table, where);
@@ -213,12 +224,14 @@ function remove(execution: Execution, operation: JsonObject): void {
 }
 
 function wait(execution: Execution, operation: JsonObject): void {
-  const table = execution.tableOf(operation), where = required(operation, "where", "an array");
+  const table = execution.tableOf(operation);
+  const where = required(operation, "where", "an array");
   const timeoutMs = Number(optional(operation, "timeout", "an integer") ?? Infinity);
   const names = optional(operation, "columns", "an array");
   const until = required(operation, "until", "a string");
   const wanted = required(operation, "rows", "an array");
-  const rows = execution.rowsWhere(table, where), columns = columnsOf(table, names);
+  const rows = execution.rowsWhere(table, where);
+  const columns = columnsOf(table, names);
   if (timeoutMs < 0) throw syntaxError('"timeout" must not be negative');
   if (until !== "==" && until !== "!=") throw syntaxError('"until" must be "==" or "!="');
   execution.transaction.spend(stepsOver(rows, columns) + 4 * wanted.length * columns.length);

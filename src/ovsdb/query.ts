@@ -14,7 +14,8 @@ export function findRows(
   table: Table,
   clauses: readonly Clause[],
 ): Row[] {
-  const candidates = narrow(transaction, table, clauses), { rows } = table;
+  const candidates = narrow(transaction, table, clauses);
+  const { rows } = table;
   if (candidates === undefined) return [];
   const count = candidates === ALL_ROWS ? rows.size : countOf(candidates);
   transaction.spend(count * stepsPerRow(clauses));
@@ -44,7 +45,8 @@ function narrow(
   table: Table,
   clauses: readonly Clause[],
 ): Uuids | typeof ALL_ROWS {
-  let best: Uuids | typeof ALL_ROWS = ALL_ROWS, bestCount = table.rows.size;
+  let best: Uuids | typeof ALL_ROWS = ALL_ROWS;
+  let bestCount = table.rows.size;
   let unindexed: Comparison | undefined;
   for (const clause of clauses) {
     if (!isExactMatch(clause) || clause.column === VERSION_COLUMN) continue;

@@ -77,7 +77,8 @@ export function rowToJson(row: Row, columns: readonly Column[]): JsonObject {
 /** Writes one member of a JSON row. */
 export function writeColumn(out: JsonWriter, column: Column, datum: Datum): void {
   out.separator();
-  out.fragment(column.label ??= new Fragment(`"${column.name}":`));
+  column.label ??= new Fragment(`"${column.name}":`);
+  out.fragment(column.label);
   writeDatum(out, column.type, datum);
 }
 

@@ -41,7 +41,10 @@ export class UuidsByKey {
 
   /** A large V8 Map slows down when one key is deleted and set over and over, so delete in batches. */
   #vacate(key: Datum): void {
-    if (typeof key === "string" && key.length > 64) return void this.#entries.delete(key);
+    if (typeof key === "string" && key.length > 64) {
+      this.#entries.delete(key);
+      return;
+    }
     this.#entries.set(key, undefined);
     if (++this.#vacant <= this.#entries.size / 4) return;
     this.#entries.forEach((entry, key) => entry === undefined && this.#entries.delete(key));

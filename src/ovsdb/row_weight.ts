@@ -6,7 +6,9 @@ import { type Atom, type Datum, holdsOneAtMost } from "./types.ts";
 
 /** The row, its uuid, its array of values, and its entries in the table and a few indexes. */
 const ROW_BYTES = 280;
-const ARRAY_BYTES = 48, SLOT_BYTES = 8, BOX_BYTES = 24;
+const ARRAY_BYTES = 48;
+const SLOT_BYTES = 8;
+const BOX_BYTES = 24;
 /** References to a row are counted or indexed as well. */
 const REFERENCE_BYTES = 48;
 const NEEDS_WIDENING = /[^ !#-\[\]-~]/;
@@ -31,10 +33,12 @@ function containerBytes(datum: Datum): number {
 
 /** How much more `after` takes than `before`. The work follows what differs. */
 export function growthBytes(table: TableSchema, before?: Row, after?: Row): number {
-  const old = before?.values ?? table.defaults, now = after?.values ?? table.defaults;
+  const old = before?.values ?? table.defaults;
+  const now = after?.values ?? table.defaults;
   let bytes = ((after ? 1 : 0) - (before ? 1 : 0)) * (ROW_BYTES + SLOT_BYTES * old.length);
   for (let i = 0; i < old.length; i++) {
-    const from = old[i], to = now[i];
+    const from = old[i];
+    const to = now[i];
     if (from === to) continue;
     const { type } = table.columns[i];
     if (type.max === 1 && typeof from !== "object" && typeof to !== "object") {

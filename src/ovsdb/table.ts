@@ -68,7 +68,8 @@ export class Table {
     for (const { index } of this.#earned) index.move(before, after);
     for (const reference of this.outgoing) {
       const at = reference.column.index;
-      const old = before?.values[at] ?? EMPTY, now = after?.values[at] ?? EMPTY;
+      const old = before?.values[at] ?? EMPTY;
+      const now = after?.values[at] ?? EMPTY;
       if (old !== now) this.#moveReferences(reference, uuid, old, now, touched);
     }
   }
@@ -103,7 +104,8 @@ export class Table {
     now: Datum,
     touched?: TouchedTarget[],
   ): void {
-    const { column: { type }, side, target, holders } = reference, stride = strideOf(type);
+    const { column: { type }, side, target, holders } = reference;
+    const stride = strideOf(type);
     const { removed, added } = difference(type, old, now);
     // Several values of one map can name the same row.
     const remaining = holders && side === 1 && removed.length > 0
@@ -124,8 +126,9 @@ export class Table {
 
   #countStrong(uuid: string, change: number): void {
     const count = this.strongCount(uuid) + change;
-    if (count === 0) this.#strongCounts!.delete(uuid);
-    else (this.#strongCounts ??= new Map()).set(uuid, count);
+    this.#strongCounts ??= new Map();
+    if (count === 0) this.#strongCounts.delete(uuid);
+    else this.#strongCounts.set(uuid, count);
   }
 }
 

@@ -120,12 +120,16 @@ export class Transaction {
 
 /** Makes equal datums identical, so that every consumer can find changed columns with `!==`. */
 function shareEqualDatums(table: Table, before: Row, after: Row): Row {
-  let values: Datum[] | undefined, changed = false;
+  let values: Datum[] | undefined;
+  let changed = false;
   for (let i = 0; i < after.values.length; i++) {
-    const old = before.values[i], now = after.values[i];
+    const old = before.values[i];
+    const now = after.values[i];
     if (old === now) continue;
-    if (equalDatums(old, now)) (values ??= after.values.slice())[i] = old;
-    else changed = true;
+    if (equalDatums(old, now)) {
+      values ??= after.values.slice();
+      values[i] = old;
+    } else changed = true;
   }
   const final = !changed ? before : values === undefined ? after : { ...after, values };
   if (changed) final.serial = nextSerial();

@@ -58,7 +58,8 @@ function parseBound(json: JsonObject, name: string, kind: AtomKind): number | bi
 function parseBaseType(json: Json | undefined): BaseType {
   if (typeof json === "string") return plainType(json);
   if (!isObject(json)) throw syntaxError("a key or value type must be a string or an object");
-  const plain = plainType(required(json, "type", "a string")), { kind } = plain;
+  const plain = plainType(required(json, "type", "a string"));
+  const { kind } = plain;
   if (json.enum !== undefined) {
     objectWith(json, ["type", "enum"], "a type with an enum");
     return { ...plain, enum: atomsOf(parseDatum(setOf(plain, 1, Infinity), json.enum)) };
@@ -74,7 +75,8 @@ function parseBaseType(json: Json | undefined): BaseType {
     return { ...plain, refTable, weak: refType === "weak" };
   }
   const [minName, maxName] = CONSTRAINTS[kind];
-  const min = parseBound(json, minName, kind), max = parseBound(json, maxName, kind);
+  const min = parseBound(json, minName, kind);
+  const max = parseBound(json, maxName, kind);
   if (min !== undefined && max !== undefined && min > max) {
     throw syntaxError(`"${minName}" exceeds "${maxName}"`);
   }

@@ -43,7 +43,8 @@ export class Locks {
     if (this.#claims.size >= this.limits.locksPerClient) {
       throw overLimit(this.limits, "locksPerClient", "locks");
     }
-    const claim = { peer: this.peer, stole: steal }, queue = this.queues.get(name) ?? [];
+    const claim = { peer: this.peer, stole: steal };
+    const queue = this.queues.get(name) ?? [];
     this.#claims.set(name, claim);
     this.bufferedBytes += CLAIM_BYTES + name.length;
     this.queues.set(name, queue);
@@ -59,7 +60,8 @@ export class Locks {
     if (claim === undefined) throw syntaxError('"unlock" without "lock" or "steal"');
     this.#claims.delete(name);
     this.bufferedBytes -= CLAIM_BYTES + name.length;
-    const queue = this.queues.get(name) ?? [], place = queue.indexOf(claim);
+    const queue = this.queues.get(name) ?? [];
+    const place = queue.indexOf(claim);
     if (place < 0) return;
     queue.splice(place, 1);
     if (queue.length === 0) this.queues.delete(name);

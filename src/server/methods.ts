@@ -47,7 +47,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(Object.entries<Metho
   get_server_id: ({ server }) => server.id,
   ovsagent_info: ({ server }) => ({ version: VERSION, persists: server.persists }),
   get_schema(client, params, id) {
-    const { database } = client.server.find(params[0]), out = client.beginResult(id);
+    const { database } = client.server.find(params[0]);
+    const out = client.beginResult(id);
     out.append(schemaText(database.schema));
     client.sendResult(out);
     return undefined;

@@ -15,7 +15,8 @@ export interface SharedText {
 
 export const LARGE_BYTES = 16 * 1024;
 /** The first piece fills a socket's buffer, since old clients give up at a short read. */
-const FIRST_PIECE_BYTES = 256 * 1024, PIECE_BYTES = 64 * 1024;
+const FIRST_PIECE_BYTES = 256 * 1024;
+const PIECE_BYTES = 64 * 1024;
 /** OpenSync's clients hang on a reply that exactly fills their last read. */
 const CLIENT_READ_BYTES = 16384;
 const MAX_SPARE_WRITERS = 64;
@@ -104,7 +105,8 @@ export class Outbox {
 
   #feed(): void {
     while (this.#queue.length > 0 && this.stream.unsentBytes === 0) {
-      const { bytes } = this.#queue[0], start = this.#offset;
+      const { bytes } = this.#queue[0];
+      const start = this.#offset;
       this.#offset = Math.min(
         bytes.length,
         start + (start === 0 ? FIRST_PIECE_BYTES : PIECE_BYTES),

@@ -25,7 +25,8 @@ interface Subscription {
 }
 
 /** A client's conditions must be affordable when this many rows change. A short one is free. */
-const BULK_CHANGE_ROWS = 1000, PLAIN_FILTER_STEPS = 4;
+const BULK_CHANGE_ROWS = 1000;
+const PLAIN_FILTER_STEPS = 4;
 
 export class Subscriptions {
   bufferedBytes = 0;
@@ -40,7 +41,8 @@ export class Subscriptions {
   }
 
   start(id: Json, params: Json[], method: UpdateMethod): void {
-    const { limits } = this.server, served = this.server.find(params[0]);
+    const { limits } = this.server;
+    const served = this.server.find(params[0]);
     if (params.length !== (method === "update3" ? 4 : 3)) {
       throw syntaxError(`expected ${method === "update3" ? 4 : 3} parameters`);
     }
@@ -66,7 +68,8 @@ export class Subscriptions {
 
   changeConditions(params: Json[]): void {
     if (params.length !== 3) throw syntaxError("expected 3 parameters");
-    const oldKey = stringifyJson(params[0]), newKey = stringifyJson(params[1]);
+    const oldKey = stringifyJson(params[0]);
+    const newKey = stringifyJson(params[1]);
     const old = this.#byKey.get(oldKey);
     if (old === undefined) throw syntaxError("unknown monitor session");
     if (old.method === "update") throw syntaxError('a "monitor" has no conditions to change');
@@ -129,7 +132,8 @@ export class Subscriptions {
     method: UpdateMethod,
     requests: TableRequest[],
   ): Monitor {
-    const { peer, server } = this, lastId = method === "update3" ? `"${ZERO_UUID}",` : "";
+    const { peer, server } = this;
+    const lastId = method === "update3" ? `"${ZERO_UUID}",` : "";
     const opening = encodeUtf8(`{"id":null,"method":"${method}","params":[${key},${lastId}`);
     const subscriber: Subscriber = {
       isStalled: () => peer.backlogged,

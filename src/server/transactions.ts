@@ -22,7 +22,8 @@ interface Pending extends Retry {
 }
 
 const BUSY_RETRY_MS = 10;
-const PENDING_BYTES = 800, TABLE_BYTES = 100;
+const PENDING_BYTES = 800;
+const TABLE_BYTES = 100;
 
 function weigh({ key, operations, tables }: Pending): number {
   return PENDING_BYTES + 2 * (key.length + operations.length) + TABLE_BYTES * tables.size;
@@ -130,11 +131,13 @@ export class Transactions {
       this.#postponed.add(pending);
       return;
     }
-    const id = parseJson(pending.key), now = this.server.clock.now();
+    const id = parseJson(pending.key);
+    const now = this.server.clock.now();
     let obstacle: Blocked | Busy | undefined;
     try {
       const operations = parseJson(pending.operations) as Json[];
-      const waitedMs = now - pending.startedAt, busyMs = now - (pending.busySince ?? now);
+      const waitedMs = now - pending.startedAt;
+      const busyMs = now - (pending.busySince ?? now);
       obstacle = this.#attempt(id, pending.served, operations, waitedMs, busyMs);
     } catch (error) {
       this.server.logger.bug("a waiting transaction", error);
@@ -146,7 +149,8 @@ export class Transactions {
   }
 
   #planRetry(pending: Pending, obstacle: Blocked | Busy): void {
-    const now = this.server.clock.now(), busy = obstacle instanceof Busy;
+    const now = this.server.clock.now();
+    const busy = obstacle instanceof Busy;
     this.#setBusy(pending, busy ? pending.busySince ?? now : undefined);
     const delayMs = busy ? BUSY_RETRY_MS : Math.ceil(pending.startedAt + obstacle.timeoutMs - now);
     if (delayMs === Infinity) pending.timer.cancel();

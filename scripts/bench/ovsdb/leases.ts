@@ -2,7 +2,8 @@
 import type { Json, JsonObject } from "../../../src/json/json.ts";
 import { LoadClient, Requests } from "./load_client.ts";
 
-export const DATABASE = "Open_vSwitch", LEASES = "DHCP_leased_IP";
+export const DATABASE = "Open_vSwitch";
+export const LEASES = "DHCP_leased_IP";
 
 const text = { type: "string" };
 export const LEASE_TABLE: JsonObject = {

@@ -12,7 +12,8 @@ import { AF_UNIX, CLOEXEC, SOCK_STREAM } from "../../../src/base/linux.ts";
 import { libc, MSG_NOSIGNAL } from "../../../src/server/unix/syscalls.ts";
 
 const encoder = new TextEncoder();
-const READ_BYTES = 256 * 1024, POLLIN = 1;
+const READ_BYTES = 256 * 1024;
+const POLLIN = 1;
 const { poll } = openLibc({ poll: { parameters: ["buffer", "u32", "i32"], result: "i32" } });
 
 /** Requests encoded back to back, so that any run of them can go in one write. */
@@ -22,7 +23,8 @@ export class Requests {
 
   constructor(readonly count: number, make: (i: number) => [method: string, params: Json[]]) {
     const texts = Array.from({ length: count }, (_, id) => {
-      const [method, params] = make(id), text = JSON.stringify({ method, params, id });
+      const [method, params] = make(id);
+      const text = JSON.stringify({ method, params, id });
       this.#starts.push(this.#starts[id] + text.length);
       return text;
     });
@@ -55,7 +57,8 @@ export class LoadClient {
   }
 
   connect(): void {
-    this.#fd = this.#pollFd[0] = checked(libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0));
+    this.#fd = checked(libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0));
+    this.#pollFd[0] = this.#fd;
     if (libc.connect(this.#fd, this.#address, this.#address.length) === 0) return;
     const reason = describeErrno(errno());
     this.close();
@@ -112,7 +115,9 @@ export class LoadClient {
     const framer = new Framer({ messageBytes: Infinity, nesting: Infinity });
     framer.push(this.#received.subarray(0, this.#length));
     this.#length = 0;
-    for (let message; (message = framer.next()) !== undefined;) yield message as JsonObject;
+    for (let message = framer.next(); message !== undefined; message = framer.next()) {
+      yield message as JsonObject;
+    }
   }
 
   /** Checks that `count` replies came in order with no error, and gives each result to `check`. */

@@ -41,7 +41,8 @@ export function chooseSchema(given: string | undefined): string {
 }
 
 function start(folder: string, command: string[], env: Record<string, string>): RunningServer {
-  const socket = `${folder}/db.sock`, startedAt = performance.now();
+  const socket = `${folder}/db.sock`;
+  const startedAt = performance.now();
   const child = spawnTool(command, { env, stdin: "null", stdout: "null" });
   const clearAway = () => {
     child.kill("SIGKILL");
@@ -82,14 +83,17 @@ export function startAgent(
     stateDir?: string;
   } = {},
 ): RunningServer {
-  const folder = ramFolder(), config = `${folder}/ovsagent.jsonc`;
+  const folder = ramFolder();
+  const config = `${folder}/ovsagent.jsonc`;
   const settings = { runDir: ".", stateDir, schema, limits, logLevel: "warn" };
   Deno.writeTextFileSync(config, JSON.stringify(settings));
   return start(folder, [program, "serve"], { ...env, OVSAGENT_CONFIG: config });
 }
 
 export async function startOvsdbServer(schema: string): Promise<RunningServer> {
-  const folder = ramFolder(), file = `${folder}/conf.db`, env = { OVS_RUNDIR: folder };
+  const folder = ramFolder();
+  const file = `${folder}/conf.db`;
+  const env = { OVS_RUNDIR: folder };
   await runTool(["ovsdb-tool", "create", file, schema], { env });
   return start(folder, ["ovsdb-server", file, `--remote=punix:${folder}/db.sock`, "-voff"], env);
 }

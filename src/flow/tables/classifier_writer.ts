@@ -228,7 +228,8 @@ export class ClassifierWriter {
     const keys = [...this.#entries.keys()].filter((key) => widthOf(key) === width);
     // Under an unlucky seed the pool runs out. Each new table has another.
     for (let isWhole = false; !isWhole;) {
-      const table = this.#tables[width] = createTable(width, keys.length);
+      const table = createTable(width, keys.length);
+      this.#tables[width] = table;
       isWhole = keys.every((key) =>
         this.#push(table, key, commit, hitOf(this.#entries.get(key)), 0)
       );
@@ -255,7 +256,8 @@ function groupByMask(tableId: number, flows: readonly Masked[]): Map<string, Mas
   for (const flow of flows) {
     if (flow.mask !== alike[0]?.mask) {
       const name = `${tableId} ${flow.mask.toString(32)}`;
-      groups.set(name, alike = groups.get(name) ?? []);
+      alike = groups.get(name) ?? [];
+      groups.set(name, alike);
     }
     alike.push(flow);
   }

@@ -93,12 +93,12 @@ export class Remotes {
     return this.#wanted?.tables.get(db) ?? [];
   }
 
-  /** One of those tables has changed. */
   /** The rows have changed, and the connections do not follow them yet. */
   get isStale(): boolean {
     return this.#isStale;
   }
 
+  /** One of those tables has changed. */
   markStale(): void {
     this.#isStale = true;
   }
