@@ -48,7 +48,7 @@ const WITH_US = ["setpriv", "--pdeathsig", "KILL"];
 export const ROUTER_NEEDS = [
   needs.root(),
   needs.file(MUSL),
-  ...["busybox", "patchelf", "unshare", "nsenter", "setpriv", "flock", "ip"].map(needs.program),
+  ...["patchelf", "unshare", "nsenter", "setpriv", "flock", "ip"].map(needs.program),
   needs.program("busybox") ?? ordinaryBusybox(),
 ];
 
