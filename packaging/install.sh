@@ -59,9 +59,14 @@ is_filled() {
 	[ -e "$1/ovsagent" ] || [ -e "$1/glibc/libc.so.6" ]
 }
 
+# What an installation that was cut off has added, and the next one first removes.
+unproven_folders() {
+	[ ! -e $WORK/undo.sh ] || [ -e $WORK/proven ] || grep "^$LIBRARY/" $WORK/added
+}
+
 installed_folders() {
 	for folder in "$LIBRARY"/*-*; do
-		! is_filled "$folder" || echo "${folder##*/}"
+		! is_filled "$folder" || unproven_folders | grep -qxF "$folder" || echo "${folder##*/}"
 	done
 }
 
@@ -81,7 +86,8 @@ survey() {
 	echo "tmp=$(free_kib /tmp)"
 	echo "ram=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)"
 	echo "reserve=$(reserve_kib)"
-	echo "leftover=$(used_kib $WORK)"
+	# shellcheck disable=SC2046 # Their names have no spaces.
+	echo "leftover=$(used_kib $WORK $(unproven_folders))"
 	echo "removable=$(used_kib "$upper$LIBRARY" "$upper$COMMAND")"
 	echo "folders=$({ installed_folders && unnamed_runtime; } | tr '\n' ' ')"
 	! grep -qE '^[^ ]+ /(overlay)? (ubifs|jffs2) ' /proc/mounts || echo compresses=yes

@@ -106,6 +106,17 @@ testWith(ROUTER_NEEDS, "an unhealthy first installation leaves nothing behind", 
   assert.match(await router.sh("cat /tmp/calls"), /flow detach\nwan release/);
 });
 
+testWith(ROUTER_NEEDS, "a first installation that was cut off counts for nothing", async () => {
+  await using router = await makeRouter();
+  const dies = { faults: "*--check) kill -KILL $INSTALLER ;;", filler: "x".repeat(1e6) };
+  await router.run(`INSTALLER=$$ exec ${await stage(router, "cut", dies)}`);
+  await router.reboot();
+  const survey = await router.sh("sh /root/install.sh --survey");
+  assert.match(survey, /^leftover=1\d{3}\n[^]*^folders=$/m);
+  await router.sh(await stage(router, "new"));
+  await assertRuns(router, "new");
+});
+
 testWith(ROUTER_NEEDS, "a second installation at the same time is refused", async () => {
   await using router = await makeRouter();
   const install = await stage(router, "new");
