@@ -1,7 +1,7 @@
 /**
  * Commit, then confirm. An open checkpoint has two halves: the original rows in RAM, which a rollback
  * puts back, and the old records on flash, which the next boot does. RAM is written first and cleared
- * last, so old records on flash without an open checkpoint in RAM mean that the router has rebooted.
+ * last, so old records on flash without an open checkpoint in RAM are to be put back.
  * @module
  */
 import { Timer } from "../base/clock.ts";
@@ -79,7 +79,7 @@ export class Checkpoints {
     this.#deadlineTimer.cancel();
   }
 
-  /** Writes nothing to flash. With `remotes`, the time starts only with `restartCountdown`. */
+  /** Writes nothing to flash. With `remotes`, the time starts only with `startCountdown`. */
   begin(seconds: number, remotes: readonly string[] = []): void {
     if (this.open !== undefined) {
       throw new UserError("a checkpoint is open already, and stays; confirm it or roll back first");
@@ -92,7 +92,7 @@ export class Checkpoints {
 
   /** Takes back `begin`, after the commit that it was for has failed. */
   cancel(): void {
-    this.options.store.cancelCheckpoint();
+    this.options.store.abandonCheckpoint();
     this.#close();
   }
 
@@ -110,17 +110,22 @@ export class Checkpoints {
     this.#changeAnyway({ open: { ...open, remotes: [...new Set([...open.remotes, ...added])] } });
   }
 
-  /** With `isInEffect` false, the time stands still until the next call. */
-  restartCountdown(isInEffect: boolean): void {
+  startCountdown(): void {
     const open = this.open!;
-    if (!isInEffect && open.deadlineMs === undefined) return;
-    const deadlineMs = isInEffect ? this.#inSeconds(open.seconds) : undefined;
-    this.#changeAnyway({ open: { ...open, deadlineMs } });
+    this.#changeAnyway({ open: { ...open, deadlineMs: this.#inSeconds(open.seconds) } });
+  }
+
+  /** Also calls off a rollback that is due, but has not worked yet. */
+  stopCountdown(): void {
+    const open = this.open!;
+    if (open.deadlineMs === undefined) return;
+    this.#dueCause = undefined;
+    this.#changeAnyway({ open: { ...open, deadlineMs: undefined } });
   }
 
   confirm(): void {
     this.#requireOpen();
-    this.options.store.endCheckpoint();
+    this.options.store.confirmCheckpoint();
     this.#close();
     this.context.logger.info("the checkpoint is confirmed");
   }
@@ -129,7 +134,7 @@ export class Checkpoints {
     this.#requireOpen();
     const { database, store } = this.options;
     const reason = ROLLBACK_REASONS[cause];
-    store.endCheckpoint(() => rollBack(database, this.originals, reason));
+    store.abandonCheckpoint(() => rollBack(database, this.originals, reason));
     this.#close(cause);
     this.context.logger.warn(`rolled back: ${reason}`);
   }
@@ -182,7 +187,8 @@ export class Checkpoints {
       logger.warn(
         `another program has changed ${store.path} since its checkpoint, which is dropped`,
       );
-    } else {
+    } else if (store.leftover === "reverted" && this.#state.lastRollback === undefined) {
+      // With a rollback on record there was no reboot: flash had yet to catch up with that one.
       logger.warn(`rolled back: ${ROLLBACK_REASONS.reboot}`);
       this.#changeAnyway({ lastRollback: { cause: "reboot", atMs: boot.uptimeMs() } });
     }

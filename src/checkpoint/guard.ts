@@ -67,7 +67,7 @@ export class Guard {
         .filter(({ before, after }) => after !== undefined && after.target !== before?.target)
         .flatMap(({ after }) => remoteNamed(String(after!.target), this.options.runDir));
       if (added.length > 0) this.checkpoints.addRemotes(added);
-      this.checkpoints.restartCountdown(false);
+      this.checkpoints.stopCountdown();
     }
     this.start();
   }
@@ -86,7 +86,7 @@ export class Guard {
     const echo = ++this.#echoesSent;
     if (this.options.hasTakenEffect()) {
       this.#firstValidEcho = Math.min(this.#firstValidEcho, echo);
-      if (open.deadlineMs === undefined) this.checkpoints.restartCountdown(true);
+      if (open.deadlineMs === undefined) this.checkpoints.startCountdown();
     }
     this.options.controllers.sendEcho(ECHO_ID_PREFIX + echo, (author) => this.#canConfirm(author));
     this.#askIn(ECHO_INTERVAL_MS);
@@ -95,13 +95,11 @@ export class Guard {
   #heardReply(author: Author, id: Json): void {
     if (typeof id !== "string" || !id.startsWith(ECHO_ID_PREFIX)) return;
     if (!this.#canConfirm(author)) return;
-    if (Number(id.slice(ECHO_ID_PREFIX.length)) >= this.#firstValidEcho) {
-      this.isAnswered = true;
-      this.options.wake();
-    } else {
-      // It is in touch, though too early to confirm. Others' changes must not use up its time.
-      this.checkpoints.restartCountdown(false);
-    }
+    // It is in touch. Neither others' changes nor flash that refuses to confirm may use up its time.
+    this.checkpoints.stopCountdown();
+    if (Number(id.slice(ECHO_ID_PREFIX.length)) < this.#firstValidEcho) return;
+    this.isAnswered = true;
+    this.options.wake();
   }
 }
 

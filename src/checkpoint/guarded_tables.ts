@@ -44,7 +44,8 @@ function findGuardedTables(schema: Schema): GuardedTables {
     const guarded = guardedColumns(table);
     if (guarded.length > 0) columns.set(table.name, guarded);
   }
-  const referenced = new Set([...columns.values()].flat().flatMap(strongTargets));
+  // Through every column, since a deleted row comes back with its unguarded columns too.
+  const referenced = new Set(columns.keys());
   for (const name of referenced) {
     for (const target of schema.tables.get(name)!.columns.flatMap(strongTargets)) {
       referenced.add(target);

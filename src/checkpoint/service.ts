@@ -1,6 +1,6 @@
 /** Joins checkpoints and the guard to the database's commits and to the control socket. @module */
 import { command } from "../base/control_command.ts";
-import { messageOf, UserError } from "../base/errors.ts";
+import { UserError } from "../base/errors.ts";
 import { retry } from "../base/retry.ts";
 import type { Changes, Manager, ManagerContext } from "../manager/manager.ts";
 import { StoreBusy } from "../osps/disk.ts";
@@ -33,7 +33,7 @@ export class CheckpointManager implements Manager {
   ];
   readonly #checkpoints: Checkpoints;
   readonly #guard: Guard;
-  #detachLog = () => {};
+  readonly #detachLog: () => void;
   /** What the commit under way has to do with the guard. */
   #commit: "opens" | "extends" | undefined;
 
@@ -43,6 +43,12 @@ export class CheckpointManager implements Manager {
   ) {
     this.#checkpoints = new Checkpoints(options, context);
     this.#guard = new Guard(this.#checkpoints, { ...options, ...context });
+    // From before the restore, which may bring rows that an import has put on flash alone.
+    this.#detachLog = options.database.attachLog({
+      commit: (changeSet) => this.#cover(changeSet),
+      undo: () => this.#uncover(),
+      convert: () => this.#refuseConversionIfOpen(),
+    }, { isFirst: true });
   }
 
   get tables(): readonly string[] {
@@ -50,11 +56,6 @@ export class CheckpointManager implements Manager {
   }
 
   start(): void {
-    this.#detachLog = this.options.database.attachLog({
-      commit: (changeSet) => this.#cover(changeSet),
-      undo: () => this.#uncover(),
-      convert: () => this.#refuseConversionIfOpen(),
-    }, { isFirst: true });
     this.#checkpoints.start();
     this.#guard.start();
   }
@@ -103,7 +104,7 @@ export class CheckpointManager implements Manager {
     } catch (cause) {
       this.#uncover();
       if (cause instanceof OvsdbError || !(cause instanceof UserError)) throw cause;
-      throw new OvsdbError("I/O error", messageOf(cause), { cause });
+      throw new OvsdbError("I/O error", cause.message, { cause });
     }
   }
 

@@ -101,7 +101,14 @@ export class InProcessPersister implements Persister, CommitStore {
   commit({ changes, author }: ChangeSet): void {
     if (author === FLASH || !this.index.concerns(changes)) return;
     invariant(!this.#isRestoring, "no persistent row changes during a restore");
-    this.#useStore(() => this.index.write(changes));
+    try {
+      this.#useStore(() => this.index.write(changes));
+    } catch (error) {
+      // A rollback must not leave the router cut off for this: flash has the old rows already.
+      const isFlashFault = error instanceof OvsdbError && error.cause instanceof StoreError;
+      if (author.kind !== "restore" || !isFlashFault) throw error;
+      this.index.postpone(changes);
+    }
   }
 
   /** Reads the store while a failure can still refuse the conversion. */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { renderHistoryEntry } from "../../src/checkpoint/reports.ts";
-import { rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { amended, insert, optional, reference, remove, setOf, update } from "../psm/support.ts";
 import { Router, wan } from "./support.ts";
 
@@ -253,4 +253,62 @@ Deno.test("history keeps the last 256 transactions, and fewer if they are large"
   const comments = JSON.parse(await historyAfter(String)).map(({ comment }) => comment);
   assert.deepEqual([comments.length, comments[0], comments.at(-1)], [256, "45", "300"]);
   assert((await historyAfter(() => "\x01".repeat(100_000))).length < 257 * 1024);
+});
+
+Deno.test("a rollback brings back what went with the row that holds the Manager rows", async () => {
+  const schema = amended(BUILTIN_SCHEMA, (tables) => {
+    tables.Note = { columns: { text: { type: "string" } } };
+    tables.Open_vSwitch.columns.notes = setOf(reference("Note"));
+  });
+  await using router = await Router.boot({ schema });
+  router.transact(...CONNECTION);
+  router.transact(
+    insert("Note", { text: "kept" }, "note"),
+    update("Open_vSwitch", { notes: ["named-uuid", "note"] }),
+  );
+  const before = router.contents();
+  await router.command("checkpoint", "90");
+  router.transact(remove("Open_vSwitch"));
+  await router.command("rollback");
+  assert.deepEqual(router.contents(), before);
+});
+
+Deno.test("a rollback undoes an import that reached only flash before a kill", async () => {
+  await using router = await Router.boot();
+  router.transact(wan(1, "old"));
+  await router.command("checkpoint", "90");
+  const row = { type: "dhcp", priority: 2, os_persist: true };
+  router.store.batch(() =>
+    new RowStore(router.store).add(encodeContent({ table: "WAN_Config", row }))
+  );
+  await router.restart();
+  assert.deepEqual(router.column("WAN_Config", "priority"), [1, 2]);
+  await router.command("rollback");
+  assert.deepEqual(router.column("WAN_Config", "priority"), [1]);
+  await router.reboot();
+  assert.deepEqual(router.column("WAN_Config", "priority"), [1]);
+});
+
+Deno.test("a rollback does not wait for flash that cannot be written", async () => {
+  const sequels = [
+    [(router) => router.reboot(), [1]],
+    [(router) => router.restart(), [1]],
+    [(router) => router.transact(wan(3, "later")), [1, 3]],
+  ];
+  for (const [sequel, expected] of sequels) {
+    await using router = await Router.boot();
+    router.transact(wan(1, "old"));
+    await router.command("checkpoint", "90");
+    router.transact(remove("WAN_Config"), wan(2, "unconfirmed"));
+    router.isFlashReadOnly = true;
+    router.clock.advance(90_000);
+    assert.deepEqual(router.column("WAN_Config", "priority"), [1]);
+    assert.deepEqual(router.host.problems().map(({ kind }) => kind), ["persist"]);
+    router.isFlashReadOnly = false;
+    await sequel(router);
+    assert.deepEqual(router.column("WAN_Config", "priority"), expected);
+    await router.reboot();
+    assert.deepEqual(router.column("WAN_Config", "priority"), expected);
+    assert.deepEqual(filesHolding(router, "unconfirmed"), []);
+  }
 });

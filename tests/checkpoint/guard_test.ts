@@ -125,3 +125,22 @@ Deno.test("an echo never confirms a checkpoint that was made by hand", async () 
   router.clock.advance(1000);
   assert.deepEqual([priorities(router), router.status.lastRollback.cause], [[1], "timeout"]);
 });
+
+Deno.test("a controller that answers is not rolled back while flash refuses to confirm", async () => {
+  await using router = await boot();
+  const controller = router.controller(CLOUD);
+  controller.transact(wan(1, "stored"));
+  router.isFlashReadOnly = true;
+  for (let second = 0; second < 100; second++) {
+    router.clock.advance(1000);
+    await controller.answer();
+  }
+  router.isFlashReadOnly = false;
+  controller.transact(wan(2, "later"));
+  router.clock.advance(1000);
+  await controller.answer();
+  assert.deepEqual([priorities(router), router.status], [[1, 2], {
+    open: null,
+    lastRollback: null,
+  }]);
+});

@@ -22,6 +22,7 @@ export class Router {
   clock = new FakeClock();
   log = [];
   isInEffect = true;
+  isFlashReadOnly = false;
 
   static async boot({ schema = BUILTIN_SCHEMA, guardSeconds } = {}) {
     const router = Object.assign(new Router(), { schema: parseSchema(schema), guardSeconds });
@@ -54,7 +55,7 @@ export class Router {
       bug: (_, error) => assert.fail(error),
     };
     const host = new ManagerHost(database, clock, logger);
-    const store = new UndoableStore(storeFolder(path, { preserved: true }), "ovsdb_persist");
+    const store = new UndoableStore(this.#flash(), "ovsdb_persist");
     const server = new Server({ clock, logger });
     const options = {
       ...{ database, store, resumed, guardSeconds, runDir: path, controllers: server },
@@ -72,6 +73,16 @@ export class Router {
     server.addDatabase(database);
     Object.assign(this, { database, host, store, server });
     await host.start();
+  }
+
+  #flash() {
+    const disk = storeFolder(this.path, { preserved: true });
+    const open = disk.open.bind(disk);
+    disk.open = (name, mode) => {
+      if (mode === "write" && this.isFlashReadOnly) throw new Error("Read-only file system");
+      return open(name, mode);
+    };
+    return disk;
   }
 
   command(name, ...args) {

@@ -20,39 +20,36 @@ const ABSENT = new Uint8Array(0);
 const utf8 = new TextDecoder();
 
 export class UndoableStore extends Store {
-  /** What became of the undo records of an earlier boot, once the store has been read. */
-  leftover: "reverted" | "outdated" | undefined;
-  /** Undo records without an open checkpoint are from before a reboot, and are applied. */
-  #mode: "revert" | "record" | "drop" = "revert";
-  /** They are applied in memory at each open, until a write has put the outcome on flash. */
+  /** What became of the undo records of an earlier run, once the store has been read. */
+  leftover: "reverted" | "needless" | "outdated" | undefined;
+  /** While a checkpoint is open. Any other write drops the undo records. */
+  #isRecording = false;
+  /** An earlier run's are applied in memory at each open, until a write has put that on flash. */
   #mayHaveLeftover = true;
   #mayHaveRecords = false;
   #reverted = new Map<string, Uint8Array>();
 
   /** Keeps old values from now on. With `isResumed`, those on flash belong to this checkpoint. */
   beginCheckpoint({ isResumed = false } = {}): void {
-    this.#mode = "record";
+    this.#isRecording = true;
     this.#mayHaveRecords = isResumed;
     if (isResumed) this.#mayHaveLeftover = false;
   }
 
-  /** Drops the old values, in the same batch as any write that `lastChange` makes. */
-  endCheckpoint(lastChange = () => {}): void {
-    this.#mode = "drop";
-    try {
-      lastChange();
+  /** Drops the old values. If it throws, the checkpoint is still open. */
+  confirmCheckpoint(): void {
+    this.#stopRecording(() => {
       const hasRecords = this.#mayHaveRecords && this.read(() => this.#header() !== undefined);
       if (hasRecords) this.batch(() => {});
-    } catch (error) {
-      this.#mode = "record";
-      throw error;
-    }
-    this.#mode = "revert";
+    });
   }
 
-  /** For a checkpoint whose first commit failed, and so wrote nothing. */
-  cancelCheckpoint(): void {
-    this.#mode = "revert";
+  /**
+   * The old values go with the next write, which `putRowsBack` may make. Until then, a boot finds
+   * them and puts the same rows back.
+   */
+  abandonCheckpoint(putRowsBack = () => {}): void {
+    this.#stopRecording(putRowsBack);
   }
 
   override open(mode: "read" | "write"): boolean {
@@ -64,11 +61,10 @@ export class UndoableStore extends Store {
 
   override sync({ scrub = false } = {}): void {
     const hasDeleted = scrub || this.#header()?.hasDeleted === true;
-    if (this.#mode === "record") this.#recordOldValues(hasDeleted);
-    const drops = this.#mode === "drop" && this.#header() !== undefined;
-    if (drops) this.#dropUndoRecords();
+    if (this.#isRecording) this.#recordOldValues(hasDeleted);
+    else if (this.#header() !== undefined) this.#dropUndoRecords();
     // A deleted row's password stays in its undo record, so the prune is due when that goes.
-    const scrubs = this.#mode === "record" ? false : scrub || drops && hasDeleted;
+    const scrubs = hasDeleted && !this.#isRecording;
     super.sync({ scrub: scrubs || this.#reverted.size > 0 });
     this.#mayHaveLeftover = false;
     this.#reverted = new Map();
@@ -79,18 +75,32 @@ export class UndoableStore extends Store {
     super.erase();
   }
 
+  #stopRecording(lastStep: () => void): void {
+    this.#isRecording = false;
+    try {
+      lastStep();
+    } catch (error) {
+      this.#isRecording = true;
+      throw error;
+    }
+  }
+
   #applyLeftover(): void {
     const header = this.#header();
     this.#mayHaveLeftover = header !== undefined;
     if (header === undefined) return;
-    this.leftover = header.checksum === this.#checksumOfRows() ? "reverted" : "outdated";
-    for (const record of this.#dropUndoRecords()) {
-      if (this.leftover === "outdated") continue;
+    const records = this.#dropUndoRecords();
+    if (header.checksum !== this.#checksumOfRows()) {
+      this.leftover = "outdated";
+      return;
+    }
+    for (const record of records) {
       const keyEnd = record.indexOf(0);
       const key = utf8.decode(record.subarray(0, keyEnd));
       this.#reverted.set(key, record.subarray(keyEnd + 1));
       this.stage(key, record.subarray(keyEnd + 1));
     }
+    this.leftover = header.checksum === this.#checksumOfRows() ? "needless" : "reverted";
   }
 
   #recordOldValues(hasDeleted: boolean): void {
