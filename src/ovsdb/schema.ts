@@ -88,14 +88,17 @@ export function parseSchema(json: Json): Schema {
   const marked = names.filter((table) => (tablesJson[table] as JsonObject | null)?.isRoot === true);
   const roots = new Set(marked.length > 0 ? marked : names);
   const rootness = new Map(names.map((table) => [table, roots.has(table)]));
+  const parseColumn = columnParser(rootness);
   const tables = new Map(parseEach("table", tablesJson, (table, json) => {
-    return [table, parseTable(table, json, rootness)] as const;
+    return [table, parseTable(table, json, roots.has(table), parseColumn)] as const;
   }));
   return { name, version, cksum: optional(schema, "cksum", "a string") || undefined, tables };
 }
 
 /** Whether each table of the schema is a root. */
 type Rootness = ReadonlyMap<string, boolean>;
+type ColumnParser = (name: string, json: Json, index: number) => Column;
+type ColumnDefinition = Pick<Column, "type" | "mutable" | "ephemeral">;
 
 function parseEach<T>(
   what: "table" | "column",
@@ -113,14 +116,17 @@ function parseEach<T>(
   });
 }
 
-function parseTable(name: string, json: Json, rootness: Rootness): TableSchema {
+function parseTable(
+  name: string,
+  json: Json,
+  isRoot: boolean,
+  parseColumn: ColumnParser,
+): TableSchema {
   const table = objectWith(json, ["columns", "mutable", "maxRows", "isRoot", "indexes"], "a table");
   const maxRows = Number(optional(table, "maxRows", "an integer") ?? Infinity);
   if (maxRows < 1) throw syntaxError('"maxRows" must be at least 1', "maxRows");
   optional(table, "isRoot", "a boolean");
-  const columns = parseEach("column", required(table, "columns", "an object"), (...column) => {
-    return parseColumn(...column, rootness);
-  });
+  const columns = parseEach("column", required(table, "columns", "an object"), parseColumn);
   if (columns.length === 0) throw syntaxError("a table must have at least one column");
   const columnsByName = new Map(columns.map((column) => [column.name, column]));
   return {
@@ -128,7 +134,7 @@ function parseTable(name: string, json: Json, rootness: Rootness): TableSchema {
     columns,
     columnsByName,
     defaults: columns.map((column) => defaultDatum(column.type)),
-    isRoot: rootness.get(name)!,
+    isRoot,
     mutable: optional(table, "mutable", "a boolean") ?? true,
     maxRows: maxRows >= 2 ** 32 - 1 ? Infinity : maxRows,
     indexes: optional(table, "indexes", "an array")
@@ -144,7 +150,31 @@ function parseIndex(table: Columns, json: Json): Column[] {
   return columns;
 }
 
-function parseColumn(name: string, json: Json, index: number, rootness: Rootness): Column {
+/** Most columns are defined just as some other is, so each definition is parsed and kept once. */
+function columnParser(rootness: Rootness): ColumnParser {
+  const definitions = new Map<Json, ColumnDefinition>();
+  return (name, json, index) => {
+    const key = keyOf(json);
+    let definition = definitions.get(key);
+    if (definition === undefined) {
+      definition = parseDefinition(json, rootness);
+      definitions.set(key, definition);
+    }
+    const { type, mutable, ephemeral } = definition;
+    return { name, index, type, mutable, ephemeral, label: undefined };
+  };
+}
+
+/** Its text. One that holds a bigint or nests too deeply has none, and equals only itself. */
+function keyOf(json: Json): Json {
+  try {
+    return JSON.stringify(json);
+  } catch {
+    return json;
+  }
+}
+
+function parseDefinition(json: Json, rootness: Rootness): ColumnDefinition {
   const column = objectWith(json, ["type", "mutable", "ephemeral"], "a column");
   if (column.type === undefined) throw syntaxError('"type" is missing');
   const type = parseColumnType(column.type);
@@ -160,7 +190,7 @@ function parseColumn(name: string, json: Json, index: number, rootness: Rootness
     if (base.weak) mutable = true;
     else if (!rootness.get(base.refTable)) ephemeral = false;
   }
-  return { name, index, type, mutable, ephemeral, label: undefined };
+  return { type, mutable, ephemeral };
 }
 
 const texts = new WeakMap<Schema, Uint8Array>();
@@ -170,7 +200,10 @@ export function schemaText(schema: Schema): Uint8Array {
   if (texts.has(schema)) return texts.get(schema)!;
   const tables = [...schema.tables.values()], marksRoots = tables.some((table) => !table.isRoot);
   const { name, version, cksum } = schema, head = JSON.stringify({ name, version, cksum });
-  const members = tables.map((table) => `"${table.name}":${tableText(table, marksRoots)}`);
+  const typeTexts = new Map<ColumnType, string>();
+  const members = tables.map((table) =>
+    `"${table.name}":${tableText(table, marksRoots, typeTexts)}`
+  );
   texts.set(schema, encodeUtf8(`${head.slice(0, -1)},"tables":{${members.join()}}}`));
   return texts.get(schema)!;
 }
@@ -179,10 +212,15 @@ export function schemaToJson(schema: Schema): JsonObject {
   return parseJson(new TextDecoder().decode(schemaText(schema))) as JsonObject;
 }
 
-function tableText(table: TableSchema, marksRoots: boolean): string {
+function tableText(
+  table: TableSchema,
+  marksRoots: boolean,
+  typeTexts: Map<ColumnType, string>,
+): string {
   const columns = table.columns.map(({ name, type, mutable, ephemeral }) => {
     const flags = (mutable ? "" : ',"mutable":false') + (ephemeral ? ',"ephemeral":true' : "");
-    return `"${name}":{"type":${columnTypeText(type)}${flags}}`;
+    if (!typeTexts.has(type)) typeTexts.set(type, columnTypeText(type));
+    return `"${name}":{"type":${typeTexts.get(type)}${flags}}`;
   });
   let members = table.mutable ? "" : ',"mutable":false';
   if (marksRoots && table.isRoot) members += ',"isRoot":true';

@@ -60,3 +60,19 @@ Deno.test("a version may be left out, but not be empty", () => {
   assert.equal(parseSchema({ name: "Test", tables: {} }).version, undefined);
   assert.throws(() => parseSchema({ name: "Test", version: "", tables: {} }), /like 1\.2\.3/);
 });
+
+Deno.test("columns that are defined alike share a type, and no others do", () => {
+  const upTo = (maxInteger) => ({ type: { key: { type: "integer", maxInteger } } });
+  const columns = { a: upTo(7), b: upTo(7), c: upTo(2n ** 60n), d: upTo(2n ** 60n + 1n) };
+  const [a, b, c, d] =
+    parseSchema({ name: "db", tables: { T: { columns } } }).tables.get("T").columns;
+  assert.equal(a.type, b.type);
+  assert.deepEqual([b.name, b.index], ["b", 1]);
+  assert.deepEqual([c.type.key.max, d.type.key.max], [2n ** 60n, 2n ** 60n + 1n]);
+});
+
+Deno.test("a column that nests without end is refused by name", () => {
+  const type = JSON.parse("[".repeat(100_000) + "]".repeat(100_000));
+  const schema = { name: "db", tables: { T: { columns: { deep: { type } } } } };
+  assert.throws(() => parseSchema(schema), /deep.*must be an object/);
+});
