@@ -87,7 +87,7 @@ export class Agent {
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands, logger), logger);
     this.#cleanups.push(() => control.close());
-    memory.trim();
+    memory.noteActivity();
     const listener = listenUnix(config.socket, (stream) => server.accept(stream), logger);
     this.#cleanups.push(() => listener.close());
   }

@@ -21,6 +21,19 @@ export const systemClock: Clock = {
   },
 };
 
+/**
+ * For a timer that every start sets. The first use of `setTimeout` loads Node's timers, which takes
+ * 1 MiB and a quarter of a bare Deno's start.
+ */
+export const leanClock: Clock = {
+  now: systemClock.now,
+  after(delayMs, action) {
+    const signal = AbortSignal.timeout(delayMs);
+    signal.addEventListener("abort", action);
+    return () => signal.removeEventListener("abort", action);
+  },
+};
+
 export function sleep(clock: Clock, delayMs: number): Promise<void> {
   return new Promise((resolve) => clock.after(delayMs, resolve));
 }

@@ -86,7 +86,7 @@ async function start(
   }
   cleanups.push(() => remotes.stop());
   await served.start();
-  memory.trim();
+  memory.noteActivity();
 }
 
 function databaseCommands(served: ServedFiles, onChange: () => void): ControlCommand[] {

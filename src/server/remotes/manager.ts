@@ -56,6 +56,7 @@ export class RemoteRows implements Manager {
   }
 
   async reconcile(): Promise<void> {
+    if (!this.remotes.isStale && this.tables.length === 0) return;
     const { db, clock, wake } = this.context;
     // After the reply, so that a peer that removes its own remote still hears that it worked.
     await sleep(clock, 0);
