@@ -1,7 +1,10 @@
 /** The installed agent's memory, start-up time and idle processor time, with no bridge. @module */
 import assert from "node:assert/strict";
+import { resolve } from "node:path";
 import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/cli/command.ts";
+import { EXECUTABLE, PACKAGING, placeCopy, placeText, READABLE } from "../build/files.ts";
+import { launcherText } from "../build/launcher.ts";
 import { scratchFolder } from "../build/task.ts";
 import { median, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { fill, LEASES, macOf, transact, updates, whereLease } from "./ovsdb/leases.ts";
@@ -28,10 +31,20 @@ function timeCommand([program, ...args]: string[], env: Record<string, string>):
   return performance.now() - start;
 }
 
+/** The installed program behind a router's launcher, which serves without a code cache. */
+function asOnRouter(program: string): string {
+  const library = resolve(program, "../../lib/ovsagent");
+  const launcher = `${scratchFolder()}/ovsagent`;
+  placeCopy(`${PACKAGING}/cold_start.js`, `${library}/cold_start.js`, READABLE);
+  placeText(launcherText(library, library, scratchFolder()), launcher, EXECUTABLE);
+  return launcher;
+}
+
 async function measureStart(program: string, schema: string): Promise<void> {
   const empty = `${scratchFolder()}/empty.js`;
   Deno.writeTextFileSync(empty, "");
-  const [bare, start, ovsh]: number[][] = [[], [], []];
+  const routerProgram = asOnRouter(program);
+  const [bare, start, routerStart, ovsh]: number[][] = [[], [], [], []];
   for (let round = 0; round < START_ROUNDS; round++) {
     bare.push(
       timeCommand([Deno.execPath(), "run", "--no-config", empty], { DENO_NO_UPDATE_CHECK: "1" }),
@@ -42,10 +55,18 @@ async function measureStart(program: string, schema: string): Promise<void> {
     const select = [program, "ovsh", "s", LEASES, "-w", `hwaddr==${macOf(7)}`];
     ovsh.push(timeCommand(select, { PLUME_OVSDB_SOCK_PATH: agent.socket }));
     await agent.stop();
+    const routerAgent = servers.startAgent(routerProgram, schema);
+    routerStart.push(routerAgent.startMs);
+    await routerAgent.stop();
   }
-  print(`Times a bare Deno's start (${median(bare).toFixed(0)} ms); the target is at most 4:\n`);
+  const results = {
+    "exec to first reply": start,
+    "the same on a router": routerStart,
+    "one ovsh call": ovsh,
+  };
+  print(`Times a bare Deno's start (${median(bare).toFixed(0)} ms):\n`);
   for (
-    const [name, times] of Object.entries({ "exec to first reply": start, "one ovsh call": ovsh })
+    const [name, times] of Object.entries(results)
   ) {
     const ratios = withSpread(times.map((ms, i) => ms / bare[i]));
     print(tableRow([name, ratios, `${median(times).toFixed(0)} ms`], [24, 20, 10]));
@@ -62,11 +83,11 @@ async function measureMemory(program: string, schema: string): Promise<void> {
   print(tableRow(["\nMiB", "anonymous", "RSS", "C anonymous", "C RSS"], [45, ...WIDTHS.slice(1)]));
   report("at the first reply", agent, peer);
   await sleep(REST_MS);
-  report("idle (target 24)", agent, peer);
-  for (const { socket } of [agent, peer]) fill(socket, ROWS);
-  report("10,000 rows, just inserted (target 40)", agent, peer);
+  report("idle", agent, peer);
+  for (const { socket } of [peer, agent]) fill(socket, ROWS);
+  report("10,000 rows, just inserted", agent, peer);
   await sleep(REST_MS);
-  report("10,000 rows, at rest (target 40)", agent, peer);
+  report("10,000 rows, at rest", agent, peer);
   await peer.stop();
 
   const client = new LoadClient(agent.socket);
