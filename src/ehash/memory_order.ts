@@ -17,5 +17,5 @@
  * @module
  */
 
-/** Whether those two barriers are needed. On x86-64 the fence would halve a search's speed. */
+/** Whether those two barriers are needed. On x86-64 the fence nearly halves the speed. */
 export const NEEDS_BARRIERS: boolean = globalThis.Deno?.build.arch !== "x86_64";
