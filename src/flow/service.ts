@@ -4,7 +4,7 @@ import type { Changes, Manager, ManagerContext, Problem } from "../manager/manag
 import { type Bridge, type BridgeSettings, numberBridges } from "./bridge.ts";
 import { flowCommands } from "./control/commands.ts";
 import { readStatus } from "./control/inspect.ts";
-import { logOutcomes, portProblems, ruleProblems } from "./database/problems.ts";
+import { bridgeProblems, logOutcomes, portProblems, ruleProblems } from "./database/problems.ts";
 import { RuleRows } from "./database/rule_rows.ts";
 import { StateRows } from "./database/state_rows.ts";
 import type { State } from "./database/state_values.ts";
@@ -79,6 +79,7 @@ export class FlowManager implements Manager {
     const workerPorts = this.status().ports.filter((it) => !this.#bridges.get(it.bridge)!.kernel);
     return [
       ...kernel?.problems() ?? [],
+      ...bridgeProblems(this.#bridges.values()),
       ...portProblems(workerPorts),
       ...ruleProblems(ruleSet.rules.values()),
     ];

@@ -180,3 +180,13 @@ Deno.test("ovsagent flow says so if the agent has no bridge or is not running", 
   await agent.stop();
   assert.match((await stats()).stderr, /is the server running\?/);
 });
+
+Deno.test("status names a bridge that has an interface's name, no ports and no kernel key", async () => {
+  using folder = tempFolder();
+  const config = { bridges: { lo: {}, "no-such-link": {} }, workers: 1 };
+  await using agent = await startAgent(folder.path, config);
+  const { problems, problemKinds } = JSON.parse((await agent.cli("status", "--json")).stdout);
+  assert.deepEqual(problemKinds, ["bridge"]);
+  assert.equal(problems.length, 1);
+  assert.match(problems[0], /^the rules of lo see no traffic: .*"kernel": true/);
+});

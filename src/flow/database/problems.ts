@@ -1,6 +1,7 @@
 /** What `status` and the log say where rules do not hold as written. They quote no row. @module */
 import type { Logger } from "../../base/logger.ts";
 import type { Problem } from "../../manager/manager.ts";
+import type { Bridge } from "../bridge.ts";
 import type { Rule } from "../rule_set.ts";
 import type { PortStatus } from "../status.ts";
 import { CONFIG_TABLE } from "./tables.ts";
@@ -12,6 +13,17 @@ export function portProblems(ports: readonly PortStatus[]): Problem[] {
   return ports.filter(({ state }) => state === "failed").map(({ bridge, name, problem }) => (
     { kind: "enforce", text: `port ${name} of ${bridge} has failed: ${problem}` }
   ));
+}
+
+/** A bridge with no ports is for traces. If a real interface has its name, `kernel` was forgotten. */
+export function bridgeProblems(bridges: Iterable<Bridge>): Problem[] {
+  const portless = [...bridges].filter(({ kernel, ports }) => !kernel && ports.length === 0);
+  const isReal = ({ name }: Bridge) => Deno.networkInterfaces().some((it) => it.name === name);
+  return portless.filter(isReal).map(({ name }) => ({
+    kind: "bridge",
+    text: `the rules of ${name} see no traffic: to run them on the Linux bridge of that name, ` +
+      'give it "kernel": true in the configuration',
+  }));
 }
 
 export function ruleProblems(rules: Iterable<Rule>): Problem[] {
