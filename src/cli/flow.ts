@@ -122,7 +122,7 @@ function askThrough(connection: Connection): Ask {
       if (!(cause instanceof RpcError)) throw cause;
       const message = cause.message.startsWith(`"flow/${command}" is not a valid command`)
         ? 'the agent has no bridge; add one under "bridges" in its configuration'
-        : cause.message.trimEnd();
+        : cause.message;
       throw new UserError(message, 1, { cause });
     }
   };

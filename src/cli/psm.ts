@@ -27,7 +27,7 @@ Commands:
 For another OVSDB server, at $PLUME_OVSDB_SOCK_PATH or the configured socket:
   psm --restore   insert the stored rows and exit (-r)
   psm             restore, then store each change, until SIGTERM
-Against "ovsagent serve" both do nothing.
+Against "ovsagent serve" both change nothing, and --restore returns once it serves.
 
 Options:
   --timeout SECONDS  how long --restore waits for the server (${DEFAULT_TIMEOUT_SECONDS})

@@ -16,7 +16,7 @@ The manager gets ARGS in Deno.args, has all of your rights, and gives the exit s
 A compiled ovsagent (see --version) runs only a manager that is one JavaScript file.
 
 Example:
-  ovsagent run bedtime.ts kids 21:00 07:00
+  ovsagent run bedtime.ts br-lan kids 21:00 07:00
 `;
 
 const CLIENT = "ovsagent/client";

@@ -15,7 +15,8 @@ export class RpcError extends UserError {
   constructor(error: Json) {
     const { error: tag, details } = isObject(error) ? error : { error, details: undefined };
     const text = typeof tag === "string" ? tag : stringifyJson(error);
-    super(typeof details === "string" ? `${text}: ${details}` : text);
+    // A control socket ends its errors with a newline.
+    super(typeof details === "string" ? `${text}: ${details}` : text.trimEnd());
     this.tag = text;
     this.details = typeof details === "string" ? details : undefined;
   }

@@ -30,7 +30,7 @@ Deno.test("checkpoints outlast a killed agent, end with a reboot, and show in st
     "the rollback",
     async () => /not confirmed in time/.test((await cli("status")).stdout),
   );
-  assert.match((await cli("confirm")).stderr, /no checkpoint is open; rolled back \d+ s ago/);
+  assert.match((await cli("confirm")).stderr, /no checkpoint is open; rolled back \d+ s ago.*\n$/);
 
   await cli("checkpoint");
   await insert(3, "os_persist:=true");
