@@ -90,7 +90,7 @@ export class Checkpoints {
     this.options.store.beginCheckpoint();
   }
 
-  /** Takes back `begin`, after the commit that it was for has failed. */
+  /** Closes it and leaves the rows, as after the commit that it was for has failed. */
   cancel(): void {
     this.options.store.abandonCheckpoint();
     this.#close();
@@ -178,7 +178,7 @@ export class Checkpoints {
     throw new UserError(`no checkpoint is open${past}`);
   }
 
-  /** The restore has already read the rows as they were at a checkpoint of the last boot. */
+  /** The restore has already dealt with the old records that an earlier run left on flash. */
   #reportLeftover(): void {
     const { store, boot } = this.options;
     const { logger } = this.context;
@@ -187,6 +187,7 @@ export class Checkpoints {
       logger.warn(
         `another program has changed ${store.path} since its checkpoint, which is dropped`,
       );
+      if (this.open !== undefined) this.cancel();
     } else if (store.leftover === "reverted" && this.#state.lastRollback === undefined) {
       // With a rollback on record there was no reboot: flash had yet to catch up with that one.
       logger.warn(`rolled back: ${ROLLBACK_REASONS.reboot}`);

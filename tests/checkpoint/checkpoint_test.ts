@@ -159,19 +159,22 @@ Deno.test("flash is written only for persistent rows: one sync each, and one to 
 });
 
 Deno.test("rows that another program changed under a checkpoint are kept whole", async () => {
-  await using router = await Router.boot();
-  router.transact(wan(1, "first"), wan(2, "second"));
-  await router.command("checkpoint", "90");
-  router.transact(wan(3, "third"));
-  const store = rowStoreAt(router.path);
-  store.batch(() => {
-    assert(store.keys().every((key) => key.length < 64 || /^[\da-f]{64}$/.test(key)));
-    const isFirst = (key) => new TextDecoder().decode(store.get(key)).includes("first");
-    store.delete(store.keys().find(isFirst));
-  });
-  await router.reboot();
-  assert.deepEqual(router.column("WAN_Config", "priority"), [2, 3]);
-  assert.match(router.log.join(), /another program has changed .* since its checkpoint/);
+  for (const start of ["reboot", "restart"]) {
+    await using router = await Router.boot();
+    router.transact(wan(1, "first"), wan(2, "second"));
+    await router.command("checkpoint", "90");
+    router.transact(wan(3, "third"));
+    const store = rowStoreAt(router.path);
+    store.batch(() => {
+      assert(store.keys().every((key) => key.length < 64 || /^[\da-f]{64}$/.test(key)));
+      const isFirst = (key) => new TextDecoder().decode(store.get(key)).includes("first");
+      store.delete(store.keys().find(isFirst));
+    });
+    await router[start]();
+    router.clock.advance(100_000);
+    assert.deepEqual(router.column("WAN_Config", "priority"), [2, 3]);
+    assert.match(router.log.join(), /another program has changed .* since its checkpoint/);
+  }
 });
 
 Deno.test("psm erase clears a checkpoint's passwords, and ends it", async () => {

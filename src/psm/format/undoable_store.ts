@@ -27,13 +27,15 @@ export class UndoableStore extends Store {
   /** An earlier run's are applied in memory at each open, until a write has put that on flash. */
   #mayHaveLeftover = true;
   #mayHaveRecords = false;
+  /** An earlier run's belong to the open checkpoint, and so are only checked. */
+  #isResumed = false;
   #reverted = new Map<string, Uint8Array>();
 
   /** Keeps old values from now on. With `isResumed`, those on flash belong to this checkpoint. */
   beginCheckpoint({ isResumed = false } = {}): void {
     this.#isRecording = true;
     this.#mayHaveRecords = isResumed;
-    if (isResumed) this.#mayHaveLeftover = false;
+    this.#isResumed = isResumed;
   }
 
   /** Drops the old values. If it throws, the checkpoint is still open. */
@@ -87,13 +89,12 @@ export class UndoableStore extends Store {
 
   #applyLeftover(): void {
     const header = this.#header();
-    this.#mayHaveLeftover = header !== undefined;
+    this.#mayHaveLeftover = header !== undefined && !this.#isResumed;
     if (header === undefined) return;
+    if (header.checksum !== this.#checksumOfRows()) this.leftover = "outdated";
+    if (this.#isResumed) return;
     const records = this.#dropUndoRecords();
-    if (header.checksum !== this.#checksumOfRows()) {
-      this.leftover = "outdated";
-      return;
-    }
+    if (this.leftover === "outdated") return;
     for (const record of records) {
       const keyEnd = record.indexOf(0);
       const key = utf8.decode(record.subarray(0, keyEnd));
