@@ -34,7 +34,6 @@ export interface ClientProcess {
 }
 
 export const AGENT: Author = { kind: "agent", name: "ovsagent" };
-export const RESTORE: Author = { kind: "restore", name: "restore" };
 
 export interface ChangeSet {
   /** One for each row that really changed, garbage collection included. A table's stand together. */

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { UserError } from "../../src/base/errors.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { ManagerHost } from "../../src/manager/host.ts";
-import { RESTORE } from "../../src/ovsdb/change_set.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { OvsdbError } from "../../src/ovsdb/error.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
@@ -52,7 +51,7 @@ Deno.test("a manager hears of all rows, then of others' commits to its tables", 
   }));
   insert("Other", { name: "unwatched" });
   insert("Job", { name: "second" });
-  database.write((tx) => tx.insert(tx.table("Job"), ["third", [], [], []]), RESTORE);
+  database.write((tx) => tx.insert(tx.table("Job"), ["third", [], [], []]), { kind: "restore" });
   database.convert(SCHEMA);
   assert.deepEqual(heard, [
     "load first",
