@@ -8,7 +8,9 @@ import { VERSION } from "../base/version.ts";
 import { ManagerHost } from "../manager/host.ts";
 import type { Problem } from "../manager/manager.ts";
 import { storeFolder } from "../osps/stores.ts";
+import type { Database } from "../ovsdb/database.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
+import { OvsdbError } from "../ovsdb/error.ts";
 import { ROW_STORE_NAME } from "../psm/format/row_store.ts";
 import { UndoableStore } from "../psm/format/undoable_store.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
@@ -20,11 +22,12 @@ import type { Log } from "./log.ts";
 import { addManagers } from "./managers.ts";
 import { MemoryTrimmer } from "./memory.ts";
 import { removeLogCopies, startPersistence } from "./persistence.ts";
-import { startDatabase } from "./startup.ts";
+import { startDatabase, type Startup } from "./startup.ts";
 import type { AgentStatus } from "./status.ts";
 
 export class Agent {
   readonly #cleanups = new CleanupStack();
+  #whyNoLog: string | undefined;
 
   private constructor(private readonly config: Config, private readonly log: Log) {}
 
@@ -66,23 +69,22 @@ export class Agent {
       afterErase() {
         host.forget();
         removeLogCopies(config);
-        file.compact();
+        file?.compact();
       },
       logger,
     });
-    const file = startup.startLog();
-    file.isDisposable = true;
-    this.#cleanups.push(() => file.close());
+    const file = this.#startLog(startup);
     server.addDatabase(database);
     this.#cleanups.push(() => server.disconnectAll());
     this.#cleanups.push(() => host.stop());
     await host.start();
 
-    const status = () => JSON.stringify(this.#status(server, host, file));
+    const status = () => JSON.stringify(this.#status(database, server, host, file));
     const storeFault = () => host.problems().find(({ kind }) => kind === "persist")?.text;
+    const files = () => file === undefined ? [] : [file];
     const commands = [
       command("status", "", status),
-      ...serverCommands({ server, log: logger, exit, files: () => [file], storeFault }),
+      ...serverCommands({ server, log: logger, exit, files, storeFault }),
       ...host.commands,
     ];
     const control = listenUnix(config.controlSocket, controlAcceptor(commands, logger), logger);
@@ -102,9 +104,26 @@ export class Agent {
     }
   }
 
-  #status(server: Server, host: ManagerHost, file: DatabaseFile): AgentStatus {
-    const { database } = file;
+  /** Nor must stored rows that `runDir` has no room for: they would be there at every boot. */
+  #startLog(startup: Startup): DatabaseFile | undefined {
+    try {
+      const file = startup.startLog();
+      file.isDisposable = true;
+      this.#cleanups.push(() => file.close());
+      return file;
+    } catch (error) {
+      if (!(error instanceof OvsdbError)) throw error;
+      this.#whyNoLog =
+        `the database has no log, so a restart loses volatile rows: ${error.details}`;
+      this.log.error(this.#whyNoLog);
+      return undefined;
+    }
+  }
+
+  #status(database: Database, server: Server, host: ManagerHost, file?: DatabaseFile): AgentStatus {
     const problems = [...this.#bugs(), ...host.problems()];
+    const logFault = this.#whyNoLog ?? file?.fault;
+    if (logFault !== undefined) problems.push({ kind: "log", text: logFault });
     const filled = [...database.tables.values()].filter((table) => table.rows.size > 0);
     return {
       healthy: problems.length === 0,
@@ -122,7 +141,7 @@ export class Agent {
         rowsByTable: Object.fromEntries(filled.map((table) => [table.name, table.rows.size])),
         bytes: database.bytes,
         maxBytes: database.maxBytes,
-        logBytes: file.size,
+        logBytes: file?.size ?? 0,
       },
       ...host.status(),
     };

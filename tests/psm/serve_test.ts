@@ -1,6 +1,8 @@
 // The real agent, killed, locked out of its store and out of flash.
 import assert from "node:assert/strict";
 import { ConnectionError, OvsdbClient } from "../../src/client/client.ts";
+import { callControl } from "../../src/client/control.ts";
+import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { holdLock, NEEDS_PYTHON } from "../osps/support.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -185,3 +187,24 @@ Deno.test("after psm erase no file holds a password, with the agent running or s
     assert.equal(await filesWithPassword(), "");
   }
 });
+
+testWith(
+  [needs.root(), needs.program("unshare")],
+  "stored rows that runDir has no room for are served without a log",
+  async () => {
+    using folder = tempFolder();
+    const large = pppoe("x".repeat(100_000));
+    const store = rowStoreAt(`${folder.path}/state`);
+    store.batch(() => new RowStore(store).add(encodeContent({ table: "WAN_Config", row: large })));
+    Deno.mkdirSync(`${folder.path}/run`);
+    const mount = 'mount -t tmpfs -o size=64k ram "$0"; exec "$@"';
+    const under = ["unshare", "--mount", "sh", "-ec", mount, `${folder.path}/run`];
+    await using agent = await startAgent(folder.path, { socket: "db.sock" }, { under });
+    using client = await OvsdbClient.connect(agent.socket);
+    await client.transact(DB, [insert("WAN_Config", pppoe("small", { priority: 2 }))]);
+    assert.equal((await rowsOf(client)).length, 2);
+    const control = `/proc/${agent.pid}/root${folder.path}/run/ovsagent.ctl`;
+    const { problems } = JSON.parse(await callControl(control, "status"));
+    assert.match(problems.join(), /^the database has no log.*No space left on device$/);
+  },
+);
