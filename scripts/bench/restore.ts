@@ -30,9 +30,12 @@ function send(agent: RunningServer, requests: Requests, check?: (result: Json) =
   client.close();
 }
 
-async function statusOf({ socket }: RunningServer): Promise<PsmStatus> {
-  const control = socket.replace(/[^/]*$/, "ovsagent.ctl");
-  return JSON.parse(await callControl(control, "status")).persistence;
+function control({ socket }: RunningServer, name: string, ...args: string[]): Promise<string> {
+  return callControl(socket.replace(/[^/]*$/, "ovsagent.ctl"), name, args);
+}
+
+async function statusOf(agent: RunningServer): Promise<PsmStatus> {
+  return JSON.parse(await control(agent, "status")).persistence;
 }
 
 async function measureStart(program: string, schema: string, rounds: number): Promise<void> {
@@ -70,14 +73,18 @@ async function measureWear(program: string, schema: string): Promise<void> {
   const agent = startAgent(program, schema);
   const widths = [40, 10, 10, 10];
   const where = [["type", "==", "pppoe"]];
-  const report = async (name: string, count: number, operation: (i: number) => JsonObject) => {
+  const measure = async (name: string, count: number, act: () => unknown) => {
     const before = await statusOf(agent);
-    send(agent, new Requests(count, (i) => transact({ table: TABLE, ...operation(i) })));
+    await act();
     const after = await statusOf(agent);
     const bytes = (after.bytesWritten - before.bytesWritten) / count;
     const others = [after.syncs - before.syncs, after.prunes - before.prunes];
     print(tableRow([name, bytes.toFixed(0), ...others.map((n) => (n / count).toFixed(2))], widths));
     return bytes;
+  };
+  const report = (name: string, count: number, operation: (i: number) => JsonObject) => {
+    const requests = new Requests(count, (i) => transact({ table: TABLE, ...operation(i) }));
+    return measure(name, count, () => send(agent, requests));
   };
   print(tableRow(["\nFlash, for each transaction", "bytes", "syncs", "prunes"], [41, 10, 10, 10]));
   await report("insert a DHCP row, making the file", 1, () => ({
@@ -87,7 +94,10 @@ async function measureWear(program: string, schema: string): Promise<void> {
   await report("insert a PPPoE row", 1, () => ({ op: "insert", row: pppoe(10) }));
   const change = (i: number) => ({ op: "update", where, row: pppoe(10, `pass${1000 + i}`) });
   const once = await report("change its password", 1, () => change(WEAR_CHANGES));
-  const mean = await report(`the same, mean of ${WEAR_CHANGES}`, WEAR_CHANGES, change);
+  await control(agent, "checkpoint", "90");
+  await report("the same, under a checkpoint", 1, () => change(WEAR_CHANGES + 1));
+  await measure("confirm that", 1, () => control(agent, "confirm"));
+  const mean = await report(`change its password, mean of ${WEAR_CHANGES}`, WEAR_CHANGES, change);
   await report("change its status", 1, () => ({ op: "update", where, row: { status: "success" } }));
   await report("delete it", 1, () => ({ op: "delete", where }));
   const [first, average] = [once, mean].map((bytes) => (bytes / OPENSYNC_MODIFY_BYTES).toFixed(2));
