@@ -9,7 +9,7 @@ export const mac = (text) => text.split(":").map((byte) => parseInt(byte, 16));
 export const ip4 = (text) => text.split(".").map(Number);
 
 export function ip6(text) {
-  const [head, tail] = text.split("::").map((part) => part ? mac(part).flatMap(u16) : []);
+  const [head, tail = []] = text.split("::").map((part) => part ? mac(part).flatMap(u16) : []);
   return [...head, ...zeros(16 - head.length - tail.length), ...tail];
 }
 

@@ -226,10 +226,14 @@ function flagsOf({ isMember, isForwarding, isDormant }: KernelPort): number {
     (isDormant ? usable : 0);
 }
 
-/** The swap brings the product's best-mixed bits down, where the next product spreads them. */
+/**
+ * The middle 32 bits of a 64-bit product. In the low 32, a word's top bit would change just one bit,
+ * which the next word could change back, and such keys would share a chain under every seed.
+ */
 function hashStep(hash: number, word: number): number {
-  const product = Math.imul(hash ^ word, L.HASH_MULTIPLIER);
-  return product << 24 | (product & 0xff00) << 8 | product >> 8 & 0xff00 | product >>> 24;
+  const factor = hash ^ word;
+  const fromLowHalf = (factor & 0xffff) * L.HASH_MULTIPLIER / 0x10000 | 0;
+  return Math.imul(factor >>> 16, L.HASH_MULTIPLIER) + fromLowHalf | 0;
 }
 
 /** The least modulus that gives each number a remainder of its own. */

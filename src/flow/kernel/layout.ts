@@ -25,7 +25,8 @@ export const ZEROS_AT = 24;
 export const DROP_PROGRAM_AT = ZEROS_AT;
 export const NORMAL_PROGRAM_AT = 40;
 
-export const HASH_MULTIPLIER = 0x9e3779b1;
+/** From the golden ratio. It is under 2^31, so that it fits in a 64-bit multiply instruction. */
+export const HASH_MULTIPLIER = 0x61c88647;
 /** The most entries of one bucket that the program compares. */
 export const MAX_CHAIN = 32;
 

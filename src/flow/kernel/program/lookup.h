@@ -49,7 +49,7 @@ INLINE u32 hash_key(const struct state *state, const struct mask *mask, u64 word
   for (int word = 0; word < KEY_WORDS; word++) {
     OPAQUE(word_count);
     if (word >= word_count) break;
-    hash = swap32((hash ^ masked_word(state, mask, word)) * HASH_MULTIPLIER);
+    hash = (u64)(hash ^ masked_word(state, mask, word)) * HASH_MULTIPLIER >> 16;
   }
   return hash;
 }
