@@ -5,7 +5,7 @@ import { close, loadProgram } from "../../src/flow/kernel/bpf.ts";
 import { KernelDatapath } from "../../src/flow/kernel/datapath.ts";
 import { ClsBpf, tcx } from "../../src/flow/kernel/hooks.ts";
 import { readLinks } from "../../src/flow/netlink/links.ts";
-import { Netlink } from "../../src/flow/netlink/socket.ts";
+import { withNetlink } from "../../src/flow/netlink/socket.ts";
 import { ClassifierWriter } from "../../src/flow/tables/classifier_writer.ts";
 import { udpFrame } from "../flow/frames.ts";
 import { deleteRules, insertRule, updateRule } from "../flow/harness.ts";
@@ -31,13 +31,12 @@ async function routerWithHosts() {
 
 /** Runs `action` inside the router with the ingress of lan1, and a netlink socket. */
 function atFirstPort(router, action) {
-  return router.space.enter(() => {
-    const netlink = new Netlink();
-    const { index } = readLinks(netlink).find(({ name }) => name === "lan1");
-    const result = action({ linkIndex: index, direction: "ingress" }, netlink);
-    netlink.close();
-    return result;
-  });
+  return router.space.enter(() =>
+    withNetlink((netlink) => {
+      const { index } = readLinks(netlink).find(({ name }) => name === "lan1");
+      return action({ linkIndex: index, direction: "ingress" }, netlink);
+    })
+  );
 }
 
 testWith(ROUTER_NEEDS, "no frame sees a mixture of two commits", async () => {

@@ -8,21 +8,13 @@ import { PORT } from "../datapath/key.ts";
 import { Pipeline } from "../datapath/pipeline.ts";
 import { replay, type ReplayJob, type ReplayTally } from "../datapath/replayer.ts";
 import { type Trace, trace, type TraceJob } from "../datapath/tracer.ts";
+import type { KernelPort } from "../kernel/ports.ts";
 import { readForwardingEntries } from "../netlink/addresses.ts";
 import { readLinks } from "../netlink/links.ts";
-import { Netlink } from "../netlink/socket.ts";
+import { withNetlink } from "../netlink/socket.ts";
 import type { ClassifierWriter } from "../tables/classifier_writer.ts";
 import { EPOCH } from "../tables/layout.ts";
 import type { LearntAddress } from "../tables/mac_table.ts";
-
-/** A port of a kernel bridge. LOCAL is one, whose interface is the bridge's own. */
-export interface ModelPort {
-  readonly number: number;
-  readonly linkIndex: number | undefined;
-  readonly isMember: boolean;
-  /** Whether a frame can leave by it. */
-  readonly isForwarding: boolean;
-}
 
 export class KernelModel {
   #pipeline: Pipeline | undefined;
@@ -47,9 +39,9 @@ export class KernelModel {
   }
 }
 
-export function viewOfKernelBridge(index: number, ports: readonly ModelPort[]): BridgeView {
-  const numbersOf = (some: readonly ModelPort[]) => some.map(({ number }) => number);
-  const members = ports.filter((port) => port.isMember || port.number === PORT.local);
+export function viewOfKernelBridge(index: number, ports: readonly KernelPort[]): BridgeView {
+  const numbersOf = (some: readonly KernelPort[]) => some.map(({ number }) => number);
+  const members = ports.filter((port) => port.isMember);
   const learnt = readLearntAddresses(ports).map(({ mac, vlan, port }) =>
     [addressKey(mac, vlan), port] as const
   );
@@ -70,7 +62,7 @@ export function viewOfKernelBridge(index: number, ports: readonly ModelPort[]): 
 }
 
 /** The router's own addresses are on the port LOCAL. */
-export function readLearntAddresses(ports: readonly ModelPort[]): LearntAddress[] {
+export function readLearntAddresses(ports: readonly KernelPort[]): LearntAddress[] {
   const bridgeIndex = ports.find((port) => port.number === PORT.local)?.linkIndex;
   if (bridgeIndex === undefined) return [];
   const numbers = new Map(ports.map((port) => [port.linkIndex, port.number]));
@@ -79,13 +71,4 @@ export function readLearntAddresses(ports: readonly ModelPort[]): LearntAddress[
     const port = entry.isLocal ? PORT.local : numbers.get(entry.linkIndex);
     return port === undefined ? [] : { mac, vlan, port, ageSeconds };
   });
-}
-
-function withNetlink<T>(read: (netlink: Netlink) => T): T {
-  const netlink = new Netlink();
-  try {
-    return read(netlink);
-  } finally {
-    netlink.close();
-  }
 }

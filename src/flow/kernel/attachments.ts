@@ -1,7 +1,7 @@
 /** Puts our program on interfaces and takes it off. Other programs are left alone. @module */
 import { ENODEV } from "../../base/linux.ts";
 import { readLinks } from "../netlink/links.ts";
-import { Netlink } from "../netlink/socket.ts";
+import { type Netlink, withNetlink } from "../netlink/socket.ts";
 import { hasCode } from "./bpf.ts";
 import { ClsBpf, hasTcx, type Hook, type Place, tcx } from "./hooks.ts";
 import { isOurProgram } from "./program_name.ts";
@@ -53,12 +53,7 @@ export class Attachments {
 
 /** Takes the programs whose names `picks` off every interface. Gives the interfaces' names. */
 export function detachEverywhere(picks: (name: string) => boolean): string[] {
-  const netlink = new Netlink();
-  try {
-    return new Attachments(netlink).sweep(picks);
-  } finally {
-    netlink.close();
-  }
+  return withNetlink((netlink) => new Attachments(netlink).sweep(picks));
 }
 
 export function without(places: readonly Place[], others: readonly Place[]): Place[] {

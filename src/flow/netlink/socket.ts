@@ -104,6 +104,16 @@ export class Netlink {
   }
 }
 
+/** Gives `action` a socket for requests, and closes it afterwards. */
+export function withNetlink<T>(action: (netlink: Netlink) => T): T {
+  const netlink = new Netlink();
+  try {
+    return action(netlink);
+  } finally {
+    netlink.close();
+  }
+}
+
 function* messagesIn(buffer: ArrayBuffer) {
   const view = new DataView(buffer);
   for (let at = 0; at < view.byteLength; at += aligned(view.getUint32(at, true))) {
