@@ -38,6 +38,10 @@ Deno.test("a bad value in a tag leaves the rule in force, and is named everywher
   const dumped = await flows.dumped("pause");
   assert.deepEqual([dumped.success, dumped.skippedValues], [true, ["kitchen tablet", "tv"]]);
   assert.equal(renderDump([dumped]).at(-1), '  skipped: "kitchen tablet", "tv"');
+  assert.deepEqual(renderDump([{ ...dumped, success: false, reason: "detached" }]).slice(1), [
+    "  not installed: detached",
+    '  skipped: "kitchen tablet", "tv"',
+  ]);
 
   flows.transact(H.mutateTag("frozen", "delete", ["kitchen tablet", "tv"]));
   assert.deepEqual([states(flows), flows.host.problems()], [[["pause", true, ""]], []]);

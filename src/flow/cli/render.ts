@@ -58,11 +58,14 @@ export function renderDump(rules: readonly DumpedRule[]): string[] {
   ]);
 }
 
-function renderSkipped({ reason, skippedValues, skippedCount = 0 }: DumpedRule): string[] {
+function renderSkipped(rule: DumpedRule): string[] {
+  const { success, reason, skippedValues, skippedCount = 0 } = rule;
   if (skippedValues === undefined) return [];
   const shown = skippedValues.map((value) => `"${value}"`).join(", ");
   const hidden = skippedCount - skippedValues.length;
   const list = `  skipped: ${shown}${hidden > 0 ? ` and ${hidden} more` : ""}`;
+  // The reason is then the bridge's failure, and has been shown.
+  if (!success) return [list];
   return skippedCount > 1 ? [`  ${reason}`, list] : [`  ${reason}`];
 }
 
