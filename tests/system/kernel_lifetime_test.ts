@@ -1,5 +1,6 @@
 // A kernel bridge's rules through commits, kills, restarts and failures, under a flood.
 import assert from "node:assert/strict";
+import { EAGAIN, SystemError } from "../../src/base/linux.ts";
 import { numberBridges } from "../../src/flow/bridge.ts";
 import { close, loadProgram } from "../../src/flow/kernel/bpf.ts";
 import { KernelDatapath } from "../../src/flow/kernel/datapath.ts";
@@ -162,25 +163,61 @@ testWith(ROUTER_NEEDS, "a port that comes up while the agent is dead is forwarde
   await assertPing(router.sender, router.peer.address);
 });
 
-testWith(ROUTER_NEEDS, "a program that someone else takes off is put back", async () => {
-  await using router = await routerWithHosts();
+/** A datapath for br-lan with no rules, on fake time. Make it and use it inside the router. */
+function bareDatapath(router) {
   const clock = new FakeClock();
-  const bridges = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]));
-  const options = { bridges, clock, stateDir: router.folder, logger: { info() {} } };
-  atFirstPort(router, (place) => {
-    const datapath = new KernelDatapath(new ClassifierWriter(), options);
-    datapath.start();
-    try {
+  const warnings = [];
+  const datapath = new KernelDatapath(new ClassifierWriter(), {
+    bridges: numberBridges(new Map([["br-lan", { ports: [], kernel: true }]])),
+    clock,
+    stateDir: router.folder,
+    logger: { info() {}, error() {}, warn: (text) => warnings.push(text) },
+    onFailureChanged() {},
+  });
+  return { datapath, clock, warnings, [Symbol.dispose]: () => datapath.stop() };
+}
+
+testWith(
+  ROUTER_NEEDS,
+  "a program that someone else takes off is put back, and logged",
+  async () => {
+    await using router = await routerWithHosts();
+    atFirstPort(router, (place) => {
+      using run = bareDatapath(router);
+      run.datapath.start();
       for (const waitMs of [1000, 2000, 4000]) {
         tcx.detach(place, tcx.list(place)[0]);
-        clock.advance(waitMs - 1);
+        run.clock.advance(waitMs - 1);
         assert.equal(tcx.list(place).length, 0);
-        clock.advance(1);
+        assert.deepEqual(run.warnings, []);
+        run.clock.advance(1);
         assert.equal(tcx.list(place).length, 1);
+        assert.match(run.warnings.pop(), /br-lan: something took the rules off lan1/);
       }
-    } finally {
-      datapath.stop();
+    });
+  },
+);
+
+testWith(ROUTER_NEEDS, "a start that cannot read the ports leaves the earlier rules", async () => {
+  await using router = await routerWithHosts();
+  atFirstPort(router, (place) => {
+    {
+      using earlier = bareDatapath(router);
+      earlier.datapath.start();
     }
+    const [left] = tcx.list(place);
+    using run = bareDatapath(router);
+    run.datapath.readLinks = () => {
+      throw new SystemError("netlink", EAGAIN);
+    };
+    run.datapath.start();
+    assert.match(run.datapath.problems()[0].text, /interfaces cannot be read/);
+    assert.deepEqual(tcx.list(place), [left]);
+
+    delete run.datapath.readLinks;
+    run.clock.advance(1000);
+    assert.deepEqual(run.datapath.problems(), []);
+    assert.notEqual(tcx.list(place)[0].id, left.id);
   });
 });
 

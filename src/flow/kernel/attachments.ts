@@ -15,13 +15,20 @@ export class Attachments {
     this.#hooks = hasTcx() ? [tcx, clsBpf] : [clsBpf];
   }
 
-  /** An earlier program of ours is replaced in one step, so no frame passes unjudged. */
-  ensure(place: Place, program: { readonly id: number; readonly fd: number }): void {
+  /**
+   * True if the program was not there yet. An earlier program of ours is replaced in one step, so
+   * no frame passes unjudged.
+   */
+  ensure(place: Place, program: { readonly id: number; readonly fd: number }): boolean {
     const [hook] = this.#hooks;
+    let hasAttached = false;
     unlessGone(() => {
       const old = hook.list(place).find(({ name }) => isOurProgram(name));
-      if (old?.id !== program.id) hook.attach(place, program.fd, old);
+      if (old?.id === program.id) return;
+      hook.attach(place, program.fd, old);
+      hasAttached = true;
     });
+    return hasAttached;
   }
 
   /** Takes off the programs whose names `picks`. True if there were any. */

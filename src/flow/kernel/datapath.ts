@@ -54,6 +54,8 @@ export class KernelDatapath {
   #places: Place[] | undefined;
   /** Why no bridge's rules are in force. */
   #failure: string | undefined;
+  /** By the index of its interface: the id of the program that each port was last seen to have. */
+  #programIds = new Map<number, number>();
   readonly #portFailures = new Map<KernelPort, string>();
   readonly #reported = new Map<Bridge, string | undefined>();
 
@@ -144,9 +146,11 @@ export class KernelDatapath {
       "the BPF program cannot be loaded",
       () => publisher.load(this.#name),
     );
+    // With no ports known, an earlier run's programs would all be taken for leftovers.
+    const knowsPorts = unread === undefined || this.#places !== undefined;
     // Where a larger program cannot be had, the earlier rules are better than none.
     const unattached = failureIn("the BPF program cannot be attached", () => {
-      if (publisher.program !== undefined) this.#attach(publisher.program);
+      if (knowsPorts && publisher.program !== undefined) this.#attach(publisher.program);
     });
     publisher.retire();
     this.#failure = unread ?? unloaded ?? unattached;
@@ -171,10 +175,19 @@ export class KernelDatapath {
     this.#attachments ??= new Attachments(this.#requests);
     const attachments = this.#attachments;
     const members = this.ports.filter((port) => port.isMember);
+    const earlierIds = this.#programIds;
+    this.#programIds = new Map();
     this.#portFailures.clear();
     for (const port of members) {
-      const what = `the BPF program cannot be attached to ${port.name}`;
-      const failure = failureIn(what, () => attachments.ensure(placeOf(port), program));
+      const { bridge, name, linkIndex } = port;
+      const failure = failureIn(`the BPF program cannot be attached to ${name}`, () => {
+        const wasMissing = attachments.ensure(placeOf(port), program);
+        this.#programIds.set(linkIndex, program.id);
+        if (!wasMissing || earlierIds.get(linkIndex) !== program.id) return;
+        this.options.logger.warn(
+          `bridge ${bridge.name}: something took the rules off ${name}, and they are now back`,
+        );
+      });
       if (failure !== undefined) this.#portFailures.set(port, failure);
     }
     const places = members.map(placeOf);
