@@ -10,7 +10,7 @@ import { PORT } from "../datapath/key.ts";
 /** Lower numbers are left to `portNumbers`. */
 const FIRST_HASHED = 0x8000;
 const HASHED_NUMBERS = PORT.firstReserved - FIRST_HASHED;
-/** Past this many names the oldest is forgotten, which matters only if its number was contested. */
+/** Past this many names, the one unused for longest is forgotten. A port that is there stays in use. */
 const MAX_REMEMBERED = 8192;
 
 /** What rule text may use as a name. Linux allows more, but that is likelier to be a mistake. */
@@ -18,6 +18,7 @@ const INTERFACE_NAME = /^(?!\d+$|0x[\da-f]+$)\w[\w.@+-]{0,14}$/i;
 const OPENFLOW_PORT = /^(in_port|table|normal|flood|all|controller|local|any|none|unset|reg\d+)$/i;
 
 export class PortNumbers {
+  /** In the order of their last use. */
   readonly #numbers = new Map<string, number>();
   readonly #taken: Set<number>;
 
@@ -38,12 +39,17 @@ export class PortNumbers {
   /** Of two names with the same hash, the one that is met later gets the next free number. */
   assign(name: string): number {
     if (name === this.bridgeName) return PORT.local;
-    const known = this.fixed.get(name) ?? this.#numbers.get(name);
-    if (known !== undefined) return known;
+    if (this.fixed.has(name)) return this.fixed.get(name)!;
+    const number = this.#numbers.get(name) ?? this.#takeNumberFor(name);
+    this.#numbers.delete(name);
+    this.#numbers.set(name, number);
+    return number;
+  }
+
+  #takeNumberFor(name: string): number {
     if (this.#numbers.size === MAX_REMEMBERED) this.#forgetOldest();
     let offset = (CRC32.str(name) >>> 0) % HASHED_NUMBERS;
     while (this.#taken.has(FIRST_HASHED + offset)) offset = (offset + 1) % HASHED_NUMBERS;
-    this.#numbers.set(name, FIRST_HASHED + offset);
     this.#taken.add(FIRST_HASHED + offset);
     return FIRST_HASHED + offset;
   }

@@ -19,6 +19,18 @@ Deno.test("no two ports have the same number", () => {
   assert.deepEqual(names.map((name) => numbers.assign(name)), assigned);
 });
 
+Deno.test("a port keeps its number while thousands of others come and go", () => {
+  const numbers = new PortNumbers("br-lan");
+  // Among so many, some have to take the number after their hash.
+  for (let index = 0; index < 8000; index++) numbers.assign(`veth${index}`);
+  const numberPorts = () => Array.from({ length: 50 }, (_, port) => numbers.assign(`lan${port}`));
+  const first = numberPorts();
+  for (let index = 8000; index < 18_000; index++) {
+    numbers.assign(`veth${index}`);
+    if (index % 100 === 0) assert.deepEqual(numberPorts(), first);
+  }
+});
+
 Deno.test("on a kernel bridge, a mistake is not taken for a port that is yet to come", () => {
   const portNames = new PortNumbers("br-lan", new Map([["tap0", 3001]]));
   const parse = (text) => parseActions(text, { table: 0, portNames, isKernel: true });
