@@ -135,6 +135,7 @@ export class Checkpoints {
     const { database, store } = this.options;
     const reason = ROLLBACK_REASONS[cause];
     store.abandonCheckpoint(() => rollBack(database, this.originals, reason));
+    this.#tidyFlash(() => store.dropNeedlessRecords());
     this.#close(cause);
     this.context.logger.warn(`rolled back: ${reason}`);
   }
@@ -188,15 +189,19 @@ export class Checkpoints {
         `another program has changed ${store.path} since its checkpoint, which is dropped`,
       );
       if (this.open !== undefined) this.cancel();
-    } else if (store.leftover === "reverted" && this.#state.lastRollback === undefined) {
+    } else if (this.#state.lastRollback === undefined) {
       // With a rollback on record there was no reboot: flash had yet to catch up with that one.
       logger.warn(`rolled back: ${ROLLBACK_REASONS.reboot}`);
       this.#changeAnyway({ lastRollback: { cause: "reboot", atMs: boot.uptimeMs() } });
     }
+    this.#tidyFlash(() => store.batch(() => {}));
+  }
+
+  #tidyFlash(write: () => void): void {
     try {
-      store.batch(() => {});
+      write();
     } catch (error) {
-      logger.warn(`${messageOf(error)}; the next write makes up for it`);
+      this.context.logger.warn(`${messageOf(error)}; the next write makes up for it`);
     }
   }
 

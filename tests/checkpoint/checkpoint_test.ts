@@ -315,3 +315,15 @@ Deno.test("a rollback does not wait for flash that cannot be written", async () 
     assert.deepEqual(filesHolding(router, "unconfirmed"), []);
   }
 });
+
+Deno.test("a rollback with nothing to undo still clears a deleted row's password", async () => {
+  for (const end of [(router) => router.command("rollback"), (router) => router.reboot()]) {
+    await using router = await Router.boot();
+    router.transact(wan(1, "old"));
+    await router.command("checkpoint", "90");
+    router.transact(wan(2, "brief"));
+    router.transact(remove("WAN_Config", withPriority(2)));
+    await end(router);
+    assert.deepEqual(filesHolding(router, "brief"), []);
+  }
+});

@@ -21,7 +21,7 @@ const utf8 = new TextDecoder();
 
 export class UndoableStore extends Store {
   /** What became of the undo records of an earlier run, once the store has been read. */
-  leftover: "reverted" | "needless" | "outdated" | undefined;
+  leftover: "reverted" | "outdated" | undefined;
   /** While a checkpoint is open. Any other write drops the undo records. */
   #isRecording = false;
   /** An earlier run's are applied in memory at each open, until a write has put that on flash. */
@@ -29,6 +29,7 @@ export class UndoableStore extends Store {
   #mayHaveRecords = false;
   /** An earlier run's belong to the open checkpoint, and so are only checked. */
   #isResumed = false;
+  #hasLastWriteFailed = false;
   #reverted = new Map<string, Uint8Array>();
 
   /** Keeps old values from now on. With `isResumed`, those on flash belong to this checkpoint. */
@@ -40,10 +41,7 @@ export class UndoableStore extends Store {
 
   /** Drops the old values. If it throws, the checkpoint is still open. */
   confirmCheckpoint(): void {
-    this.#stopRecording(() => {
-      const hasRecords = this.#mayHaveRecords && this.read(() => this.#header() !== undefined);
-      if (hasRecords) this.batch(() => {});
-    });
+    this.#stopRecording(() => this.#dropRecordsOnFlash());
   }
 
   /**
@@ -52,6 +50,18 @@ export class UndoableStore extends Store {
    */
   abandonCheckpoint(putRowsBack = () => {}): void {
     this.#stopRecording(putRowsBack);
+  }
+
+  /** After a rollback that had nothing to write. One whose write failed still needs them. */
+  dropNeedlessRecords(): void {
+    if (!this.#hasLastWriteFailed) this.#dropRecordsOnFlash();
+  }
+
+  override batch<T>(change: () => T): T {
+    this.#hasLastWriteFailed = true;
+    const result = super.batch(change);
+    this.#hasLastWriteFailed = false;
+    return result;
   }
 
   override open(mode: "read" | "write"): boolean {
@@ -67,7 +77,7 @@ export class UndoableStore extends Store {
     else if (this.#header() !== undefined) this.#dropUndoRecords();
     // A deleted row's password stays in its undo record, so the prune is due when that goes.
     const scrubs = hasDeleted && !this.#isRecording;
-    super.sync({ scrub: scrubs || this.#reverted.size > 0 });
+    super.sync({ scrub: scrubs || this.#mayHaveLeftover });
     this.#mayHaveLeftover = false;
     this.#reverted = new Map();
   }
@@ -87,21 +97,23 @@ export class UndoableStore extends Store {
     }
   }
 
+  #dropRecordsOnFlash(): void {
+    const hasRecords = this.#mayHaveRecords && this.read(() => this.#header() !== undefined);
+    if (hasRecords) this.batch(() => {});
+  }
+
   #applyLeftover(): void {
     const header = this.#header();
     this.#mayHaveLeftover = header !== undefined && !this.#isResumed;
     if (header === undefined) return;
     if (header.checksum !== this.#checksumOfRows()) this.leftover = "outdated";
     if (this.#isResumed) return;
-    const records = this.#dropUndoRecords();
-    if (this.leftover === "outdated") return;
-    for (const record of records) {
-      const keyEnd = record.indexOf(0);
-      const key = utf8.decode(record.subarray(0, keyEnd));
-      this.#reverted.set(key, record.subarray(keyEnd + 1));
-      this.stage(key, record.subarray(keyEnd + 1));
+    if (this.leftover !== "outdated") {
+      this.leftover = "reverted";
+      this.#reverted = this.#oldValues();
     }
-    this.leftover = header.checksum === this.#checksumOfRows() ? "needless" : "reverted";
+    this.#dropUndoRecords();
+    for (const [key, value] of this.#reverted) this.stage(key, value);
   }
 
   #recordOldValues(hasDeleted: boolean): void {
@@ -138,15 +150,28 @@ export class UndoableStore extends Store {
     }
   }
 
-  /** Gives their values. */
-  #dropUndoRecords(): Uint8Array[] {
-    const records = new Map<string, Uint8Array>();
-    this.forEach((key, value) => {
-      if (key.startsWith(UNDO_PREFIX)) records.set(key, value);
+  #undoKeys(): string[] {
+    const keys: string[] = [];
+    this.forEach((key) => {
+      if (key.startsWith(UNDO_PREFIX)) keys.push(key);
     });
-    for (const key of records.keys()) this.stage(key, ABSENT);
-    records.delete(HEADER_KEY);
-    return [...records.values()];
+    return keys;
+  }
+
+  /** By the key that they belong to. */
+  #oldValues(): Map<string, Uint8Array> {
+    const values = new Map<string, Uint8Array>();
+    for (const undoKey of this.#undoKeys()) {
+      if (undoKey === HEADER_KEY) continue;
+      const record = this.get(undoKey)!;
+      const keyEnd = record.indexOf(0);
+      values.set(utf8.decode(record.subarray(0, keyEnd)), record.subarray(keyEnd + 1));
+    }
+    return values;
+  }
+
+  #dropUndoRecords(): void {
+    for (const key of this.#undoKeys()) this.stage(key, ABSENT);
   }
 
   #header(): { checksum: bigint; hasDeleted: boolean } | undefined {
