@@ -4,7 +4,13 @@ import type { Changes, Manager, ManagerContext, Problem } from "../manager/manag
 import { type Bridge, type BridgeSettings, numberBridges } from "./bridge.ts";
 import { flowCommands } from "./control/commands.ts";
 import { readStatus } from "./control/inspect.ts";
-import { bridgeProblems, logOutcomes, portProblems, ruleProblems } from "./database/problems.ts";
+import {
+  bridgeProblems,
+  logOutcomes,
+  portNumberProblems,
+  portProblems,
+  ruleProblems,
+} from "./database/problems.ts";
 import { RuleRows } from "./database/rule_rows.ts";
 import { StateRows } from "./database/state_rows.ts";
 import type { State } from "./database/state_values.ts";
@@ -81,6 +87,7 @@ export class FlowManager implements Manager {
       ...kernel?.problems() ?? [],
       ...bridgeProblems(this.#bridges.values()),
       ...portProblems(workerPorts),
+      ...portNumberProblems(ruleSet.rules.values()),
       ...ruleProblems(ruleSet.rules.values()),
     ];
   }

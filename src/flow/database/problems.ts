@@ -2,7 +2,9 @@
 import type { Logger } from "../../base/logger.ts";
 import type { Problem } from "../../manager/manager.ts";
 import type { Bridge } from "../bridge.ts";
+import { PortNumbers } from "../kernel/port_numbers.ts";
 import type { Rule } from "../rule_set.ts";
+import { splitTerms } from "../rules/terms.ts";
 import type { PortStatus } from "../status.ts";
 import { CONFIG_TABLE } from "./tables.ts";
 
@@ -24,6 +26,23 @@ export function bridgeProblems(bridges: Iterable<Bridge>): Problem[] {
     text: `the rules of ${name} see no traffic: to run them on the Linux bridge of that name, ` +
       'give it "kernel": true in the configuration',
   }));
+}
+
+/** On a kernel bridge, `in_port=1` is valid and yet matches nothing unless `portNumbers` has it. */
+export function portNumberProblems(rules: Iterable<Rule>): Problem[] {
+  const rule = [...rules].find(matchesUnassignablePort);
+  if (rule === undefined) return [];
+  const text = `${CONFIG_TABLE} ${rule.uuid} has an in_port number that no port of ` +
+    `${rule.row.bridge.name} has: use the port's name, or give it that number in "portNumbers"`;
+  return [{ kind: "bridge", text }];
+}
+
+function matchesUnassignablePort({ row, error }: Rule): boolean {
+  const { portNames } = row.bridge;
+  if (error !== undefined || !(portNames instanceof PortNumbers)) return false;
+  return splitTerms(row.match).some(({ name, value }) =>
+    name.startsWith("in_port") && /^\d+$/.test(value) && portNames.isUnassignable(Number(value))
+  );
 }
 
 export function ruleProblems(rules: Iterable<Rule>): Problem[] {

@@ -36,6 +36,11 @@ export class PortNumbers {
     return isKnown || isPlausible ? this.assign(name) : undefined;
   }
 
+  /** Whether no port has this number, or ever can under this configuration. */
+  isUnassignable(number: number): boolean {
+    return number < FIRST_HASHED && !this.#taken.has(number);
+  }
+
   /** Of two names with the same hash, the one that is met later gets the next free number. */
   assign(name: string): number {
     if (name === this.bridgeName) return PORT.local;
