@@ -124,6 +124,7 @@ export async function run(args: string[]): Promise<void> {
   if (values.help) return print(HELP);
   const schema = servers.chooseSchema(values.schema);
   const program = await servers.installAgent();
+  await servers.startAgent(program, schema).stop(); // Fills Deno's code cache.
   if (values.only !== "memory") await measureStart(program, schema);
   if (values.only !== "start") await measureMemory(program, schema);
 }
