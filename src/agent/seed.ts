@@ -11,7 +11,7 @@ import { OvsdbError } from "../ovsdb/error.ts";
 import { runOperation } from "../ovsdb/execute.ts";
 import { describeFault, replayFile } from "../ovsdb/log_replay.ts";
 import { Execution, IN_PROCESS_CALLER } from "../ovsdb/operations.ts";
-import { kindOfFile } from "./file_kind.ts";
+import { kindOfFile } from "../ovsdb/file_kind.ts";
 
 /** An operation that has run. `index` is its place in the file. */
 interface Step {

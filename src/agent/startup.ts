@@ -15,7 +15,7 @@ import { parseSchema, type Schema, schemaText, schemaToJson } from "../ovsdb/sch
 import { checkPersistConfig, withPersistColumns } from "../psm/schema.ts";
 import { checkRemoteSettings } from "../server/remotes/wanted_remotes.ts";
 import type { Config } from "./config.ts";
-import { readSchemaFile } from "./schema_file.ts";
+import { readSchemaFile } from "../ovsdb/schema_file.ts";
 
 export interface Startup {
   readonly database: Database;

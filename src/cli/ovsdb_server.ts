@@ -1,7 +1,7 @@
 /** `ovsagent ovsdb-server`: serves database files, with Open vSwitch's arguments. @module */
 import { loadConfig } from "../agent/config.ts";
-import { Log } from "../agent/log.ts";
-import { applyLogSpec } from "../agent/log_spec.ts";
+import { Log } from "../daemon/log.ts";
+import { applyLogSpec } from "../daemon/log_spec.ts";
 import { systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { print } from "../base/output.ts";
@@ -9,7 +9,7 @@ import { VERSION } from "../base/version.ts";
 import { splitPath } from "../net/unix_path.ts";
 import { detach, monitor, reportReady, takeStage } from "../ovsdb_server/daemon.ts";
 import { parseServerOptions, type ServerOptions } from "../ovsdb_server/options.ts";
-import { openSyslog } from "../agent/syslog.ts";
+import { openSyslog } from "../daemon/syslog.ts";
 import type { Invocation } from "./command.ts";
 
 const BANNER = `ovsdb-server (ovsagent) ${VERSION}`;

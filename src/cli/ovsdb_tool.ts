@@ -1,6 +1,6 @@
 /** `ovsagent ovsdb-tool`: database files, with the arguments and output of Open vSwitch's tool. @module */
-import { kindOfFile } from "../agent/file_kind.ts";
-import { readSchemaFile } from "../agent/schema_file.ts";
+import { kindOfFile } from "../ovsdb/file_kind.ts";
+import { readSchemaFile } from "../ovsdb/schema_file.ts";
 import { UserError } from "../base/errors.ts";
 import { getopt } from "../base/getopt.ts";
 import { print } from "../base/output.ts";

@@ -1,6 +1,6 @@
 /** `ovsagent types` @module */
 import { loadConfig } from "../agent/config.ts";
-import { readSchemaFile } from "../agent/schema_file.ts";
+import { readSchemaFile } from "../ovsdb/schema_file.ts";
 import { readSchema } from "../agent/startup.ts";
 import { print } from "../base/output.ts";
 import { schemaModule } from "../client/schema_types.ts";

@@ -198,8 +198,10 @@ const texts = new WeakMap<Schema, Uint8Array>();
 /** UTF-8 JSON in the shortest form, as Open vSwitch gives it. Every start needs it, so it is made once, directly. */
 export function schemaText(schema: Schema): Uint8Array {
   if (texts.has(schema)) return texts.get(schema)!;
-  const tables = [...schema.tables.values()], marksRoots = tables.some((table) => !table.isRoot);
-  const { name, version, cksum } = schema, head = JSON.stringify({ name, version, cksum });
+  const tables = [...schema.tables.values()];
+  const marksRoots = tables.some((table) => !table.isRoot);
+  const { name, version, cksum } = schema;
+  const head = JSON.stringify({ name, version, cksum });
   const typeTexts = new Map<ColumnType, string>();
   const members = tables.map((table) =>
     `"${table.name}":${tableText(table, marksRoots, typeTexts)}`

@@ -1,7 +1,7 @@
 /** The running ovsdb-server: database files, remotes, the control socket and `--run`. @module */
-import { serverCommands } from "../agent/control_commands.ts";
-import type { Log } from "../agent/log.ts";
-import { MemoryTrimmer } from "../agent/memory.ts";
+import { serverCommands } from "../daemon/control_commands.ts";
+import type { Log } from "../daemon/log.ts";
+import { MemoryTrimmer } from "../daemon/memory.ts";
 import { CleanupStack } from "../base/cleanup.ts";
 import { systemClock } from "../base/clock.ts";
 import { command, type ControlCommand } from "../base/control_command.ts";

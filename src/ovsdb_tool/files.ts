@@ -1,5 +1,5 @@
 /** What ovsdb-tool does to database files. @module */
-import { kindOfFile } from "../agent/file_kind.ts";
+import { kindOfFile } from "../ovsdb/file_kind.ts";
 import { UserError } from "../base/errors.ts";
 import { exists } from "../base/files.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";

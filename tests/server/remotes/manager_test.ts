@@ -4,7 +4,7 @@ import { once } from "node:events";
 import net from "node:net";
 import tls from "node:tls";
 import { BUILTIN_SCHEMA } from "../../../src/agent/builtin_schema.ts";
-import { Log } from "../../../src/agent/log.ts";
+import { Log } from "../../../src/daemon/log.ts";
 import { systemClock } from "../../../src/base/clock.ts";
 import { ManagerHost } from "../../../src/manager/host.ts";
 import { Framer } from "../../../src/json/framer.ts";

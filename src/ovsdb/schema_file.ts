@@ -1,8 +1,8 @@
 /** Schema files, with each fault traced to its line. @module */
 import type { Json } from "../json/json.ts";
 import { JsoncFile } from "../json/jsonc.ts";
-import { OvsdbError } from "../ovsdb/error.ts";
-import { parseSchema, type Schema } from "../ovsdb/schema.ts";
+import { OvsdbError } from "./error.ts";
+import { parseSchema, type Schema } from "./schema.ts";
 
 /** `adapt` may amend the JSON before it is checked. Throws a UserError. */
 export function readSchemaFile(path: string, adapt = (json: Json): Json => json): Schema {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { readSchemaFile } from "../../src/agent/schema_file.ts";
+import { readSchemaFile } from "../../src/ovsdb/schema_file.ts";
 import { tempFolder } from "../support/processes.ts";
 import { brokenVariants, harmlessVariants } from "../support/saved_files.ts";
 
