@@ -6,6 +6,7 @@ import { startOracle, tempFolder, until } from "../support/processes.ts";
 
 const PYTHON = "/usr/bin/python3";
 const NEEDS = [
+  needs.program("ovsdb-server"),
   needs.program("ovsdb-client"),
   needs.program("ovs-vsctl"),
   needs.file(VSWITCH_SCHEMA),
