@@ -1,7 +1,7 @@
 // Seeded transactions, imports, erases and conversions on a simulated disk, with a manager that
 // writes in reply. After each step of the disk the run forks: in one fork the power fails, in another
 // the process is killed. Each fork recovers and writes again, and is cut once more while it does.
-// FUZZ_SCALE=100 makes it a million cuts.
+// FUZZ_SCALE=50 makes it a million cuts.
 import assert from "node:assert/strict";
 import { EIO, ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
 import { Random, rounds, SEED } from "../support/random.ts";
@@ -157,7 +157,7 @@ class Simulation {
 
 Deno.test("a power cut leaves the last acknowledged transaction or the one in flight", async () => {
   const total = {};
-  for (let run = 0; (total.cuts ?? 0) < rounds(10_000); run++) {
+  for (let run = 0; (total.cuts ?? 0) < rounds(20_000); run++) {
     const counts = await new Simulation(SEED * 1_000_003 + run).run(80);
     for (const name in counts) total[name] = (total[name] ?? 0) + counts[name];
   }
