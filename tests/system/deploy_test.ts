@@ -131,7 +131,8 @@ testWith(NEEDS, "deploy copies nothing", async (t) => {
   });
   await t.step("with too little flash", async () => {
     await router.sh("mount -t tmpfs -o size=1m flash /usr/lib");
-    await refuses(/too little flash: 1\.0 MB is free and 2\.1 MB is needed.*firmware image/);
+    // The stores' 2 MiB, and a little for the package, which holds the real init script.
+    await refuses(/too little flash: 1\.0 MB is free and 2\.[12] MB is needed.*firmware image/);
   });
   await t.step("with too little RAM", async () => {
     await router.sh(
