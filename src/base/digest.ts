@@ -12,10 +12,6 @@ if (nodeBuffer !== undefined) Object.defineProperty(globalThis, "Buffer", nodeBu
 
 const [sha1State, sha256State] = await Promise.all([createSHA1(), createSHA256()]);
 
-export function sha1(data: Uint8Array): Uint8Array {
-  return sha1State.init().update(data).digest("binary");
-}
-
 export function sha1Hex(data: string | Uint8Array): string {
   return sha1State.init().update(data).digest();
 }

@@ -11,7 +11,6 @@ export class OutputLimitError extends Error {}
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const HEX_DIGITS = Uint8Array.from("0123456789abcdef", (digit) => digit.charCodeAt(0));
 const WORD_BYTES = 4;
 const FIRST_CAPACITY = 2048;
 const KEPT_CAPACITY = 64 * 1024;
@@ -106,17 +105,6 @@ export class JsonWriter {
       bytes[at] = 0x30 + rest % 10;
     }
     this.length = start + count;
-  }
-
-  hex(data: Uint8Array): void {
-    if (this.length + 2 * data.length > this.#room) this.#grow(2 * data.length);
-    const bytes = this.#bytes;
-    let at = this.length;
-    for (let i = 0; i < data.length; i++) {
-      bytes[at++] = HEX_DIGITS[data[i] >> 4];
-      bytes[at++] = HEX_DIGITS[data[i] & 15];
-    }
-    this.length = at;
   }
 
   /** A comma, unless an array or object has just been opened. */

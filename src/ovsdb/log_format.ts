@@ -3,7 +3,7 @@
  * `OVSDB JSON <length> <sha1>` and then that many bytes of JSON. The first is the schema.
  * @module
  */
-import { sha1, sha1Hex } from "../base/digest.ts";
+import { sha1Hex } from "../base/digest.ts";
 import { UserError } from "../base/errors.ts";
 import { type Json, parseJson } from "../json/json.ts";
 import type { JsonWriter } from "../json/writer.ts";
@@ -26,14 +26,14 @@ export function finishRecord(out: JsonWriter): Uint8Array {
   out.ascii("\n");
   const end = out.length;
   const body = out.view(HEADER_ROOM);
-  const digest = sha1(body);
-  let start = HEADER_ROOM - MAGIC.length - 2 * digest.length - 2;
+  const digest = sha1Hex(body);
+  let start = HEADER_ROOM - MAGIC.length - digest.length - 2;
   for (let rest = body.length; rest >= 1; rest /= 10) start--;
   out.length = start;
   out.ascii(MAGIC);
   out.number(body.length);
   out.ascii(" ");
-  out.hex(digest);
+  out.ascii(digest);
   out.ascii("\n");
   out.length = end;
   return out.view(start);
