@@ -22,8 +22,8 @@ export const systemClock: Clock = {
 };
 
 /**
- * For a timer that every start sets. The first use of `setTimeout` loads Node's timers, which takes
- * 1 MiB and a quarter of a bare Deno's start.
+ * For the short timers that every agent sets. The first use of `setTimeout` loads Node's timers,
+ * which takes 1 MiB and a quarter of a bare Deno's start. A cancelled one is kept until it is due.
  */
 export const leanClock: Clock = {
   now: systemClock.now,
@@ -59,5 +59,21 @@ export class Timer {
   cancel(): void {
     this.#cancel?.();
     this.#cancel = undefined;
+  }
+}
+
+/**
+ * Times a spell of work that must soon give way to others. It reads the date, which takes a fraction
+ * of the time of `performance.now`. Setting the date can only end one spell early.
+ */
+export class Stopwatch {
+  #startMs = Date.now();
+
+  get elapsedMs(): number {
+    return Math.abs(Date.now() - this.#startMs);
+  }
+
+  restart(): void {
+    this.#startMs = Date.now();
   }
 }

@@ -159,7 +159,7 @@ export class Monitor {
   get bufferedBytes(): number {
     const { key, requests, monitors } = this.view;
     const shared = KEY_BYTES * key.length + TABLE_BYTES * requests.size;
-    return this.#unsentBytes + MONITOR_BYTES + shared / monitors.size;
+    return this.#unsentBytes + MONITOR_BYTES + Math.ceil(shared / monitors.size);
   }
 
   merge(changes: readonly RowChange[]): void {

@@ -50,7 +50,7 @@ export class Outbox {
   /** This outbox's share of the memory that is held for sending. */
   get bufferedBytes(): number {
     let bytes = this.stream.unsentBytes + this.gatheredBytes;
-    for (const text of this.#queue) bytes += text.bytes.length / text.holders;
+    for (const text of this.#queue) bytes += Math.ceil(text.bytes.length / text.holders);
     return bytes;
   }
 

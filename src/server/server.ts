@@ -115,7 +115,7 @@ export class Server {
       monitors: sum((session) => session.subscriptions.count),
       waits: sum((session) => session.transactions.count),
       locks: this.#state.lockQueues.size,
-      bufferedBytes: Math.ceil(sum((session) => session.bufferedBytes)),
+      bufferedBytes: sum((session) => session.bufferedBytes),
     };
   }
 

@@ -1,5 +1,5 @@
 /** What the sessions of one server share: databases, locks, the memory budget, and work to finish. @module */
-import type { Clock } from "../base/clock.ts";
+import { type Clock, leanClock, Stopwatch } from "../base/clock.ts";
 import type { Logger } from "../base/logger.ts";
 import type { Json } from "../json/json.ts";
 import type { Author } from "../ovsdb/change_set.ts";
@@ -32,7 +32,7 @@ export interface MemoryHooks {
 }
 
 /** How long one client, or the retries together, may run before others get their turn. */
-export const TURN_MS = 4;
+const TURN_MS = 4;
 /** A turn this long had a request that went through many rows, and left their garbage. */
 const HEAVY_TURN_MS = 10 * TURN_MS;
 
@@ -47,7 +47,7 @@ export class ServerState<Session extends Peer = Peer> {
   readonly #woken = new Set<Retry>();
   #totalBytes = 0;
   #inTurn = false;
-  #turnStart = 0;
+  readonly #turn = new Stopwatch();
   #isTurnPlanned = false;
 
   constructor(
@@ -85,20 +85,22 @@ export class ServerState<Session extends Peer = Peer> {
     this.#woken.delete(retry);
   }
 
-  /** Gives the time at which the turn should end. */
-  beginTurn(): number {
+  beginTurn(): void {
     this.#inTurn = true;
-    this.#turnStart = performance.now();
-    return this.#turnStart + TURN_MS;
+    this.#turn.restart();
+  }
+
+  get isTurnOver(): boolean {
+    return this.#turn.elapsedMs > TURN_MS;
   }
 
   /** Runs after each request, so that a `wait` sees every state of the database. */
-  runWoken(deadline: number): void {
+  runWoken(): void {
     if (this.#woken.size === 0) return;
     for (const retry of this.#woken) {
       this.#woken.delete(retry);
       retry.run();
-      if (performance.now() > deadline) return;
+      if (this.isTurnOver) return;
     }
   }
 
@@ -111,10 +113,10 @@ export class ServerState<Session extends Peer = Peer> {
     this.#toFlush = [];
     this.#inTurn = false;
     this.memory?.noteActivity();
-    if (performance.now() - this.#turnStart > HEAVY_TURN_MS) this.memory?.makeRoom();
+    if (this.#turn.elapsedMs > HEAVY_TURN_MS) this.memory?.makeRoom();
     if (this.#woken.size > 0 && !this.#isTurnPlanned) {
       this.#isTurnPlanned = true;
-      setTimeout(this.#takeOwnTurn, 0);
+      leanClock.after(0, this.#takeOwnTurn);
     }
   }
 
@@ -141,7 +143,7 @@ export class ServerState<Session extends Peer = Peer> {
   }
 
   #recount(session: Peer): void {
-    const bytes = Math.ceil(session.bufferedBytes);
+    const bytes = session.bufferedBytes;
     this.#totalBytes += bytes - session.countedBytes;
     session.countedBytes = bytes;
   }
@@ -155,7 +157,8 @@ export class ServerState<Session extends Peer = Peer> {
 
   readonly #takeOwnTurn = (): void => {
     this.#isTurnPlanned = false;
-    this.runWoken(this.beginTurn());
+    this.beginTurn();
+    this.runWoken();
     this.endTurn();
   };
 }

@@ -3,7 +3,7 @@
  * client is not reading its replies: so a slow or greedy client costs only itself.
  * @module
  */
-import { type CancelTimer, systemClock } from "../base/clock.ts";
+import { type CancelTimer, leanClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { Framer, FramingError } from "../json/framer.ts";
 import { isObject, type Json } from "../json/json.ts";
@@ -84,7 +84,7 @@ export class Session implements StreamHandler, Client {
 
   resume(): void {
     if (this.#state === "closed") return;
-    this.#nextTurn ??= systemClock.after(0, () => {
+    this.#nextTurn ??= leanClock.after(0, () => {
       this.#nextTurn = undefined;
       this.#takeTurn();
     });
@@ -192,7 +192,7 @@ export class Session implements StreamHandler, Client {
   #takeTurn(): void {
     if (this.#state === "closed" || this.#state === "refused") return;
     const { server } = this;
-    const deadline = server.beginTurn();
+    server.beginTurn();
     if (!this.backlogged) {
       this.subscriptions.catchUp();
       this.transactions.resume();
@@ -200,9 +200,9 @@ export class Session implements StreamHandler, Client {
     let wantsInput = false;
     while (!wantsInput && this.#mayTakeRequest()) {
       wantsInput = !this.#takeRequest();
-      server.runWoken(deadline);
+      server.runWoken();
       if (this.#framer.pendingBytes === 0) wantsInput = true;
-      else if (!wantsInput && performance.now() > deadline) this.resume();
+      else if (!wantsInput && server.isTurnOver) this.resume();
     }
     this.#framer.keep();
     if (wantsInput && this.#state === "ended" && !this.transactions.holdsUpRequests) {

@@ -4,6 +4,7 @@
  * milliseconds. Once they stop, another thread waits, and nothing runs until a socket is ready.
  * @module
  */
+import { Stopwatch } from "../../base/clock.ts";
 import { describeErrno, errno } from "../../base/libc.ts";
 import { CLOEXEC } from "../../base/linux.ts";
 import * as sys from "./syscalls.ts";
@@ -68,8 +69,8 @@ async function run(): Promise<void> {
   const asideBytes = new Uint8Array(4 * sys.EVENT_WORDS);
   while (watched.size > 0) {
     await libc.epollWaitAside(epoll, asideBytes, 1, -1);
-    const sliceEnd = performance.now() + SLICE_MS;
-    while (dispatch() && performance.now() < sliceEnd) {
+    const slice = new Stopwatch();
+    while (dispatch() && slice.elapsedMs < SLICE_MS) {
       await undefined; // Lets promises settle before the thread blocks.
     }
   }
