@@ -26,7 +26,10 @@ export interface Comparison {
 export type Clause = Comparison | boolean;
 
 export function parseClauses(table: TableSchema, json: Json[], names?: UuidNames): Clause[] {
-  return json.map((clause) => parseClause(table, clause, names));
+  // Not `map`: its array changes kind once this is compiled, and all that reads it is compiled again.
+  const clauses: Clause[] = [];
+  for (const clause of json) clauses.push(parseClause(table, clause, names));
+  return clauses;
 }
 
 function parseClause(table: TableSchema, json: Json, names?: UuidNames): Clause {

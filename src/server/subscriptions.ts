@@ -107,6 +107,7 @@ export class Subscriptions {
   }
 
   close(): void {
+    if (this.count === 0) return;
     for (const { served, monitor } of this.#byKey.values()) served.monitors.remove(monitor);
     this.#byKey.clear();
     this.bufferedBytes = 0;

@@ -97,6 +97,7 @@ export class Transactions {
 
   /** The client is reading again. */
   resume(): void {
+    if (this.#postponed.size === 0) return; // Clearing a Set allocates, even an empty one.
     for (const pending of this.#postponed) this.server.wake(pending);
     this.#postponed.clear();
   }
