@@ -1,9 +1,21 @@
 /** The C library, for the system calls that Deno lacks. @module */
 
-export function openLibc<const S extends Deno.ForeignLibraryInterface>(
-  symbols: S,
-): Deno.DynamicLibrary<S>["symbols"] {
-  return Deno.dlopen("libc.so.6", symbols).symbols;
+type Symbols<S extends Deno.ForeignLibraryInterface> = Deno.DynamicLibrary<S>["symbols"];
+
+/** Binds each function when it is first used, since the runtime compiles code for every binding. */
+export function openLibc<const S extends Deno.ForeignLibraryInterface>(symbols: S): Symbols<S> {
+  const unbound = {};
+  const bound = Object.create(unbound);
+  for (const [name, signature] of Object.entries(symbols)) {
+    Object.defineProperty(unbound, name, {
+      get() {
+        const value = Deno.dlopen("libc.so.6", { [name]: signature }).symbols[name];
+        Object.defineProperty(bound, name, { value });
+        return value;
+      },
+    });
+  }
+  return bound;
 }
 
 const libc = openLibc({
