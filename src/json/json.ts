@@ -39,9 +39,11 @@ export function narrowInteger(value: bigint): number | bigint {
 export function parseJson(text: string): Json {
   if (text.includes("\\u") && SUSPECT_ESCAPE.test(text)) checkEscapes(text);
   const marked = markLongNumbers(text);
-  if (marked === undefined) return JSON.parse(text);
+  if (marked.count === 0) return JSON.parse(text);
   try {
-    return unmark(JSON.parse(marked));
+    const top = [JSON.parse(marked.text)];
+    unmark(top, marked.count);
+    return top[0];
   } catch (error) {
     JSON.parse(text); // Its message has the true position.
     throw error;
@@ -59,8 +61,9 @@ function checkEscapes(text: string): void {
  * Long numbers cross the native parser as strings that start with NUL. A reviver would do as well,
  * but one such number would make the whole text eight times as slow to parse.
  */
-function markLongNumbers(text: string): string | undefined {
+function markLongNumbers(text: string): { text: string; count: number } {
   let marked = "";
+  let count = 0;
   let copied = 0;
   let inString = false;
   let quote = text.indexOf('"');
@@ -78,21 +81,25 @@ function markLongNumbers(text: string): string | undefined {
     if (inString) continue;
     marked += `${text.slice(copied, index)}"\\u0000${literal}"`;
     copied = index + literal.length;
+    count++;
   }
-  return copied === 0 ? undefined : marked + text.slice(copied);
+  return { text: marked + text.slice(copied), count };
 }
 
-function unmark(json: Json): Json {
-  if (typeof json === "string") return json[0] === "\0" ? exactNumber(json.slice(1)) : json;
-  if (Array.isArray(json)) json.forEach((item, i) => json[i] = unmark(item));
-  else if (typeof json === "object") {
-    for (const name in json) {
-      const value = json[name]!;
-      if (typeof value === "object") unmark(value);
-      else if (typeof value === "string" && value[0] === "\0") json[name] = unmark(value);
+/** Puts numbers in place of up to `count` marks. Gives how many it has yet to find. */
+function unmark(parent: JsonObject | Json[], count: number): number {
+  const members = parent as JsonObject;
+  const names = Array.isArray(parent) ? parent.keys() : Object.keys(parent);
+  for (const name of names) {
+    const value = members[name];
+    if (typeof value === "object" && value !== null) count = unmark(value, count);
+    else if (typeof value === "string" && value[0] === "\0") {
+      members[name] = exactNumber(value.slice(1));
+      count--;
     }
+    if (count === 0) break;
   }
-  return json;
+  return count;
 }
 
 /** The value of a JSON number literal. */
