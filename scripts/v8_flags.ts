@@ -3,19 +3,37 @@
 /** The cap on V8's old space, in MiB. Reaching it ends the process; $OVSAGENT_HEAP_MB moves it. */
 export const DEFAULT_HEAP_MB = 64;
 
-/** The value of `--v8-flags`. Each flag must also exist in Deno 1.41's V8, which is 12.1. */
+const MEMORY_FLAGS = [
+  "--max-semi-space-size=1",
+  "--expose-gc",
+  "--no-parallel-scavenge",
+  // Once V8 takes sessions to be long-lived, each stays in the heap until a full collection.
+  "--no-allocation-site-pretenuring",
+];
+
+/** V8's own thresholds would leave a request's code uncompiled for its first 16,000 runs. */
+const COMPILER_FLAGS = [
+  "--invocation-count-for-maglev=150",
+  "--minimum-invocations-after-ic-update=30",
+  "--invocation-count-for-turbofan=3200",
+  // The loops of a start are over before their compiled code is ready.
+  "--invocation-count-for-maglev-osr=1000",
+  "--invocation-count-for-osr=5000",
+];
+
+/** Each must also exist in Deno 1.41's V8, which is 12.1. */
+function commonFlags(heapMb: string): string {
+  return [`--max-old-space-size=${heapMb}`, ...MEMORY_FLAGS, ...COMPILER_FLAGS].join(",");
+}
+
+/** The value of `--v8-flags`. With Maglev so early, the tier below it would only take memory. */
 export function v8Flags(heapMb: string): string {
-  return [
-    "--max-semi-space-size=1",
-    `--max-old-space-size=${heapMb}`,
-    "--expose-gc",
-    "--no-parallel-scavenge",
-  ].join(",");
+  return `${commonFlags(heapMb)},--no-sparkplug`;
 }
 
 /**
  * A compiled binary takes V8's flags from nowhere but itself, so it gets the highest cap that
  * $OVSAGENT_HEAP_MB could name. A low cap is also what makes V8 grow its heap in small steps, so
- * that has to be asked for.
+ * that has to be asked for. It keeps Sparkplug, since Deno 1.41 runs without Maglev.
  */
-export const COMPILED_V8_FLAGS = `${v8Flags("99999")},--heap-growing-percent=30`;
+export const COMPILED_V8_FLAGS = `${commonFlags("99999")},--heap-growing-percent=30`;
