@@ -3,6 +3,9 @@
  * take turns in short rounds, and each round gives one ratio.
  * @module
  */
+import { UserError } from "../../src/base/errors.ts";
+import { parseOptions } from "../../src/cli/command.ts";
+import { CHECKOUT, scratchFolder } from "../build/task.ts";
 import { buildPeer, startPeer } from "./ehash/libcuckoo.ts";
 import type { Order } from "./ehash/worker.ts";
 import { makeWorkload, Runner, type Task, type Workload } from "./ehash/workload.ts";
@@ -16,34 +19,41 @@ const WORKER_ROUND_MS = 25;
 /** Runs one round and gives its rate, in millions of searches a second. */
 type Side = () => number | Promise<number>;
 
-export async function run(_args: string[]): Promise<void> {
-  const folder = Deno.makeTempDirSync({ prefix: "ovsagent-bench-" });
-  try {
-    const program = await buildPeer(folder);
-    console.log("Millions of searches a second; ratios are medians, with their quartiles.");
-    for (const entries of [16_384, 1_048_576]) {
-      console.log(`${entries.toLocaleString("en")} entries`);
-      const workload = makeWorkload(entries);
-      await againstLibcuckoo(program, workload);
-      await withTwoThreads(workload);
-    }
-  } finally {
-    Deno.removeSync(folder, { recursive: true });
+export async function run(args: string[]): Promise<void> {
+  const { values } = parseOptions(args, { entries: { type: "string" } });
+  if (values.entries !== undefined) return await measure(Number(values.entries));
+  console.log("Millions of searches a second; ratios are medians, with their quartiles.");
+  // A process for each size, as for libcuckoo: what a thread has searched before affects its speed.
+  for (const entries of ["16384", "1048576"]) {
+    const args = ["run", "-A", `${CHECKOUT}/scripts/bench.ts`, "ehash", "--entries", entries];
+    const { success } = await new Deno.Command(Deno.execPath(), { args }).spawn().status;
+    if (!success) throw new UserError(`did not finish with ${entries} entries`);
   }
+}
+
+async function measure(entries: number): Promise<void> {
+  const program = await buildPeer(scratchFolder());
+  console.log(`${entries.toLocaleString("en")} entries`);
+  const workload = makeWorkload(entries);
+  await againstLibcuckoo(program, workload);
+  await withTwoThreads(workload);
 }
 
 async function againstLibcuckoo(program: string, workload: Workload): Promise<void> {
   // Two cores of a virtual machine can differ in speed by half, and each side would keep to one.
   await using _pinned = await pinToOneCore();
   await using peer = startPeer(program, workload);
-  const runner = new Runner(workload);
-  for (const task of ["single", "batch"] as const) {
-    await compare(
-      `${task} / libcuckoo`,
+  const against = (name: string, runner: Runner, task: Task) =>
+    compare(
+      `${name} / libcuckoo`,
       () => runner.run(task, SEARCHES_PER_ROUND),
       () => peer.search(SEARCHES_PER_ROUND),
     );
-  }
+  const runner = new Runner(workload);
+  await against("single", runner, "single");
+  await against("batch", runner, "batch");
+  // V8 calls straight into WebAssembly only while a thread has searched through one handle.
+  await against("single, second handle", new Runner(workload), "single");
 }
 
 async function withTwoThreads(workload: Workload): Promise<void> {

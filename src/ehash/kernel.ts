@@ -1,8 +1,7 @@
 /** Carries keys and values to and from kernel.wat, which cannot see the caller's arrays. */
 import { copyWords } from "./chain.ts";
-import { KERNEL_BASE64 } from "./kernel_bytes.ts";
-import { HEADER_WORDS, type Layout, MAX_FIELD_WORDS, PAGE_WORDS } from "./layout.ts";
-import { NEEDS_BARRIERS } from "./memory_order.ts";
+import { compileKernel } from "./compile.ts";
+import { type Layout, MAX_FIELD_WORDS, PAGE_WORDS } from "./layout.ts";
 import { Outcome } from "./outcome.ts";
 
 /** Keys, lists and outcomes are passed as byte addresses in the scratch memory. */
@@ -35,8 +34,6 @@ const scratchMemory = new WebAssembly.Memory({ initial: SCRATCH_PAGES, maximum: 
 const scratch = new Int32Array(scratchMemory.buffer);
 const FOUND = Outcome.Found;
 
-let compiled: WebAssembly.Module | undefined;
-
 /** Never waits: `Busy` here means only that a writer was in the way. */
 export class Kernel {
   readonly #exports: KernelExports;
@@ -45,29 +42,13 @@ export class Kernel {
 
   constructor(table: WebAssembly.Memory, layout: Layout, seed: number) {
     const { keyWords, valueWords } = layout;
-    const chunks = Math.ceil(keyWords / 2);
     this.#keyWords = keyWords;
     this.#valueWords = valueWords;
-    const ehash = {
-      table,
-      scratch: scratchMemory,
-      needsFence: NEEDS_BARRIERS ? 1 : 0,
-      firstBucket: HEADER_WORDS * 4,
-      bucketMask: layout.buckets - 1,
-      bucketBytes: layout.bucketWords * 4,
-      keyBytes: keyWords * 4,
-      valueBytes: roundUpToEven(valueWords) * 4,
-      lastWord: (layout.nodeWords - 1) * 4,
-      lastChunk: (chunks - 1) * 8,
-      lastMask: chunkMask(chunks - 1, keyWords),
-      firstMask: chunkMask(0, keyWords),
-      secondMask: chunkMask(1, keyWords),
-    };
-    compiled ??= new WebAssembly.Module(
-      Uint8Array.from(atob(KERNEL_BASE64), (byte) => byte.charCodeAt(0)),
-    );
-    this.#exports = new WebAssembly.Instance(compiled, { ehash }).exports as KernelExports;
-    new Int32Array(this.#exports.secrets.buffer).set(expandSeed(seed, 2 * chunks));
+    const ehash = { table, scratch: scratchMemory };
+    const secrets = expandSeed(seed, roundUpToEven(keyWords));
+    const instance = new WebAssembly.Instance(compileKernel(layout, secrets), { ehash });
+    this.#exports = instance.exports as KernelExports;
+    new Int32Array(this.#exports.secrets.buffer).set(secrets);
   }
 
   hash(key: Int32Array, offset: number): number {
@@ -141,12 +122,6 @@ function copyOut(from: number, to: Int32Array, toOffset: number, count: number):
 
 function roundUpToEven(words: number): number {
   return words + words % 2;
-}
-
-/** The bits of an 8-byte chunk that are within the key. */
-function chunkMask(chunk: number, keyWords: number): WebAssembly.Global {
-  const words = Math.max(0, Math.min(2, keyWords - 2 * chunk));
-  return new WebAssembly.Global({ value: "i64" }, (1n << BigInt(32 * words)) - 1n);
 }
 
 /** `count` unrelated numbers that follow from the seed. */

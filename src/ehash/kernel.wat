@@ -14,28 +14,37 @@
   (import "ehash" "table" (memory $table 1 32768 shared))
   ;; Keys come in and values go out through this.
   (import "ehash" "scratch" (memory $scratch 1))
-  (import "ehash" "needsFence" (global $needsFence i32))
-  (import "ehash" "firstBucket" (global $firstBucket i32))
-  (import "ehash" "bucketMask" (global $bucketMask i32))
-  (import "ehash" "bucketBytes" (global $bucketBytes i32))
-  (import "ehash" "keyBytes" (global $keyBytes i32))
-  ;; Rounded up to whole chunks of 8 bytes, in which keys and values are read.
-  (import "ehash" "valueBytes" (global $valueBytes i32))
-  ;; Where a node's last word lies, and a key's last chunk.
-  (import "ehash" "lastWord" (global $lastWord i32))
-  (import "ehash" "lastChunk" (global $lastChunk i32))
-  ;; A mask has the bits of its chunk that are within the key.
-  (import "ehash" "lastMask" (global $lastMask i64))
-  (import "ehash" "firstMask" (global $firstMask i64))
-  (import "ehash" "secondMask" (global $secondMask i64))
   ;; The hash's secret for each chunk.
   (memory $secrets (export "secrets") 1 1)
+
+  ;; The table's constants. compile.ts puts them in place of these numbers, and V8 inlines the calls.
+  (func $needsFence (result i32) (i32.const 0x7e570000))
+  (func $firstBucket (result i32) (i32.const 0x7e570001))
+  (func $bucketMask (result i32) (i32.const 0x7e570002))
+  (func $bucketBytes (result i32) (i32.const 0x7e570003))
+  (func $keyBytes (result i32) (i32.const 0x7e570004))
+  ;; Rounded up to whole chunks of 8 bytes, in which keys and values are read.
+  (func $valueBytes (result i32) (i32.const 0x7e570005))
+  ;; The first two of $secrets again.
+  (func $firstSecret (result i64) (call $chunkOf (i32.const 0x7e570006) (i32.const 0x7e570007)))
+  (func $secondSecret (result i64) (call $chunkOf (i32.const 0x7e570008) (i32.const 0x7e570009)))
+
+  ;; Where a node's last word lies, and a key's last chunk.
+  (func $lastWord (result i32) (i32.sub (call $bucketBytes) (i32.const 8)))
+  (func $lastChunk (result i32) (i32.and (i32.sub (call $keyBytes) (i32.const 4)) (i32.const -8)))
+
+  ;; The bits that are within the key, of its chunk at byte $at.
+  (func $maskAt (param $at i32) (result i64)
+    (select
+      (i64.const -1)
+      (select (i64.const 0xffffffff) (i64.const 0) (i32.lt_u (local.get $at) (call $keyBytes)))
+      (i32.lt_u (i32.add (local.get $at) (i32.const 4)) (call $keyBytes))))
 
   ;; Keys come off the network, so no set of them may collide under every seed, as some do in
   ;; MurmurHash and its kin. This is NH, a universal family: add a secret to each chunk, multiply
   ;; its halves, and sum the terms.
-  (func $term (param $chunk i64) (param $at i32) (result i64)
-    (local.set $chunk (i64.add (local.get $chunk) (i64.load $secrets (local.get $at))))
+  (func $term (param $chunk i64) (param $secret i64) (result i64)
+    (local.set $chunk (i64.add (local.get $chunk) (local.get $secret)))
     (i64.mul
       (i64.extend_i32_u (i32.wrap_i64 (local.get $chunk)))
       (i64.shr_u (local.get $chunk) (i64.const 32))))
@@ -51,8 +60,8 @@
 
   (func $hash (export "hash") (param $key i32) (result i32)
     (local $at i32) (local $mask i64) (local $sum i64)
-    (local.set $at (global.get $lastChunk))
-    (local.set $mask (global.get $lastMask))
+    (local.set $at (call $lastChunk))
+    (local.set $mask (call $maskAt (local.get $at)))
     (loop $chunks
       (local.set $sum
         (i64.add
@@ -61,7 +70,7 @@
             (i64.and
               (i64.load $scratch (i32.add (local.get $key) (local.get $at)))
               (local.get $mask))
-            (local.get $at))))
+            (i64.load $secrets (local.get $at)))))
       (local.set $mask (i64.const -1))
       (local.set $at (i32.sub (local.get $at) (i32.const 8)))
       (br_if $chunks (i32.ge_s (local.get $at) (i32.const 0))))
@@ -69,8 +78,8 @@
 
   (func $bucketOf (param $hash i32) (result i32)
     (i32.add
-      (global.get $firstBucket)
-      (i32.mul (i32.and (local.get $hash) (global.get $bucketMask)) (global.get $bucketBytes))))
+      (call $firstBucket)
+      (i32.mul (i32.and (local.get $hash) (call $bucketMask)) (call $bucketBytes))))
 
   ;; Whether $state, a lock word of locks.ts, shows a writer that holds the lock or awaits it.
   (func $hasWriter (param $state i32) (result i32)
@@ -84,7 +93,7 @@
 
   ;; Ends a search: gives $outcome if all that it read can be trusted, and else Busy.
   (func $confirm (param $bucket i32) (param $state i32) (param $outcome i32) (result i32)
-    (if (global.get $needsFence) (then (atomic.fence)))
+    (if (call $needsFence) (then (atomic.fence)))
     (if (call $isUnchanged (local.get $bucket) (local.get $state))
       (then (return (local.get $outcome))))
     (i32.const 7))
@@ -92,20 +101,21 @@
   ;; Copies at least one chunk.
   (func $copyValue (param $node i32) (param $value i32)
     (local $at i32)
-    (local.set $node (i32.add (local.get $node) (global.get $keyBytes)))
+    (local.set $node (i32.add (local.get $node) (call $keyBytes)))
     (i64.store $scratch (local.get $value) (i64.load $table offset=4 (local.get $node)))
+    (if (i32.le_u (call $valueBytes) (i32.const 8)) (then (return)))
+    (local.set $at (i32.const 8))
     (loop $chunks
-      (local.set $at (i32.add (local.get $at) (i32.const 8)))
-      (if (i32.ge_u (local.get $at) (global.get $valueBytes)) (then (return)))
       (i64.store $scratch
         (i32.add (local.get $value) (local.get $at))
         (i64.load $table offset=4 (i32.add (local.get $node) (local.get $at))))
-      (br $chunks)))
+      (local.set $at (i32.add (local.get $at) (i32.const 8)))
+      (br_if $chunks (i32.lt_u (local.get $at) (call $valueBytes)))))
 
   (func $holdsKey (param $node i32) (param $key i32) (result i32)
     (local $at i32) (local $mask i64) (local $difference i64)
-    (local.set $at (global.get $lastChunk))
-    (local.set $mask (global.get $lastMask))
+    (local.set $at (call $lastChunk))
+    (local.set $mask (call $maskAt (local.get $at)))
     (loop $chunks
       (local.set $difference
         (i64.xor
@@ -171,8 +181,8 @@
       (call $bucketOf
         (call $spread
           (i64.add
-            (call $term (local.get $first) (i32.const 0))
-            (call $term (local.get $second) (i32.const 8))))))
+            (call $term (local.get $first) (call $firstSecret))
+            (call $term (local.get $second) (call $secondSecret))))))
     (local.set $state (i32.atomic.load $table (local.get $bucket)))
     (local.set $node (i32.add (local.get $bucket) (i32.const 4)))
     (local.set $link (i32.load $table (local.get $node)))
@@ -184,10 +194,10 @@
           (i64.or
             (i64.and
               (i64.xor (i64.load $table offset=4 (local.get $node)) (local.get $first))
-              (global.get $firstMask))
+              (call $maskAt (i32.const 0)))
             (i64.and
               (i64.xor (i64.load $table offset=12 (local.get $node)) (local.get $second))
-              (global.get $secondMask))))
+              (call $maskAt (i32.const 8)))))
         (then
           (call $copyValue (local.get $node) (i32.const 0))
           (return (call $confirm (local.get $bucket) (local.get $state) (i32.const 1)))))
@@ -211,7 +221,7 @@
       (i32.store $scratch (local.get $end) (i32.add (local.get $bucket) (i32.const 4)))
       (i32.store $scratch offset=4 (local.get $end) (local.get $bucket))
       (i32.store $scratch offset=12 (local.get $end) (local.get $index))
-      (local.set $keys (i32.add (local.get $keys) (global.get $keyBytes)))
+      (local.set $keys (i32.add (local.get $keys) (call $keyBytes)))
       (local.set $end (i32.add (local.get $end) (i32.const 16)))
       (local.set $index (i32.add (local.get $index) (i32.const 1)))
       (br_if $searches (i32.lt_u (local.get $index) (local.get $count))))
@@ -226,7 +236,7 @@
       (local.set $loaded
         (i32.xor
           (i32.xor (local.get $loaded) (i32.load $table (local.get $node)))
-          (i32.load $table (i32.add (local.get $node) (global.get $lastWord)))))
+          (i32.load $table (i32.add (local.get $node) (call $lastWord)))))
       (local.set $search (i32.add (local.get $search) (i32.const 16)))
       (br_if $searches (i32.lt_u (local.get $search) (local.get $end))))
     (local.get $loaded))
@@ -250,8 +260,8 @@
           (local.get $bucket)
           (local.get $state)
           (local.get $next)
-          (i32.add (local.get $keys) (i32.mul (local.get $index) (global.get $keyBytes)))
-          (i32.mul (local.get $index) (global.get $valueBytes))))
+          (i32.add (local.get $keys) (i32.mul (local.get $index) (call $keyBytes)))
+          (i32.mul (local.get $index) (call $valueBytes))))
       (if (call $isNode (local.get $next))
         (then
           (i32.store $scratch (local.get $kept) (local.get $next))
