@@ -8,6 +8,7 @@ import { type Clock, Timer } from "../base/clock.ts";
 export interface ProbedPeer {
   /** We have stopped reading from it, so its silence means nothing. */
   readonly isIgnored: boolean;
+  readonly unsentBytes: number;
   write(text: string): void;
   fail(error: Error): void;
 }
@@ -53,7 +54,8 @@ export class Probe {
       this.asking = true;
       this.#sinceMs = this.clock.now();
       this.#timer.start(this.#intervalMs, () => this.#check());
-      this.peer.write(ECHO_REQUEST);
+      // A backlog may end in the middle of a message. A peer that reads it on is heard anyway.
+      if (this.peer.unsentBytes === 0) this.peer.write(ECHO_REQUEST);
     } else if (!hadGrace) {
       this.#timer.start(GRACE_MS, () => this.#check(true));
     } else {

@@ -7,6 +7,7 @@ function probed(intervalMs) {
   const events = [];
   const peer = {
     isIgnored: false,
+    unsentBytes: 0,
     write: (text) => events.push(`${JSON.parse(text).method} at ${clock.now()}`),
     fail: () => events.push(`dropped at ${clock.now()}`),
   };
@@ -40,4 +41,11 @@ Deno.test("a peer is not probed while we do not read from it, nor with an interv
   clock.advance(60_000);
   assert.deepEqual(events, []);
   assert.equal(clock.pending, 0);
+});
+
+Deno.test("no echo goes behind a backlog, and a peer that never reads it is still dropped", () => {
+  const { clock, events, peer } = probed(5000);
+  peer.unsentBytes = 1;
+  clock.advance(60_000);
+  assert.deepEqual(events, ["dropped at 10050"]);
 });
