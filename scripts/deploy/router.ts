@@ -1,5 +1,6 @@
 /** A router, reached with the system's ssh and scp. @module */
 import { UserError } from "../../src/base/errors.ts";
+import { printError } from "../../src/base/output.ts";
 import { USAGE_EXIT_CODE } from "../../src/cli/command.ts";
 import { onExit, runTool, scratchFolder, shellQuote, spawnTool } from "../build/task.ts";
 
@@ -75,7 +76,10 @@ export class Router {
     const folder = `/tmp/ovsagent-upload-${crypto.randomUUID()}`;
     let isComplete = false;
     // Half a package would hold on to the router's RAM until the next boot.
-    onExit(() => isComplete || this.#cleanUp(this.#remote(["rm", "-rf", folder])));
+    onExit(() => {
+      if (isComplete || this.#cleanUp(this.#remote(["rm", "-rf", folder]))) return;
+      printError(`Remove ${folder} from ${this.name}: it may hold RAM until the next boot.\n`);
+    });
     await this.read(["mkdir", "-m", "700", folder]);
     // -O is the protocol from before SFTP, which dropbear lacks.
     const command = ["scp", "-O", ...this.#options, "--", ...paths, `${this.#scpName}:${folder}/`];
@@ -88,9 +92,11 @@ export class Router {
     return ["--", this.#sshName, command.map(shellQuote).join(" ")];
   }
 
-  /** Asks for no password and reports no failure: the connection may be gone. */
-  #cleanUp(args: string[]): void {
-    new Deno.Command("ssh", { args: ["-o", "BatchMode=yes", ...this.#options, ...args] })
-      .outputSync();
+  /** Asks for no password, and gives whether it worked: the connection may be gone. */
+  #cleanUp(args: string[]): boolean {
+    const ssh = new Deno.Command("ssh", {
+      args: ["-o", "BatchMode=yes", ...this.#options, ...args],
+    });
+    return ssh.outputSync().success;
   }
 }

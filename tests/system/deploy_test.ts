@@ -101,6 +101,15 @@ testWith(NEEDS, "an upload that fails or is interrupted leaves nothing behind", 
   assert.equal(await router.sh(UPLOADS), "");
 });
 
+testWith(NEEDS, "an upload that cannot be removed is named", async () => {
+  using folder = tempFolder();
+  await using router = await routerWithSsh(folder.path);
+  await pretendPackage(folder.path, "new");
+  router.script("/usr/bin/scp", "kill -KILL $(pidof dropbear)");
+  const { stderr } = await router.deploy("--from", folder.path);
+  assert(stderr.includes(`Remove ${(await router.sh(UPLOADS)).trim()} from`), stderr);
+});
+
 testWith(NEEDS, "deploy copies nothing", async (t) => {
   using folder = tempFolder();
   await using router = await routerWithSsh(folder.path);
