@@ -15,6 +15,7 @@ import { parseSchema, type Schema, schemaText, schemaToJson } from "../ovsdb/sch
 import { checkPersistConfig, withPersistColumns } from "../psm/schema.ts";
 import { checkRemoteSettings } from "../server/remotes/wanted_remotes.ts";
 import type { Config } from "./config.ts";
+import { checkRemoteLimitsKept } from "./remote_limits.ts";
 import { readSchemaFile } from "../ovsdb/schema_file.ts";
 
 export interface Startup {
@@ -29,7 +30,10 @@ export interface Startup {
 export async function startDatabase(config: Config, logger: Logger): Promise<Startup> {
   const schema = await readSchema(config);
   const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
-  startup.database.adaptSchema = (json) => withPersistColumns(json, config.persist);
+  startup.database.adaptSchema = (json) => {
+    checkRemoteLimitsKept(startup.database, json);
+    return withPersistColumns(json, config.persist);
+  };
   startup.database.observe({ converted: () => markConversion(config, schema) });
   return startup;
 }
@@ -99,7 +103,9 @@ function resume(config: Config, schema: Schema, logger: Logger): Startup | undef
     const sameSchema = digestOf(database.schema) === digestOf(schema) ||
       exists(conversionMarker(config, schema));
     if (!sameSchema) {
-      database.convert(schemaToJson(schema));
+      const json = schemaToJson(schema);
+      checkRemoteLimitsKept(database, json);
+      database.convert(json);
       clearConversionMarkers(config);
       logger.info(`converted ${path} to the configured schema`);
     }

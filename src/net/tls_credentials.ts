@@ -35,6 +35,8 @@ const MAX_FILE_BYTES = 1024 * 1024;
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
 export class CredentialFiles {
+  /** Why the last read gave the previous key and certificate, if it did. */
+  whyStale: string | undefined;
   /** By purpose. Parsed keys hold memory that the collector does not see, so they are cached. */
   readonly #parsed = new Map<string, { text: string; value: unknown }>();
   #lastGood?: { readonly paths: string; readonly identity: Identity };
@@ -58,11 +60,13 @@ export class CredentialFiles {
   /** A key and its certificate cannot be replaced at one instant, so the old pair fills the gap. */
   #identity(values: TlsValues): Identity {
     const paths = `${values.privateKey?.value}\0${values.certificate?.value}`;
+    this.whyStale = undefined;
     try {
       this.#lastGood = { paths, identity: this.#readIdentity(values) };
     } catch (error) {
       if (this.#lastGood?.paths !== paths) throw error;
-      this.logger.warn(`${messageOf(error)}; still using the previous key and certificate`);
+      this.whyStale = `${messageOf(error)}; still using the previous key and certificate`;
+      this.logger.warn(this.whyStale);
     }
     return this.#lastGood.identity;
   }

@@ -73,6 +73,29 @@ Deno.test("a client's conversion outlasts a restart, until the configured schema
   assert.equal(await versionAfterStart(SCHEMA), "1.0.0");
 });
 
+Deno.test("no conversion leaves a remote's row without its role or read_only", async () => {
+  const limits = { role: { type: "string" }, read_only: { type: "boolean" } };
+  const schemaWith = (columns) => ({
+    name: "Test",
+    tables: { Manager: { columns: { target: { type: "string" }, ...columns } } },
+  });
+  const transact = (agent, members) =>
+    call(agent, "transact", "Test", { table: "Manager", ...members });
+  for (const row of [{ role: "parental" }, { read_only: true }]) {
+    using folder = tempFolder();
+    const [column] = Object.keys(row);
+    {
+      await using agent = await start(folder, { schema: schemaWith(limits) });
+      await transact(agent, { op: "insert", row });
+      await assert.rejects(call(agent, "convert", "Test", schemaWith({})), RegExp(column));
+      await call(agent, "convert", "Test", schemaWith({ [column]: limits[column] }));
+    }
+    await using agent = await start(folder, { schema: schemaWith({}) });
+    assert.deepEqual(await transact(agent, { op: "select", where: [] }), [{ rows: [] }]);
+    await until("the report", () => /cannot resume.*full rights/.test(agent.stderr));
+  }
+});
+
 Deno.test("a log that cannot be read is set aside, and the agent starts", async () => {
   using folder = tempFolder();
   Deno.mkdirSync(`${folder.path}/run`);

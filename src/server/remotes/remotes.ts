@@ -154,8 +154,10 @@ export class Remotes {
       const { listening, lastError } = endpoint.status();
       if (listening === false && lastError) texts.push(`${name} cannot listen: ${lastError}`);
     }
+    const files = this.#usesTls ? this.#credentialFiles : undefined;
     try {
-      if (this.#usesTls) this.#credentialFiles?.read(this.#wanted!.tls);
+      files?.read(this.#wanted!.tls);
+      if (files?.whyStale !== undefined) texts.push(files.whyStale);
     } catch (error) {
       texts.push(`TLS remotes cannot be served: ${messageOf(error)}`);
     }

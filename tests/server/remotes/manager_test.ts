@@ -398,5 +398,10 @@ testWith(
     assert.deepEqual(await peer.call("transact", WRITE), [{ count: 1 }]);
     peer.socket.destroy();
     assert.equal((await controller.next()).socket.getPeerCertificate().subject.CN, "second");
+
+    // The old pair still serves, but would not after a restart.
+    assert.equal(router.problems(), "");
+    Deno.removeSync(second.privateKey);
+    assert.match(router.problems(), /^cannot read private key .*previous key and certificate$/);
   },
 );
