@@ -212,11 +212,17 @@ export interface Database<S = AnySchema> {
     table: T,
     where?: Where<S[T]>,
     columns?: readonly C[],
+    options?: Abortable,
   ): Promise<Row<Pick<S[T], C>>[]>;
   /**
    * Sets `values` in the rows that have the values `key`. If there is none, inserts one with both.
    */
-  upsert<T extends TableName<S>>(table: T, key: Values<S[T]>, values: Values<S[T]>): Promise<void>;
+  upsert<T extends TableName<S>>(
+    table: T,
+    key: Values<S[T]>,
+    values: Values<S[T]>,
+    options?: Abortable,
+  ): Promise<void>;
   /** Resolves once the lock is held. */
   lock(name: string, options?: LockOptions): Promise<Lock>;
   /** Runs once for each transaction that changed any watch, after the watches' own callbacks. */

@@ -29,6 +29,8 @@ export class ClientDatabase {
   readonly #connectionCallbacks: Callbacks<[boolean]>;
   /** Calls that wait for a connection or a lock. Each looks again when either changes. */
   readonly #waiters = new Set<() => void>();
+  /** By table and key: resolves once every `upsert` so far has ended. */
+  readonly #upserts = new Map<string, Promise<void>>();
   readonly #closer = new AbortController();
   #link?: Link;
   #client?: OvsdbClient;
@@ -125,16 +127,31 @@ export class ClientDatabase {
     throw new DatabaseError("conflict", details);
   }
 
-  select(table: string, where?: unknown, columns?: string[]): Promise<PlainRow[]> {
-    return this.transact((tx) => tx.read(table, where, columns));
+  select(
+    table: string,
+    where?: unknown,
+    columns?: string[],
+    options?: Abortable,
+  ): Promise<PlainRow[]> {
+    return this.transact((tx) => tx.read(table, where, columns), options);
   }
 
-  upsert(table: string, key: PlainValues, values: PlainValues): Promise<void> {
-    return this.transact(async (tx) => {
+  /** Those of one key take turns, or one that is tried again would overwrite a later one. */
+  upsert(table: string, key: PlainValues, values: PlainValues, options?: Abortable): Promise<void> {
+    const write = async (tx: TransactionAttempt) => {
       const matching = await tx.read(table, key, []);
       if (matching.length > 0) tx.update(table, key, values);
       else tx.insert(table, { ...key, ...values });
+    };
+    const name = `${table} ${Object.entries(key ?? {}).sort()}`;
+    const earlier = this.#upserts.get(name);
+    const run = () => this.transact(write, options);
+    const done = earlier === undefined ? run() : unlessAborted(earlier, options?.signal).then(run);
+    const settled = Promise.allSettled([earlier, done]).then(() => {
+      if (this.#upserts.get(name) === settled) this.#upserts.delete(name);
     });
+    this.#upserts.set(name, settled);
+    return done;
   }
 
   async lock(name: string, { steal = false, signal }: LockOptions = {}): Promise<Lock> {

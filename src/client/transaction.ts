@@ -209,10 +209,16 @@ function queryOf(
 /** The members of a `wait` that fails at once if these rows are no longer all that match. */
 function guardFor(table: TableSchema, rows: JsonObject[], names: string[] | undefined): JsonObject {
   // Values are compared where they can be, so that a change to other columns is no conflict.
-  const byValue = names !== undefined && rows.every((row) => meetsConstraints(table, row));
+  const byValue = names !== undefined && !findColumns(table, names).some(holdsReals) &&
+    rows.every((row) => meetsConstraints(table, row));
   const columns = byValue ? [...new Set(["_uuid", ...names])] : ["_uuid", "_version"];
   const expected = rows.map((row) => Object.fromEntries(columns.map((name) => [name, row[name]])));
   return { op: "wait", timeout: 0, until: "==", columns, rows: expected };
+}
+
+/** ovsdb-server sends only 15 digits of a real, so what was read may not equal what it holds. */
+function holdsReals({ type }: Column): boolean {
+  return type.key.kind === "real" || type.value?.kind === "real";
 }
 
 /** A column that a conversion added may hold a default, such as "", that no operation may name. */

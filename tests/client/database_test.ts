@@ -60,6 +60,45 @@ testOnBothServers("transact", {
     assert.equal((await db.select("Total")).length, 1);
   },
 
+  async "upserts of one key take effect in order"({ open, relay }) {
+    const db = await open();
+    const set = (count) => db.upsert("Host", { name: "a" }, { count });
+    let last;
+    relay.toServer = (text) => {
+      if (text.includes('"insert"')) last ??= set(3);
+      return text;
+    };
+    await Promise.all([set(1), set(2)]);
+    await last;
+    assert.deepEqual((await db.select("Host")).map(({ count }) => count), [3]);
+  },
+
+  async "a signal ends the wait of a select or an upsert"({ open, other, relay }) {
+    const db = await open();
+    relay.isDown = true;
+    relay.cut();
+    await until("the loss", () => !db.connected);
+    const first = db.upsert("Total", { name: "t" }, { sum: 1 });
+    const options = { signal: AbortSignal.timeout(20) };
+    await Promise.all([
+      db.select("Total", {}, undefined, options),
+      db.upsert("Total", { name: "t" }, { sum: 2 }, options),
+      db.upsert("Total", { name: "u" }, { sum: 2 }, options),
+    ].map((call) => assert.rejects(call)));
+    relay.isDown = false;
+    await first;
+    assert.deepEqual((await other.select("Total")).map(({ sum }) => sum), [1]);
+  },
+
+  async "commits after reading a real of 17 digits"({ other: db }) {
+    await db.transact((tx) => tx.insert("Host", { load: 0.1 + 0.2 }));
+    await db.transact(async (tx) => {
+      await tx.read("Host", {}, ["load"]);
+      tx.update("Host", {}, { count: 1 });
+    });
+    assert.equal((await db.select("Host"))[0].count, 1);
+  },
+
   async "names the tag and the operation at fault"({ other: db }) {
     const faults = [
       [(tx) => tx.insert("Host", { mode: "x" }), "constraint violation", "insert"],
