@@ -4,6 +4,7 @@ import { describeFailure } from "../net/failure.ts";
 import { formatTarget, type Target } from "../net/target.ts";
 import type { AnySchema, ConnectOptions, Database } from "./api.ts";
 import { OvsdbClient } from "./client.ts";
+import { RpcError } from "./connection.ts";
 import { ClientDatabase } from "./database.ts";
 import { badTarget, DEFAULT_PROBE_MS, readTarget, socketContext } from "./endpoint.ts";
 import { asDatabaseError, type Report, reporter, unlessAborted } from "./failures.ts";
@@ -56,7 +57,7 @@ function keepConnected(
   const backoff = { ...pace, maxMs: options.maxBackoffMs ?? pace.maxMs };
   let hasConnected = false;
   const onFailure = (error: unknown, isRepeat: boolean) => {
-    if (!hasConnected && !(error instanceof ConnectionError)) throw error;
+    if (!hasConnected && !mayPass(error)) throw error;
     if (!isRepeat && !signal.aborted) report(error);
   };
   return redial({ clock: options.clock ?? systemClock, backoff, signal, onFailure }, async () => {
@@ -73,6 +74,12 @@ function keepConnected(
       client.close();
     }
   });
+}
+
+/** Whether waiting may mend it. A server that is full for now says "resources exhausted". */
+function mayPass(error: unknown): boolean {
+  if (error instanceof RpcError) return error.tag === "resources exhausted";
+  return error instanceof ConnectionError;
 }
 
 async function dialerFor(target: Target, options: ConnectOptions, report: Report): Promise<Dial> {

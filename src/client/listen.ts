@@ -59,9 +59,8 @@ export async function listen<S = AnySchema>(
     }
   };
 
-  const sockets = await import("../net/sockets.ts");
-  const events = { onStream: serve, onRefusal() {}, onBroken: report };
-  const listener = await sockets.listen(address, context, events).catch((error) => {
+  const { keepListening } = await import("./keep_listening.ts");
+  const listener = await keepListening(address, context, serve, report).catch((error) => {
     throw badTarget(target, describeFailure(error));
   });
   const close = () => {

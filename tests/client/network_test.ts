@@ -8,7 +8,7 @@ import { FakeClock } from "../support/fake_clock.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { freePort } from "../support/ovsdb_server.ts";
 import { issue, tlsArguments } from "../support/pki.ts";
-import { startAgent, startOracle, tempFolder, until } from "../support/processes.ts";
+import { startAgent, startOracle, startProcess, tempFolder, until } from "../support/processes.ts";
 import { SCHEMA } from "./support.ts";
 
 const BUILTIN = `${ROOT}/schemas/builtin.schema.json`;
@@ -184,4 +184,35 @@ Deno.test("the client finds the socket where the agent puts it", () => {
     Deno.writeTextFileSync(path, text);
     assert.equal(configuredSocket(path), loadConfig(path).socket);
   }
+});
+
+Deno.test("connect waits for a server that has no room for it yet", async () => {
+  using folder = tempFolder();
+  await using agent = await startAgent(folder.path, { limits: { connections: 1 } });
+  const errors = [];
+  using first = await connect(`unix:${agent.socket}`, { onError() {} });
+  const connecting = connect(`unix:${agent.socket}`, { onError: (error) => errors.push(error) });
+  await until("the refusal", () => /resources exhausted/.test(errors));
+  first.close();
+  using second = await connecting;
+  assert(second.connected);
+});
+
+Deno.test("listen takes connections again after it has run out of descriptors", async () => {
+  const port = freePort();
+  const program = `
+    import { listen } from "${ROOT}/src/client/mod.ts";
+    await listen("ptcp:${port}:127.0.0.1", () => {}, { onError: (error) => console.log(error.message) });
+    console.log("listening");`;
+  const command = [Deno.execPath(), "eval", "--no-check", program];
+  await using controller = startProcess(["sh", "-c", 'ulimit -n 96; exec "$@"', "sh", ...command]);
+  await until("the listener", () => controller.stdout.includes("listening"));
+  const dial = () => Deno.connect({ hostname: "127.0.0.1", port }).catch(() => undefined);
+  const crowd = await Promise.all(Array.from({ length: 150 }, dial));
+  await until("the report", () => controller.stdout.includes("out of file descriptors"));
+  for (const socket of crowd) socket?.close();
+  await until("a request", async () => {
+    using socket = await dial();
+    return await socket?.read(new Uint8Array(1)).catch(() => null);
+  });
 });
