@@ -13,7 +13,7 @@ import * as servers from "./ovsdb/servers.ts";
 
 const HELP = `Usage: deno task bench footprint [--schema FILE] [--only start|memory]\n`;
 const START_ROUNDS = 15;
-const REST_MS = 2500;
+const REST_MS = 1000;
 const IDLE_MS = 10_000;
 const ROWS = 10_000;
 /** V8 collects a few more times after work has stopped. */
