@@ -17,7 +17,7 @@ import { Busy, OvsdbError } from "./error.ts";
 import { beginRecord, finishRecord } from "./log_format.ts";
 import { writeChanges, writeSnapshot } from "./log_record.ts";
 import { describeFault, type Replayed, replayFile } from "./log_replay.ts";
-import { type Schema, schemaText } from "./schema.ts";
+import { schemaText } from "./schema.ts";
 
 export interface CreateOptions {
   readonly logger?: Logger;
@@ -54,7 +54,6 @@ export class DatabaseFile implements CommitLog {
   #isAhead = false;
   #undo: number | "conversion" = 0;
   #schedule!: CompactionSchedule;
-  #schemaRecord?: { schema: Schema; bytes: Uint8Array };
   #detach: (() => void)[] = [];
 
   private constructor(
@@ -239,15 +238,6 @@ export class DatabaseFile implements CommitLog {
     this.#size = 0;
   }
 
-  #schemaBytes(schema: Schema): Uint8Array {
-    if (this.#schemaRecord?.schema !== schema) {
-      beginRecord(this.#out);
-      this.#out.append(schemaText(schema));
-      this.#schemaRecord = { schema, bytes: finishRecord(this.#out).slice() };
-    }
-    return this.#schemaRecord.bytes;
-  }
-
   #rewrite(database: Database): void {
     const out = this.#out;
     const temporary = `${this.path}.tmp`;
@@ -255,7 +245,9 @@ export class DatabaseFile implements CommitLog {
     let size: number;
     try {
       if (exists(temporary)) Deno.removeSync(temporary);
-      const schemaRecord = this.#schemaBytes(database.schema);
+      beginRecord(out);
+      out.append(schemaText(database.schema));
+      const schemaRecord = finishRecord(out).slice();
       beginRecord(out);
       const hasRows = writeSnapshot(out, database.tables.values());
       const snapshot = hasRows ? finishRecord(out) : new Uint8Array(0);
