@@ -61,7 +61,7 @@ export class Checkpoints {
     this.#state = state;
     if (state.open === undefined) return;
     this.originals.load();
-    store.beginCheckpoint({ isResumed: true });
+    store.beginCheckpoint(state.open.id, { isResumed: true });
     if (hasRebooted) this.#dueCause = "reboot";
   }
 
@@ -85,9 +85,10 @@ export class Checkpoints {
       throw new UserError("a checkpoint is open already, and stays; confirm it or roll back first");
     }
     const deadlineMs = remotes.length === 0 ? this.#inSeconds(seconds) : undefined;
+    const [id] = crypto.randomUUID().split("-");
     this.originals.clear();
-    this.#change({ open: { seconds, remotes, deadlineMs } });
-    this.options.store.beginCheckpoint();
+    this.#change({ open: { id, seconds, remotes, deadlineMs } });
+    this.options.store.beginCheckpoint(id);
   }
 
   /** Closes it and leaves the rows, as after the commit that it was for has failed. */

@@ -14,6 +14,8 @@ export const thisBoot: Boot = {
 };
 
 export interface OpenCheckpoint {
+  /** Tells its old values on flash from an earlier checkpoint's. */
+  readonly id: string;
   readonly seconds: number;
   /** The controllers whose answer confirms it, the one that opened it first. None if made by hand. */
   readonly remotes: readonly string[];

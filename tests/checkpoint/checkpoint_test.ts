@@ -316,6 +316,27 @@ Deno.test("a rollback does not wait for flash that cannot be written", async () 
   }
 });
 
+Deno.test("a new checkpoint does not adopt the rows of a rollback that flash refused", async () => {
+  for (const end of ["confirm", "rollback"]) {
+    await using router = await Router.boot();
+    router.transact(wan(1, "old"));
+    await router.command("checkpoint", "90");
+    router.transact(remove("WAN_Config"), wan(2, "unconfirmed"));
+    router.isFlashReadOnly = true;
+    await router.command("rollback");
+    await router.command("checkpoint", "90");
+    router.isFlashReadOnly = false;
+    await router.restart();
+    assert.deepEqual(router.column("WAN_Config", "priority"), [1]);
+    router.transact(wan(3, "later"));
+    await router.restart();
+    await router.command(end);
+    await router.reboot();
+    assert.deepEqual(router.column("WAN_Config", "priority"), end === "confirm" ? [1, 3] : [1]);
+    assert.deepEqual(filesHolding(router, "unconfirmed"), []);
+  }
+});
+
 Deno.test("a rollback with nothing to undo still clears a deleted row's password", async () => {
   for (const end of [(router) => router.command("rollback"), (router) => router.reboot()]) {
     await using router = await Router.boot();

@@ -13,8 +13,9 @@ import { encodeUtf8 } from "../../base/text.ts";
 import { Store } from "../../osps/store.ts";
 
 const UNDO_PREFIX = "~";
-/** Its value is the checksum in hex, and a `!` once a row has been deleted. */
+/** Its value is the checkpoint's id, a colon, the checksum, and `!` once a row has been deleted. */
 const HEADER_KEY = "~checkpoint";
+const HEADER_VALUE = /^(?:(\w+):)?([\da-f]+)(!?)$/;
 const UNDO_KEY_DIGITS = 32;
 const ABSENT = new Uint8Array(0);
 const utf8 = new TextDecoder();
@@ -27,13 +28,15 @@ export class UndoableStore extends Store {
   /** An earlier run's are applied in memory at each open, until a write has put that on flash. */
   #mayHaveLeftover = true;
   #mayHaveRecords = false;
-  /** An earlier run's belong to the open checkpoint, and so are only checked. */
+  #checkpointId: string | undefined;
+  /** An earlier run's records with this checkpoint's id belong to it, and so are only checked. */
   #isResumed = false;
   #hasLastWriteFailed = false;
   #reverted = new Map<string, Uint8Array>();
 
-  /** Keeps old values from now on. With `isResumed`, those on flash belong to this checkpoint. */
-  beginCheckpoint({ isResumed = false } = {}): void {
+  /** Keeps old values from now on. With `isResumed`, flash may have some for this checkpoint. */
+  beginCheckpoint(id: string, { isResumed = false } = {}): void {
+    this.#checkpointId = id;
     this.#isRecording = true;
     this.#mayHaveRecords = isResumed;
     this.#isResumed = isResumed;
@@ -104,10 +107,12 @@ export class UndoableStore extends Store {
 
   #applyLeftover(): void {
     const header = this.#header();
-    this.#mayHaveLeftover = header !== undefined && !this.#isResumed;
+    // Another checkpoint's records are those of a rollback that flash refused.
+    const isOurs = this.#isResumed && header?.checkpointId === this.#checkpointId;
+    this.#mayHaveLeftover = header !== undefined && !isOurs;
     if (header === undefined) return;
     if (header.checksum !== this.#checksumOfRows()) this.leftover = "outdated";
-    if (this.#isResumed) return;
+    if (isOurs) return;
     if (this.leftover !== "outdated") {
       this.leftover = "reverted";
       this.#reverted = this.#oldValues();
@@ -132,7 +137,8 @@ export class UndoableStore extends Store {
     if (!hasChanged) return;
     this.#mayHaveRecords = true;
     if (header === undefined) checksum = this.#checksumOfRows();
-    this.set(HEADER_KEY, encodeUtf8(checksum.toString(16) + (hasDeleted ? "!" : "")));
+    const mark = hasDeleted ? "!" : "";
+    this.set(HEADER_KEY, encodeUtf8(`${this.#checkpointId}:${checksum.toString(16)}${mark}`));
   }
 
   /** An undo record's value is the key, a NUL, and the old value. */
@@ -174,11 +180,11 @@ export class UndoableStore extends Store {
     for (const key of this.#undoKeys()) this.stage(key, ABSENT);
   }
 
-  #header(): { checksum: bigint; hasDeleted: boolean } | undefined {
+  #header(): { checkpointId?: string; checksum: bigint; hasDeleted: boolean } | undefined {
     const value = this.get(HEADER_KEY);
     if (value === undefined) return undefined;
-    const [, digits = "0", mark] = /^([\da-f]+)(!?)$/.exec(utf8.decode(value)) ?? [];
-    return { checksum: BigInt(`0x${digits}`), hasDeleted: mark === "!" };
+    const [, checkpointId, digits = "0", mark] = HEADER_VALUE.exec(utf8.decode(value)) ?? [];
+    return { checkpointId, checksum: BigInt(`0x${digits}`), hasDeleted: mark === "!" };
   }
 
   #checksumOfRows(): bigint {
