@@ -202,8 +202,11 @@ testWith(NEEDS, "rules on the br-lan of a gateway", async ({ step }) => {
 
   await step("a rule holds on a port that comes later, and numbers stay", async () => {
     await setRules(rule("guest", "in_port=lan4", "drop"), rule("one", "in_port=lan1", "drop"));
+    const { stdout } = await router.cli("flow", "dump");
+    assert.deepEqual(stdout.match(/.* has no port .*/g), ["  br-lan has no port lan4"]);
     const guest = await router.addHost(4);
     const withGuest = await router.untilMembers("lan1", "lan2", "lan3", "lan4");
+    assert.equal((await dumped("guest")).missingPort, undefined);
     assert.partialDeepStrictEqual(withGuest, numbers);
     await assertPing(guest, ROUTER.address, false);
 

@@ -55,6 +55,7 @@ export function renderDump(rules: readonly DumpedRule[]): string[] {
       : `  not installed: ${rule.reason}`,
     ...renderSkipped(rule),
     ...(rule.missingTags ?? []).map((reference) => `  ${reference} does not exist`),
+    ...rule.missingPort === undefined ? [] : [`  ${rule.bridge} has no port ${rule.missingPort}`],
   ]);
 }
 

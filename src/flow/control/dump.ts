@@ -3,8 +3,11 @@ import type { ManagerDatabase } from "../../manager/manager.ts";
 import type { PlainRow } from "../../ovsdb/plain_row.ts";
 import { textOf } from "../database/rule_rows.ts";
 import { CONFIG_TABLE } from "../database/tables.ts";
+import { PORT } from "../datapath/key.ts";
 import type { Rule } from "../rule_set.ts";
 import { quote, shorten } from "../rules/error.ts";
+import { splitTerms } from "../rules/terms.ts";
+import { parsePort } from "../rules/values.ts";
 import type { Switch } from "../switch.ts";
 import { describeRule } from "./inspect.ts";
 import type { DumpedRule } from "./reports.ts";
@@ -46,9 +49,21 @@ function dumpRule(datapath: Switch, rule: Rule): DumpedRule {
     skippedValues: skipped?.values.map(shorten),
     skippedCount: skipped?.count,
     missingTags: missingTags.length > 0 ? missingTags : undefined,
+    missingPort: missingPortOf(datapath, rule),
     flows: rule.keys.length,
     ...ruleSet.traffic(rule),
   };
+}
+
+/** On a kernel bridge, a rule may name a port that is yet to come. So may a misspelt one. */
+function missingPortOf({ kernel }: Switch, { row, error }: Rule): string | undefined {
+  if (!row.bridge.kernel || error !== undefined) return undefined;
+  const port = splitTerms(row.match).find(({ name }) => name.startsWith("in_port"))?.value;
+  if (port === undefined) return undefined;
+  const number = parsePort(port, row.bridge.portNames);
+  if (number === undefined || number === PORT.local) return undefined;
+  const isThere = kernel!.portsOf(row.bridge).some((it) => it.number === number && it.isMember);
+  return isThere ? undefined : port;
 }
 
 function dumpUnconfigured({ bridges }: Switch, row: PlainRow): DumpedRule {

@@ -22,6 +22,8 @@ export interface DumpedRule extends RuleReport {
   readonly skippedCount?: number;
   /** The tags and groups that it reads and that have no row, such as `${frozen}`. */
   readonly missingTags?: readonly string[];
+  /** Its `in_port`, if the kernel bridge has no such port now. */
+  readonly missingPort?: string;
   readonly flows: number;
   readonly packets: number;
   readonly bytes: number;
