@@ -337,6 +337,25 @@ Deno.test("a new checkpoint does not adopt the rows of a rollback that flash ref
   }
 });
 
+Deno.test("a change can be made again after a rollback that flash refused", async () => {
+  const ends = [["confirm reboot", 2], ["restart confirm reboot", 2], ["rollback reboot", 1]];
+  for (const [steps, expected] of [...ends, ["confirm restart", 2], ["reboot", 1]]) {
+    await using router = await Router.boot();
+    router.transact(wan(1, "old"));
+    const change = async () => {
+      await router.command("checkpoint", "90");
+      router.transact(remove("WAN_Config"), wan(2, "new"));
+    };
+    await change();
+    router.isFlashReadOnly = true;
+    await router.command("rollback");
+    router.isFlashReadOnly = false;
+    await change();
+    for (const step of steps.split(" ")) await (router[step]?.() ?? router.command(step));
+    assert.deepEqual(router.column("WAN_Config", "priority"), [expected], steps);
+  }
+});
+
 Deno.test("a rollback with nothing to undo still clears a deleted row's password", async () => {
   for (const end of [(router) => router.command("rollback"), (router) => router.reboot()]) {
     await using router = await Router.boot();

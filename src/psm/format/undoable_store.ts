@@ -15,7 +15,7 @@ import { Store } from "../../osps/store.ts";
 const UNDO_PREFIX = "~";
 /** Its value is the checkpoint's id, a colon, the checksum, and `!` once a row has been deleted. */
 const HEADER_KEY = "~checkpoint";
-const HEADER_VALUE = /^(?:(\w+):)?([\da-f]+)(!?)$/;
+const HEADER_VALUE = /^(\w+):([\da-f]+)(!?)$/;
 const UNDO_KEY_DIGITS = 32;
 const ABSENT = new Uint8Array(0);
 const utf8 = new TextDecoder();
@@ -124,7 +124,8 @@ export class UndoableStore extends Store {
   #recordOldValues(hasDeleted: boolean): void {
     const header = this.#header();
     let checksum = header?.checksum ?? 0n;
-    let hasChanged = false;
+    // After a rollback that flash refused, the records there become this checkpoint's.
+    let hasChanged = header !== undefined && header.checkpointId !== this.#checkpointId;
     for (const key of new Set([...this.stagedKeys(), ...this.#reverted.keys()])) {
       if (key.startsWith(UNDO_PREFIX)) continue;
       const before = this.#reverted.get(key) ?? this.syncedValue(key);
