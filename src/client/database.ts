@@ -136,8 +136,13 @@ export class ClientDatabase {
     return this.transact((tx) => tx.read(table, where, columns), options);
   }
 
-  /** Those of one key take turns, or one that is tried again would overwrite a later one. */
-  upsert(table: string, key: PlainValues, values: PlainValues, options?: Abortable): Promise<void> {
+  /** Upserts of one key take turns, or one that is tried again would overwrite a later one. */
+  async upsert(
+    table: string,
+    key: PlainValues,
+    values: PlainValues,
+    options?: Abortable,
+  ): Promise<void> {
     const write = async (tx: TransactionAttempt) => {
       const matching = await tx.read(table, key, []);
       if (matching.length > 0) tx.update(table, key, values);
@@ -151,7 +156,7 @@ export class ClientDatabase {
       if (this.#upserts.get(name) === settled) this.#upserts.delete(name);
     });
     this.#upserts.set(name, settled);
-    return done;
+    await done; // Not returned: it counts as handled, so a failure that nobody awaits would be lost.
   }
 
   async lock(name: string, { steal = false, signal }: LockOptions = {}): Promise<Lock> {

@@ -73,6 +73,16 @@ testOnBothServers("transact", {
     assert.deepEqual((await db.select("Host")).map(({ count }) => count), [3]);
   },
 
+  async "an upsert that nobody awaits does not fail in silence"({ other: db }) {
+    const unhandled = Promise.withResolvers();
+    addEventListener("unhandledrejection", (event) => {
+      event.preventDefault();
+      unhandled.resolve(event.reason);
+    }, { once: true });
+    db.upsert("Host", { name: "a" }, { nmae: "" });
+    assert.equal((await unhandled.promise).tag, "unknown column");
+  },
+
   async "a signal ends the wait of a select or an upsert"({ open, other, relay }) {
     const db = await open();
     relay.isDown = true;
