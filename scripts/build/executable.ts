@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, UserError } from "../../src/base/errors.ts";
-import { COMPILED_V8_FLAGS } from "../v8_flags.ts";
+import { COMPILED_V8_FLAGS, DENO_1_V8_FLAGS } from "../v8_flags.ts";
 import { type Cpu, requireBuiltFor } from "./cpu.ts";
 import { runTool, scratchFolder } from "./task.ts";
 
@@ -31,7 +31,7 @@ export async function compile(compilation: Compilation): Promise<string> {
     "--allow-all",
     // Deno 2 would keep machine code under a fixed name in /tmp, where any user can plant it.
     ...isDeno1 ? ["--unstable-fs", "--unstable-ffi"] : ["--no-code-cache"],
-    `--v8-flags=${COMPILED_V8_FLAGS}`,
+    `--v8-flags=${isDeno1 ? DENO_1_V8_FLAGS : COMPILED_V8_FLAGS}`,
     `--target=${targetOf(cpu)}`,
     `--output=${executable}`,
     bundle,

@@ -4,6 +4,8 @@ type Symbols<S extends Deno.ForeignLibraryInterface> = Deno.DynamicLibrary<S>["s
 
 /** Binds each function when it is first used, since the runtime compiles code for every binding. */
 export function openLibc<const S extends Deno.ForeignLibraryInterface>(symbols: S): Symbols<S> {
+  // Deno 1 cannot bind once the working directory has been removed.
+  if (Deno.version.deno.startsWith("1.")) return Deno.dlopen("libc.so.6", symbols).symbols;
   const unbound = {};
   const bound = Object.create(unbound);
   for (const [name, signature] of Object.entries(symbols)) {

@@ -5,7 +5,7 @@ import { cpuNamed, requireBuiltFor } from "../../scripts/build/cpu.ts";
 import { compile } from "../../scripts/build/executable.ts";
 import { COMPILED_V8_FLAGS, DEFAULT_HEAP_MB } from "../../scripts/v8_flags.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
-import { mustRun, run, tempFolder } from "../support/processes.ts";
+import { mustRun, run, startServer, tempFolder } from "../support/processes.ts";
 import { OLD_DENO, task, X86_64 } from "../scripts/support/tasks.ts";
 import { runTour } from "../scripts/support/tour.ts";
 
@@ -36,6 +36,15 @@ testWith([needs.file(OLD_DENO)], "compiled with Deno 1.41, it runs the tour", as
     const env = { OVSAGENT_CONFIG: `${cwd}/osps.jsonc` };
     await mustRun([`${cwd}/osps`, "set", "store", "key", "value"], { env });
     assert.equal(await mustRun([`${cwd}/osps`, "get", "store", "key"], { env }), "value");
+  });
+  await t.step("it serves after its working directory is removed", async () => {
+    Deno.writeTextFileSync(`${cwd}/gone.jsonc`, '{"runDir": "kept", "stateDir": "kept"}');
+    const command = [ovsagent, "--config", `${cwd}/gone.jsonc`];
+    const options = { cwd: `${cwd}/gone` };
+    Deno.mkdirSync(options.cwd);
+    await using _agent = await startServer([...command, "serve"], `${cwd}/kept/db.sock`, options);
+    Deno.removeSync(options.cwd);
+    assert.match(await mustRun([...command, "status"]), /^agent +running/);
   });
   await t.step("TLS refuses to start", async () => {
     const tls = { privateKey: "key.pem", certificate: "cert.pem", caCert: "ca.pem" };
