@@ -4,27 +4,43 @@ import { violation } from "../ovsdb/constraints.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { atomsOf } from "../ovsdb/datum.ts";
 import type { Table } from "../ovsdb/table.ts";
+import { isColumnReference } from "../server/remotes/column_reference.ts";
 
 const LIMITING_COLUMNS = ["role", "read_only"];
 
-/** Throws an OvsdbError if the schema keeps a remote's row, and drops a column that limits it. */
-export function checkRemoteLimitsKept(database: Database, schema: Json): void {
+/** Throws an OvsdbError if `schema` keeps the row of one of `remotes`, but not what limits it. */
+export function checkRemoteLimitsKept(
+  database: Database,
+  remotes: readonly string[],
+  schema: Json,
+): void {
   const tables = isObject(schema) && isObject(schema.tables) ? schema.tables : {};
-  for (const table of database.tables.values()) {
+  for (const table of remoteTables(database, remotes)) {
     const next = tables[table.name];
     const columns = isObject(next) && isObject(next.columns) ? next.columns : {};
     if (!("target" in columns)) continue;
-    const lost = LIMITING_COLUMNS.find((name) => !(name in columns) && isSetInAnyRow(table, name));
+    const lost = LIMITING_COLUMNS.find((name) => wouldLose(table, name, columns[name]));
     if (lost === undefined) continue;
     throw violation(
-      `the schema has no column ${lost} in table ${table.name}, so a remote that it limits would ` +
-        "get full rights; remove that remote first",
+      `the schema does not keep column ${lost} of table ${table.name}, so a remote that it ` +
+        "limits would get full rights; remove that remote first",
     );
   }
 }
 
-function isSetInAnyRow(table: Table, column: string): boolean {
-  return [...table.rows.values()].some((row) =>
-    atomsOf(table.get(row, column) ?? []).some(Boolean)
-  );
+/** The tables whose rows the `db:` remotes refer to. */
+function remoteTables({ tables }: Database, remotes: readonly string[]): Table[] {
+  return remotes.filter(isColumnReference).flatMap((remote) => {
+    const [, table, column] = remote.split(",");
+    const referred = tables.get(table)?.schema.columnsByName.get(column)?.type.key.refTable;
+    return referred === undefined ? [] : [tables.get(referred)!];
+  });
+}
+
+/** A column that becomes ephemeral loses its values too, at the next restart. */
+function wouldLose(table: Table, name: string, definition: Json | undefined): boolean {
+  const column = table.schema.columnsByName.get(name);
+  if (column === undefined) return false;
+  if (isObject(definition) && (definition.ephemeral !== true || column.ephemeral)) return false;
+  return [...table.rows.values()].some((row) => atomsOf(row.values[column.index]).some(Boolean));
 }

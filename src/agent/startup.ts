@@ -12,11 +12,11 @@ import { Database } from "../ovsdb/database.ts";
 import { DatabaseFile, FileInUse } from "../ovsdb/database_file.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import { parseSchema, type Schema, schemaText, schemaToJson } from "../ovsdb/schema.ts";
+import { readSchemaFile } from "../ovsdb/schema_file.ts";
 import { checkPersistConfig, withPersistColumns } from "../psm/schema.ts";
 import { checkRemoteSettings } from "../server/remotes/wanted_remotes.ts";
 import type { Config } from "./config.ts";
 import { checkRemoteLimitsKept } from "./remote_limits.ts";
-import { readSchemaFile } from "../ovsdb/schema_file.ts";
 
 export interface Startup {
   readonly database: Database;
@@ -31,7 +31,7 @@ export async function startDatabase(config: Config, logger: Logger): Promise<Sta
   const schema = await readSchema(config);
   const startup = resume(config, schema, logger) ?? await seed(config, schema, logger);
   startup.database.adaptSchema = (json) => {
-    checkRemoteLimitsKept(startup.database, json);
+    checkRemoteLimitsKept(startup.database, config.remotes, json);
     return withPersistColumns(json, config.persist);
   };
   startup.database.observe({ converted: () => markConversion(config, schema) });
@@ -104,7 +104,7 @@ function resume(config: Config, schema: Schema, logger: Logger): Startup | undef
       exists(conversionMarker(config, schema));
     if (!sameSchema) {
       const json = schemaToJson(schema);
-      checkRemoteLimitsKept(database, json);
+      checkRemoteLimitsKept(database, config.remotes, json);
       database.convert(json);
       clearConversionMarkers(config);
       logger.info(`converted ${path} to the configured schema`);

@@ -75,23 +75,32 @@ Deno.test("a client's conversion outlasts a restart, until the configured schema
 
 Deno.test("no conversion leaves a remote's row without its role or read_only", async () => {
   const limits = { role: { type: "string" }, read_only: { type: "boolean" } };
-  const schemaWith = (columns) => ({
-    name: "Test",
-    tables: { Manager: { columns: { target: { type: "string" }, ...columns } } },
-  });
-  const transact = (agent, members) =>
-    call(agent, "transact", "Test", { table: "Manager", ...members });
+  const managers = { type: { key: { type: "uuid", refTable: "Manager" }, min: 0, max: 1 } };
+  const configWith = (managerColumns, mountColumns = limits) => {
+    const tableWith = (columns) => ({ columns: { target: { type: "string" }, ...columns } });
+    const tables = {
+      Root: { columns: { managers } },
+      Manager: tableWith(managerColumns),
+      Mount: tableWith(mountColumns),
+    };
+    return { schema: { name: "Test", tables }, remotes: ["db:Test,Root,managers"] };
+  };
   for (const row of [{ role: "parental" }, { read_only: true }]) {
     using folder = tempFolder();
     const [column] = Object.keys(row);
     {
-      await using agent = await start(folder, { schema: schemaWith(limits) });
-      await transact(agent, { op: "insert", row });
-      await assert.rejects(call(agent, "convert", "Test", schemaWith({})), RegExp(column));
-      await call(agent, "convert", "Test", schemaWith({ [column]: limits[column] }));
+      await using agent = await start(folder, configWith(limits));
+      const convert = (...columns) => call(agent, "convert", "Test", configWith(...columns).schema);
+      await call(agent, "transact", "Test", op.insert("Manager", row), op.insert("Mount", row));
+      await assert.rejects(convert({}), RegExp(column));
+      const ephemeral = { ...limits[column], ephemeral: true };
+      await assert.rejects(convert({ [column]: ephemeral }), RegExp(column));
+      await convert({ [column]: limits[column] }, {}); // No remote is a row of Mount.
     }
-    await using agent = await start(folder, { schema: schemaWith({}) });
-    assert.deepEqual(await transact(agent, { op: "select", where: [] }), [{ rows: [] }]);
+    await using agent = await start(folder, configWith({}));
+    assert.deepEqual(await call(agent, "transact", "Test", op.select("Manager", [])), [{
+      rows: [],
+    }]);
     await until("the report", () => /cannot resume.*full rights/.test(agent.stderr));
   }
 });
