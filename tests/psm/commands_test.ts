@@ -6,7 +6,16 @@ import { maskSecrets } from "../../src/psm/secrets.ts";
 import { renderPsmStatus } from "../../src/psm/status.ts";
 import { contents, put } from "../osps/support.ts";
 import { until } from "../support/processes.ts";
-import { amended, GRAPH_SCHEMA, insert, pppoe, Router, SEEDED_PORTS, update } from "./support.ts";
+import {
+  amended,
+  GRAPH_SCHEMA,
+  insert,
+  pppoe,
+  remove,
+  Router,
+  SEEDED_PORTS,
+  update,
+} from "./support.ts";
 
 const WITHOUT_VLAN_AND_PRIORITY = amended(BUILTIN_SCHEMA, ({ WAN_Config: { columns } }) => {
   columns.type.type.key.enum = ["set", ["dhcp", "pppoe"]];
@@ -96,6 +105,27 @@ Deno.test("erase unflags a row that a volatile row holds", async () => {
     "volatile",
   ], [false]]);
   assert.equal(router.file(), "");
+});
+
+Deno.test("an import links to a row that has since become persistent only if a boot can", async () => {
+  for (const identity of [["name"], undefined]) {
+    using router = await Router.boot({ schema: GRAPH_SCHEMA, persist: { Item: { identity } } });
+    const named = (name) => [["name", "==", name]];
+    router.transact(
+      insert("Item", { name: "target" }, "target"),
+      insert("Item", { name: "referrer", os_persist: true, peers: ["named-uuid", "target"] }),
+    );
+    const exported = router.export();
+    router.transact(remove("Item", named("referrer")));
+    router.transact(update("Item", { os_persist: true }));
+    await router.command("import", exported);
+    for (const next of ["resume", "reboot", "resume"]) {
+      const expected = identity ? router.rows("Item", named("target"))[0]._uuid : ["set", []];
+      assert.deepEqual(router.rows("Item", named("referrer"))[0].peers, expected);
+      assert.equal(/dropped references/.test(router.log.join()), !identity);
+      await router[next]();
+    }
+  }
 });
 
 Deno.test("export and import move rows, twins and references to another router", async () => {
