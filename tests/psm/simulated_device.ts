@@ -155,6 +155,8 @@ export class Device {
 
   /** Changes one row while the schema lacks a column, which must come back unharmed. */
   convertAndBack(column) {
+    // No state is noted while converted, so a write that the manager has yet to retry goes first.
+    this.clock.advance(60_000);
     const item = [...this.database.table("Item").rows.keys()][0];
     this.isConverted = true;
     this.database.convert(amended(SCHEMA_JSON, ({ Item }) => delete Item.columns[column]));
