@@ -11,6 +11,7 @@ import { storeFolder } from "../osps/stores.ts";
 import type { Database } from "../ovsdb/database.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
+import { aliasFile } from "../psm/aliases.ts";
 import { ROW_STORE_NAME } from "../psm/format/row_store.ts";
 import { UndoableStore } from "../psm/format/undoable_store.ts";
 import { controlAcceptor } from "../server/control_socket.ts";
@@ -66,6 +67,7 @@ export class Agent {
     await startPersistence(config, startup, host, {
       store,
       unsavedList: `${runDir}/psm-unsaved`,
+      aliasStore: aliasFile(`${runDir}/psm-aliases`, logger),
       afterErase() {
         host.forget();
         removeLogCopies(config);

@@ -11,7 +11,7 @@ import { DEFAULT_LIMITS } from "../server/limits.ts";
 import type { Config } from "./config.ts";
 import type { Startup } from "./startup.ts";
 
-type Files = Pick<PsmOptions, "store" | "unsavedList" | "afterErase">;
+type Files = Pick<PsmOptions, "store" | "unsavedList" | "aliasStore" | "afterErase">;
 
 /** A new seed or schema can make the same rows larger. The managers' allowance is twice this. */
 const RESTORE_ALLOWANCE = 1 + 1 / 16;

@@ -15,6 +15,8 @@ export class Entries implements Iterable<[string, Entry]> {
   readonly #referrers = new Map<string, Set<string>>();
   /** Stored ids that are not the uuid of their own row. After an import, one may be another row's. */
   readonly #foreignIds = new Set<string>();
+  /** By stored id, the uuid of each row whose uuid is not its id. It only grows. */
+  readonly aliases = new Map<string, string>();
 
   constructor(private readonly view: View) {}
 
@@ -37,7 +39,10 @@ export class Entries implements Iterable<[string, Entry]> {
 
   add(uuid: string, entry: Entry): void {
     this.#byUuid.set(uuid, entry);
-    if (entry.id !== undefined && entry.id !== uuid) this.reserveId(entry.id);
+    if (entry.id !== undefined && entry.id !== uuid) {
+      this.reserveId(entry.id);
+      this.aliases.set(entry.id, uuid);
+    }
     for (const target of entry.targets) {
       this.#referrers.set(target, (this.#referrers.get(target) ?? new Set()).add(uuid));
     }

@@ -8,6 +8,7 @@ import { whenUnlocked } from "../osps/stores.ts";
 import type { Author, ChangeSet } from "../ovsdb/change_set.ts";
 import type { CommitStore, Database } from "../ovsdb/database.ts";
 import { Busy, OvsdbError } from "../ovsdb/error.ts";
+import type { AliasStore } from "./aliases.ts";
 import type { StoredRows } from "./format/row_store.ts";
 import { type Persister, reportRestore, type TextColumns, tooManyRows } from "./persister.ts";
 import { commitsFor, type StepOrder } from "./restore/commits.ts";
@@ -19,6 +20,7 @@ import { type Change, type View, viewBefore } from "./view.ts";
 export interface InProcessOptions {
   readonly database: Database;
   readonly store: Store;
+  readonly aliasStore?: AliasStore;
   readonly persist: PersistConfig;
   readonly logger: Logger;
   /** Keeps the managers from writing while `action` runs. */
@@ -44,13 +46,13 @@ export class InProcessPersister implements Persister, CommitStore {
   #rowsAtConvert: StoredRows | undefined;
 
   constructor(private readonly options: InProcessOptions) {
-    const { database, persist, store, logger } = options;
+    const { database, persist, store, logger, aliasStore } = options;
     this.#database = database;
     this.view = {
       catalog: catalogOf(database.schema, persist),
       rows: (table) => database.table(table)!.rows,
     };
-    this.index = new StoredRowIndex(store, this.view, logger);
+    this.index = new StoredRowIndex(store, this.view, logger, aliasStore);
   }
 
   /** After a boot. Writes nothing to flash. */
@@ -66,7 +68,9 @@ export class InProcessPersister implements Persister, CommitStore {
   resume(lastChanges: readonly Change[], neverStored: ReadonlySet<string>): void {
     const { index, view } = this;
     const rows = index.load();
-    const options = { deletesUnstored: (_: string, uuid: string) => !neverStored.has(uuid) };
+    const aliases = this.options.aliasStore?.load();
+    const deletesUnstored = (_: string, uuid: string) => !neverStored.has(uuid);
+    const options = { aliases, deletesUnstored };
     // A transaction or an import that the kill interrupted may be in the kernel's cache alone.
     this.#writeBestEffort(() => index.store.makeDurable());
     const mayBeAhead = lastChanges.some(({ table }) => view.catalog.has(table.name));
@@ -77,7 +81,7 @@ export class InProcessPersister implements Persister, CommitStore {
     }
     // A row that is missing from a damaged store was not deleted by anybody.
     const isDamaged = index.store.usage.damage.length > 0;
-    this.#restoreAtStart(rows, isDamaged ? {} : options);
+    this.#restoreAtStart(rows, isDamaged ? { aliases } : options);
   }
 
   /** Restoring takes memory for each row, and a boot must never run out of it. */

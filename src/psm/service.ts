@@ -8,6 +8,7 @@ import type { Store } from "../osps/store.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import type { ChangeSet } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
+import type { AliasStore } from "./aliases.ts";
 import { psmCommands } from "./commands.ts";
 import { answerRequest, newRequest, REQUEST_TABLE } from "./erase_requests.ts";
 import { InProcessPersister } from "./in_process_persister.ts";
@@ -26,6 +27,7 @@ export interface PsmOptions {
    * stored, and so were not deleted from flash. A dry run has none.
    */
   readonly unsavedList: string | undefined;
+  readonly aliasStore?: AliasStore;
   /** The rows' store, and the folder of the others, which erase requests name. */
   readonly store: Store;
   readonly stateDir: string;

@@ -12,6 +12,7 @@
 import { invariant } from "../base/errors.ts";
 import type { Logger } from "../base/logger.ts";
 import { describeDamage, type Store } from "../osps/store.ts";
+import type { AliasStore } from "./aliases.ts";
 import { type Dirty, Entries } from "./entries.ts";
 import { encode } from "./format/encode.ts";
 import { describeKept, type Entry, entryFor, keptBy, stillKept } from "./entry.ts";
@@ -57,7 +58,12 @@ export class StoredRowIndex {
   #rowStore?: RowStore;
   #generation?: number;
 
-  constructor(readonly store: Store, view: View, private readonly logger: Logger) {
+  constructor(
+    readonly store: Store,
+    view: View,
+    private readonly logger: Logger,
+    private readonly aliasStore?: AliasStore,
+  ) {
     this.#view = view;
     this.#entries = new Entries(view);
   }
@@ -122,6 +128,7 @@ export class StoredRowIndex {
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
     for (const { stored: { id } } of held) if (id !== undefined) this.#entries.reserveId(id);
+    this.aliasStore?.save(this.#entries.aliases);
   }
 
   /** by `addressText`. */
@@ -262,8 +269,11 @@ export class StoredRowIndex {
     }
     this.store.sync({ scrub });
 
+    const { aliases } = this.#entries;
+    const aliasesBefore = aliases.size;
     for (const uuid of dirty.keys()) this.#entries.remove(uuid);
     for (const [uuid, entry] of written) this.#entries.add(uuid, entry);
+    if (aliases.size > aliasesBefore) this.aliasStore?.save(aliases);
     for (const { stored: { key } } of released) {
       this.#held.set(key, this.#held.get(key)!.filter((held) => !released.has(held)));
     }

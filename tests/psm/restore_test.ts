@@ -315,6 +315,45 @@ Deno.test("restoring again changes nothing, not even which twin holds what", asy
   assert.deepEqual([rows(), router.status().bytesWritten], [before, 0]);
 });
 
+Deno.test("a restart tells imported twins apart, and finishes the last transaction", async () => {
+  using router = await Router.boot(graph());
+  using other = await Router.boot(graph());
+  for (const name of ["p", "q", "r"]) {
+    router.transact(kept("Item", "twin", { parts: named(name) }), kept("Part", name));
+    other.transact(kept("Item", "twin", { parts: named(name) }), kept("Part", name));
+  }
+  await router.command("import", other.export(), "--replace");
+  // Storing one twin anew puts it last, so that their order no longer tells which is which.
+  const first = [["parts", "includes", uuidOf(router, "Part", "p")]];
+  for (const size of [1, 0]) router.transact(update("Item", { size }, first));
+  const flash = Deno.readFileSync(router.storePath);
+  let last;
+  router.database.observe({ committed: (changeSet) => last = changeSet });
+  router.transact(kept("Item", "persistent"), insert("Item", { name: "volatile" }));
+  const rows = () => router.rows("Item").map(({ _version, ...row }) => row);
+  const before = rows();
+
+  Deno.writeFileSync(router.storePath, flash);
+  await router.resume(router.database, last);
+  assert.deepEqual(rows(), before);
+  await router.resume();
+  assert.deepEqual([rows(), router.status().bytesWritten], [before, 0]);
+  await router.reboot();
+  assert.deepEqual(router.column("Item", "name"), ["persistent", "twin", "twin", "twin"]);
+  assert.throws(() => Deno.statSync(`${router.path}/psm-aliases`), Deno.errors.NotFound);
+});
+
+Deno.test("aliases that cannot be saved cost a warning, and no row", async () => {
+  using router = await Router.boot(graph());
+  using other = await Router.boot(graph());
+  for (const each of [router, other]) each.transact(kept("Item", "a", { peers: named("a") }));
+  Deno.mkdirSync(`${router.path}/psm-aliases.new`);
+  await router.command("import", other.export(), "--replace");
+  assert.match(router.log.join(), /cannot write .*psm-aliases: .* by their contents/);
+  await router.resume();
+  assert.deepEqual(valueOf(router, "a", "peers"), uuidOf(router, "Item", "a"));
+});
+
 Deno.test("a resume does not take decay on flash for a delete", async () => {
   using router = await Router.boot();
   router.transact(insert("WAN_Config", pppoe()));

@@ -41,8 +41,6 @@ export class Device {
   lastChanges;
   isInFlight = false;
   isConverted = false;
-  /** An imported row's id need not be its uuid, so a restart may undo the transaction in flight. */
-  hasImported = false;
 
   /** Restores, but starts no manager. `killed` is what a killed process left in RAM. */
   static async boot(disk, killed, runDir) {
@@ -71,6 +69,10 @@ export class Device {
       restoreBytes: Infinity,
       resumed: killed !== undefined,
       lastChanges: killed?.lastChanges,
+      aliasStore: {
+        load: () => killed.aliases,
+        save: (aliases) => device.aliases = new Map(aliases),
+      },
       afterErase() {},
     });
     device.#attachLog();
@@ -97,10 +99,10 @@ export class Device {
 
   /** What the log in RAM would give the next process. */
   afterKill() {
-    const { lastChanges, isInFlight } = this;
+    const { lastChanges, isInFlight, aliases } = this;
     const database = this.database.convertedTo(SCHEMA);
-    const mustHave = isInFlight && !this.hasImported ? this.contents() : undefined;
-    return { database, lastChanges, mustHave };
+    const mustHave = isInFlight ? this.contents() : undefined;
+    return { database, lastChanges, aliases, mustHave };
   }
 
   /** What a reboot must bring back, worked out without PSM, in a form that has no uuids. */
@@ -140,7 +142,6 @@ export class Device {
   async command(name, ...args) {
     const answers = () => [...this.database.table("Node_State").rows.keys()];
     const before = answers();
-    this.hasImported = name === "import";
     await this.host.commands.find((command) => command.name === `psm/${name}`).run(args);
     await setImmediate();
     assert.deepEqual(answers(), before, `${name} set off an erase request`);

@@ -5,6 +5,7 @@ import { parseJson } from "../../src/json/json.ts";
 import { ManagerHost } from "../../src/manager/host.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
+import { aliasFile } from "../../src/psm/aliases.ts";
 import { withPersistColumns } from "../../src/psm/schema.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { readRows, rowStoreAt } from "../../src/psm/format/row_store.ts";
@@ -115,6 +116,7 @@ export class Router {
       store: rowStoreAt(stateDir),
       stateDir,
       unsavedList: `${this.path}/psm-unsaved`,
+      aliasStore: aliasFile(`${this.path}/psm-aliases`, logger),
       persist: new Map(Object.entries(this.firmware.persist)),
       restoreBytes: this.firmware.restoreBytes ?? Infinity,
       order: this.firmware.order,

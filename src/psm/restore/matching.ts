@@ -4,6 +4,7 @@ import { atomsOf } from "../../ovsdb/datum.ts";
 import type { Row } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
+import type { Aliases } from "../aliases.ts";
 import { differIn, listColumns, type Placement, valuesKey } from "./placement.ts";
 import { isPersistent, isReference, type TableInfo } from "../schema.ts";
 
@@ -16,16 +17,17 @@ export class Matcher {
     private readonly table: TableInfo,
     private readonly rows: ReadonlyMap<string, Row>,
     private readonly placements: readonly Placement[],
+    private readonly aliases?: Aliases,
   ) {
     this.free = new Map(rows);
     for (const { current } of placements) if (current) this.free.delete(current.uuid);
   }
 
-  /** Rows whose uuid is a stored row's id, even if a client has unflagged them. */
+  /** Rows whose uuid is a stored row's id or its alias, even if a client has unflagged them. */
   matchById(): void {
     for (const placement of this.placements) {
       if (placement.current !== undefined) continue;
-      this.#claim(placement, this.free.get(placement.stored.id ?? ""));
+      this.#claim(placement, this.#freeRowWithId(placement));
     }
   }
 
@@ -34,7 +36,7 @@ export class Matcher {
     if (this.free.size === 0) return;
     const isCandidate = (row: Row | undefined) => isPersistent(this.table, row);
     for (const placement of this.placements) {
-      const row = this.free.get(placement.stored.id ?? "");
+      const row = this.#freeRowWithId(placement);
       if (placement.current === undefined && isCandidate(row)) this.#claim(placement, row);
     }
     const { plain, references } = this.table;
@@ -115,6 +117,10 @@ export class Matcher {
       const at = alike.findLastIndex(({ values }) => !differIn(columns, values, placement.values));
       if (at >= 0) this.#claim(placement, alike.splice(at, 1)[0]);
     }
+  }
+
+  #freeRowWithId({ stored: { id } }: Placement): Row | undefined {
+    return id === undefined ? undefined : this.free.get(this.aliases?.get(id) ?? id);
   }
 
   #claim(placement: Placement, row: Row | undefined): void {

@@ -8,6 +8,7 @@ import type { Row } from "../../ovsdb/row.ts";
 import { growthBytes } from "../../ovsdb/row_weight.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
+import type { Aliases } from "../aliases.ts";
 import { decode } from "../format/decode.ts";
 import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
@@ -27,6 +28,8 @@ export interface PlanOptions {
   readonly maxBytes?: number;
   /** by `addressText`. */
   readonly bindings?: ReadonlyMap<string, Binding>;
+  /** Like bindings, they say which row a stored one is, but flash still decides its values. */
+  readonly aliases?: Aliases;
   /** If a bound row is gone or unflagged, take it that a client did that, and do not restore it. */
   readonly followDeletes?: boolean;
   /** Only recognise rows that are in the database, and take no steps. */
@@ -79,7 +82,7 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
   for (const table of view.catalog.values()) {
     if (table.flag === undefined) continue;
     const placements = byTable.get(table) ?? [];
-    const matcher = new Matcher(table, view.rows(table.name), placements);
+    const matcher = new Matcher(table, view.rows(table.name), placements, options.aliases);
     if (!options.matchOnly) matcher.matchById();
     matcher.matchRestored();
     if (!options.matchOnly) matcher.matchSeeded();
