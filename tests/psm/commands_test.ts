@@ -107,25 +107,56 @@ Deno.test("erase unflags a row that a volatile row holds", async () => {
   assert.equal(router.file(), "");
 });
 
-Deno.test("an import links to a row that has since become persistent only if a boot can", async () => {
-  for (const identity of [["name"], undefined]) {
-    using router = await Router.boot({ schema: GRAPH_SCHEMA, persist: { Item: { identity } } });
-    const named = (name) => [["name", "==", name]];
-    router.transact(
-      insert("Item", { name: "target" }, "target"),
-      insert("Item", { name: "referrer", os_persist: true, peers: ["named-uuid", "target"] }),
-    );
+const named = (name) => [["name", "==", name]];
+const TARGET_AND_REFERRER = [
+  insert("Item", { name: "target" }, "target"),
+  insert("Item", { name: "referrer", os_persist: true, peers: ["named-uuid", "target"] }),
+];
+
+for (const foundBy of ["uuid", "identity"]) {
+  Deno.test(`an imported reference that finds a stored row by ${foundBy} lasts`, async () => {
+    const persist = { Item: { identity: foundBy === "identity" ? ["name"] : undefined } };
+    using router = await Router.boot({ schema: GRAPH_SCHEMA, persist });
+    router.transact(...TARGET_AND_REFERRER);
     const exported = router.export();
-    router.transact(remove("Item", named("referrer")));
+    router.transact(remove("Item", foundBy === "uuid" ? named("referrer") : []));
+    if (foundBy === "identity") router.transact(TARGET_AND_REFERRER[0]);
     router.transact(update("Item", { os_persist: true }));
     await router.command("import", exported);
+    router.transact(update("Item", { name: "renamed" }, named("target")));
     for (const next of ["resume", "reboot", "resume"]) {
-      const expected = identity ? router.rows("Item", named("target"))[0]._uuid : ["set", []];
-      assert.deepEqual(router.rows("Item", named("referrer"))[0].peers, expected);
-      assert.equal(/dropped references/.test(router.log.join()), !identity);
       await router[next]();
+      const [{ _uuid }] = router.rows("Item", named("renamed"));
+      assert.deepEqual(router.rows("Item", named("referrer")).map(({ peers }) => peers), [_uuid]);
+      assert.deepEqual(router.log, []);
     }
+  });
+}
+
+Deno.test("an imported reference finds a stored row by its uuid in the seed", async () => {
+  const uuid = crypto.randomUUID();
+  const seeding = (os_persist) => ({
+    schema: GRAPH_SCHEMA,
+    seed: [{ ...insert("Item", { name: "target", os_persist }), uuid }],
+  });
+  using old = await Router.boot(seeding(false));
+  using fresh = await Router.boot(seeding(true));
+  old.transact(insert("Item", { name: "referrer", os_persist: true, peers: ["uuid", uuid] }));
+  fresh.transact(insert("Item", { name: "other", os_persist: true }));
+  await fresh.command("import", old.export());
+  for (const next of ["reboot", "resume"]) {
+    assert.deepEqual(fresh.rows("Item", named("referrer"))[0].peers, ["uuid", uuid]);
+    await fresh[next]();
   }
+});
+
+Deno.test("a boot does not take a stored namesake for a volatile target", async () => {
+  const persist = { Item: { identity: ["name"] } };
+  using router = await Router.boot({ schema: GRAPH_SCHEMA, persist });
+  router.transact(...TARGET_AND_REFERRER, insert("Item", { name: "target", os_persist: true }));
+  await router.reboot();
+  assert.deepEqual(router.rows("Item", named("referrer"))[0].peers, ["set", []]);
+  assert.match(router.log.join(), /dropped references/);
 });
 
 Deno.test("export and import move rows, twins and references to another router", async () => {

@@ -50,7 +50,10 @@ class Simulation {
       device.restorePortNames();
       const { replies } = counts;
       counts.imports++;
-      await device.command("import", random.pick(this.#exports) ?? device.export(), ...options);
+      const file = random.pick(this.#exports) ?? device.export();
+      // Such a reference takes a second write, so it must be there only once the import is done.
+      if (device.takesPersistentRowForVolatile(file)) device.disk.onStep = () => {};
+      await device.command("import", file, ...options);
       counts.repliesToImports += counts.replies - replies;
     };
     const counted = (name, action) => () => {

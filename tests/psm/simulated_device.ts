@@ -129,6 +129,15 @@ export class Device {
     return [...exportText(readRows(this.store), assert.fail)].join("");
   }
 
+  /** Whether an export refers to a row that it lacks, and that is persistent now. */
+  takesPersistentRowForVolatile(file) {
+    return ["Item", "Part"].map((name) => this.database.table(name)).some((table) =>
+      [...table.rows].some(([uuid, row]) =>
+        table.get(row, "os_persist") && file.includes(uuid) && !file.includes(`"id":"${uuid}"`)
+      )
+    );
+  }
+
   transact(operations) {
     assert.deepEqual(this.database.transact(operations).filter((result) => result?.error), []);
   }

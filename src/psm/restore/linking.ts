@@ -2,11 +2,11 @@
 import type { Json } from "../../json/json.ts";
 import { atomsOf, strideOf } from "../../ovsdb/datum.ts";
 import { sortedMap, sortedSet } from "../../ovsdb/datum_json.ts";
-import { assign, parseAssignments, type Row } from "../../ovsdb/row.ts";
+import { assign, parseAssignments } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Atom, BaseType } from "../../ovsdb/types.ts";
 import { type HeldRow, type Placement, valuesKey } from "./placement.ts";
-import { isPersistent, tryParse } from "../schema.ts";
+import { tryParse } from "../schema.ts";
 import { targetsOf, type View } from "../view.ts";
 
 /**
@@ -62,10 +62,9 @@ export const NOT_HELD = "its table is not a root table, and no persistent row ho
 class Linker {
   readonly #byId = new Map<string, Placement>();
   readonly #storedIds = new Set<string | undefined>();
-  /** Stored rows that are in the database. A boot will know them by their ids, not by these. */
   readonly #storedUuids = new Set<string>();
-  /** By table and identity columns, the row with each identity. */
-  readonly #byName = new Map<string, Map<string, Row | Placement>>();
+  /** By table and identity columns, the uuid of the row with each identity. */
+  readonly #byName = new Map<string, Map<string, string>>();
 
   constructor(
     private readonly placements: ReadonlySet<Placement>,
@@ -75,9 +74,8 @@ class Linker {
   ) {
     for (const { stored } of [...held, ...placements]) this.#storedIds.add(stored.id);
     for (const placement of placements) {
-      const { stored, table, current, uuid } = placement;
-      if (stored.id !== undefined) this.#byId.set(stored.id, placement);
-      if (isPersistent(table, current)) this.#storedUuids.add(uuid);
+      this.#storedUuids.add(placement.uuid);
+      if (placement.stored.id !== undefined) this.#byId.set(placement.stored.id, placement);
     }
   }
 
@@ -115,10 +113,12 @@ class Linker {
   #find(table: string, id: string, referrer: Placement): string | undefined {
     const target = this.#byId.get(id);
     if (target?.table.name === table && this.placements.has(target)) return target.uuid;
-    const uuid = this.view.rows(table).has(id) && !this.#storedUuids.has(id)
+    const uuid = this.view.rows(table).has(id)
       ? id
       : this.#findNamed(table, referrer.stored.names?.[id]);
-    return uuid === undefined || this.leaving.has(uuid) ? undefined : uuid;
+    if (uuid === undefined || this.leaving.has(uuid)) return undefined;
+    if (this.#storedUuids.has(uuid)) referrer.lacksTargetId = true;
+    return uuid;
   }
 
   #findNamed(table: string, name: Json | undefined): string | undefined {
@@ -127,19 +127,14 @@ class Linker {
       ?.filter(({ column }) => column.index >= 0);
     if (assignments === undefined) return undefined;
     const columns = assignments.map(({ column }) => column);
+    if (columns.length === 0 && this.view.rows(table).size > 1) return undefined;
     const indexName = [table, ...columns.map((column) => column.name)].join();
-    if (!this.#byName.has(indexName)) this.#byName.set(indexName, this.#indexBy(table, columns));
-    const key = valuesKey(assign(schema.defaults, assignments), columns);
-    const row = this.#byName.get(indexName)!.get(key);
-    const isRefused = row !== undefined && "stored" in row && !this.placements.has(row);
-    return isRefused ? undefined : row?.uuid;
-  }
-
-  /** Stored rows count too: after an import, one may have the name that a volatile row had. */
-  #indexBy(table: string, columns: readonly Column[]): Map<string, Row | Placement> {
-    const arriving = [...this.placements].filter((it) => it.table.name === table && !it.current);
-    const rows = [...arriving, ...this.view.rows(table).values()];
-    if (columns.length === 0 && rows.length > 1) return new Map();
-    return new Map(rows.map((row) => [valuesKey(row.values, columns), row]));
+    let index = this.#byName.get(indexName);
+    if (index === undefined) {
+      const rows = [...this.view.rows(table).values()];
+      index = new Map(rows.map((row) => [valuesKey(row.values, columns), row.uuid]));
+      this.#byName.set(indexName, index);
+    }
+    return index.get(valuesKey(assign(schema.defaults, assignments), columns));
   }
 }

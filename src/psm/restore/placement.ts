@@ -30,6 +30,8 @@ export interface Placement extends DecodedRow {
   dropped: string[];
   /** Columns with a reference to a held row. */
   waiting: string[];
+  /** It refers to a stored row, but not by that row's id. A boot may not find it that way. */
+  lacksTargetId?: boolean;
 }
 
 /** A stored row that stays on flash and out of the database. */

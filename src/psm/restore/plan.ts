@@ -111,7 +111,10 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
   for (const [placement, reason] of link(plan.placements, plan.held, view, leaving)) {
     hold(placement, reason);
   }
-  for (const placement of plan.placements) addStep(placement, options, plan);
+  for (const placement of plan.placements) {
+    addStep(placement, options, plan);
+    if (placement.lacksTargetId) plan.unsaved.set(placement.uuid, placement.table.name);
+  }
   return plan;
 }
 
