@@ -27,10 +27,20 @@ export function aliasFile(path: string, logger: Logger): AliasStore {
     save(aliases) {
       try {
         if (aliases.size === 0) removeIfPresent(path);
-        else replaceFile(path, Array.from(aliases, (pair) => pair.join(" ")).join("\n"));
+        else write(path, aliases);
       } catch (error) {
         logger.warn(`${reasonOf(error)}; a restart will match imported rows by their contents`);
       }
     },
   };
+}
+
+function write(path: string, aliases: Aliases): void {
+  try {
+    replaceFile(path, Array.from(aliases, (pair) => pair.join(" ")).join("\n"));
+  } catch (error) {
+    // An outdated file would name the wrong rows.
+    removeIfPresent(path);
+    throw error;
+  }
 }

@@ -1,6 +1,7 @@
 /** The entries of a database's stored rows, and how their records depend on one another. @module */
 import { sha256Hex } from "../base/digest.ts";
 import type { Row } from "../ovsdb/row.ts";
+import type { Aliases } from "./aliases.ts";
 import type { Entry } from "./entry.ts";
 import { differIn } from "./restore/placement.ts";
 import { isPersistent } from "./schema.ts";
@@ -15,8 +16,6 @@ export class Entries implements Iterable<[string, Entry]> {
   readonly #referrers = new Map<string, Set<string>>();
   /** Stored ids that are not the uuid of their own row. After an import, one may be another row's. */
   readonly #foreignIds = new Set<string>();
-  /** By stored id, the uuid of each row whose uuid is not its id. It only grows. */
-  readonly aliases = new Map<string, string>();
 
   constructor(private readonly view: View) {}
 
@@ -32,6 +31,16 @@ export class Entries implements Iterable<[string, Entry]> {
     return this.#byUuid.entries();
   }
 
+  /** The aliases among `uuids`. */
+  aliases(uuids: Iterable<string> = this.#byUuid.keys()): Aliases {
+    const aliases = new Map<string, string>();
+    for (const uuid of uuids) {
+      const id = this.#byUuid.get(uuid)?.id;
+      if (id !== undefined && id !== uuid) aliases.set(id, uuid);
+    }
+    return aliases;
+  }
+
   /** No row will be given this id. */
   reserveId(id: string): void {
     this.#foreignIds.add(id);
@@ -39,10 +48,7 @@ export class Entries implements Iterable<[string, Entry]> {
 
   add(uuid: string, entry: Entry): void {
     this.#byUuid.set(uuid, entry);
-    if (entry.id !== undefined && entry.id !== uuid) {
-      this.reserveId(entry.id);
-      this.aliases.set(entry.id, uuid);
-    }
+    if (entry.id !== undefined && entry.id !== uuid) this.reserveId(entry.id);
     for (const target of entry.targets) {
       this.#referrers.set(target, (this.#referrers.get(target) ?? new Set()).add(uuid));
     }

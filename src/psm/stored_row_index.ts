@@ -128,7 +128,7 @@ export class StoredRowIndex {
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
     for (const { stored: { id } } of held) if (id !== undefined) this.#entries.reserveId(id);
-    this.aliasStore?.save(this.#entries.aliases);
+    this.aliasStore?.save(this.#entries.aliases());
   }
 
   /** by `addressText`. */
@@ -269,11 +269,11 @@ export class StoredRowIndex {
     }
     this.store.sync({ scrub });
 
-    const { aliases } = this.#entries;
-    const aliasesBefore = aliases.size;
+    const dirtyAliases = () => [...this.#entries.aliases(dirty.keys())].join();
+    const aliasesBefore = dirtyAliases();
     for (const uuid of dirty.keys()) this.#entries.remove(uuid);
     for (const [uuid, entry] of written) this.#entries.add(uuid, entry);
-    if (aliases.size > aliasesBefore) this.aliasStore?.save(aliases);
+    if (dirtyAliases() !== aliasesBefore) this.aliasStore?.save(this.#entries.aliases());
     for (const { stored: { key } } of released) {
       this.#held.set(key, this.#held.get(key)!.filter((held) => !released.has(held)));
     }

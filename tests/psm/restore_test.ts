@@ -343,16 +343,25 @@ Deno.test("a restart tells imported twins apart, and finishes the last transacti
   assert.throws(() => Deno.statSync(`${router.path}/psm-aliases`), Deno.errors.NotFound);
 });
 
-Deno.test("aliases that cannot be saved cost a warning, and no row", async () => {
-  using router = await Router.boot(graph());
-  using other = await Router.boot(graph());
-  for (const each of [router, other]) each.transact(kept("Item", "a", { peers: named("a") }));
-  Deno.mkdirSync(`${router.path}/psm-aliases.new`);
-  await router.command("import", other.export(), "--replace");
-  assert.match(router.log.join(), /cannot write .*psm-aliases: .* by their contents/);
-  await router.resume();
-  assert.deepEqual(valueOf(router, "a", "peers"), uuidOf(router, "Item", "a"));
-});
+for (const canSave of [true, false]) {
+  Deno.test(`an alias ends when its row is unflagged: ${canSave ? "saved" : "unsaved"}`, async () => {
+    using router = await Router.boot(graph());
+    using other = await Router.boot(graph());
+    for (const each of [router, other]) {
+      each.transact(kept("Item", "a"), kept("Item", "b", { peers: named("a") }));
+    }
+    await router.command("import", other.export(), "--replace");
+    if (!canSave) Deno.mkdirSync(`${router.path}/psm-aliases.new`);
+    router.transact(update("Item", { name: "volatile", os_persist: false }, is("a")));
+    assert.equal(/cannot write .*psm-aliases: .* their contents/.test(router.log.join()), !canSave);
+
+    // As an import does while the agent is stopped.
+    Deno.copyFileSync(other.storePath, router.storePath);
+    await router.resume();
+    assert.deepEqual(router.column("Item", "name"), ["a", "b", "volatile"]);
+    assert.deepEqual(valueOf(router, "b", "peers"), uuidOf(router, "Item", "a"));
+  });
+}
 
 Deno.test("a resume does not take decay on flash for a delete", async () => {
   using router = await Router.boot();
