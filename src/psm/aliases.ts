@@ -7,7 +7,7 @@ import { reasonOf } from "../base/errors.ts";
 import { readIfPresent, removeIfPresent, replaceFile } from "../base/files.ts";
 import type { Logger } from "../base/logger.ts";
 
-/** By stored id, the uuid of each row whose uuid is not its id. */
+/** By stored id, the uuid of each row whose uuid is not its id. The zero uuid stands for no row. */
 export type Aliases = ReadonlyMap<string, string>;
 
 /** Outlives the process, but not a reboot. */

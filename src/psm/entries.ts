@@ -1,6 +1,7 @@
 /** The entries of a database's stored rows, and how their records depend on one another. @module */
 import { sha256Hex } from "../base/digest.ts";
 import type { Row } from "../ovsdb/row.ts";
+import { ZERO_UUID } from "../ovsdb/types.ts";
 import type { Aliases } from "./aliases.ts";
 import type { Entry } from "./entry.ts";
 import { differIn } from "./restore/placement.ts";
@@ -35,8 +36,11 @@ export class Entries implements Iterable<[string, Entry]> {
   aliases(uuids: Iterable<string> = this.#byUuid.keys()): Aliases {
     const aliases = new Map<string, string>();
     for (const uuid of uuids) {
-      const id = this.#byUuid.get(uuid)?.id;
-      if (id !== undefined && id !== uuid) aliases.set(id, uuid);
+      const entry = this.#byUuid.get(uuid);
+      if (entry === undefined || entry.id === uuid) continue;
+      if (entry.id !== undefined) aliases.set(entry.id, uuid);
+      // A held row may have this uuid for its id, and must not be taken for this row.
+      if (this.#foreignIds.has(uuid) && !aliases.has(uuid)) aliases.set(uuid, ZERO_UUID);
     }
     return aliases;
   }

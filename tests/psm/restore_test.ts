@@ -343,6 +343,17 @@ Deno.test("a restart tells imported twins apart, and finishes the last transacti
   assert.throws(() => Deno.statSync(`${router.path}/psm-aliases`), Deno.errors.NotFound);
 });
 
+Deno.test("a restart does not take a held row for the one whose uuid is its id", async () => {
+  using router = await Router.boot(graph());
+  router.transact(insert("Item", { name: "volatile", parts: named("p") }), kept("Part", "p"));
+  const id = uuidOf(router, "Part", "p")[1];
+  const file = JSON.parse(router.export());
+  file.rows = [{ table: "Part", row: { name: "held", os_persist: true }, id }];
+  await router.command("import", JSON.stringify(file));
+  assert.equal(reasons(router).length, 1);
+  assert.deepEqual((await router.resume()).column("Part", "name"), ["p"]);
+});
+
 for (const canSave of [true, false]) {
   Deno.test(`an alias ends when its row is unflagged: ${canSave ? "saved" : "unsaved"}`, async () => {
     using router = await Router.boot(graph());
