@@ -23,22 +23,20 @@ export class Matcher {
     for (const { current } of placements) if (current) this.free.delete(current.uuid);
   }
 
-  /** Rows whose uuid is a stored row's id or its alias, even if a client has unflagged them. */
-  matchById(): void {
+  /** Rows whose uuid is a stored row's id or its alias. A client may have unflagged one. */
+  matchById({ takesUnflagged }: { takesUnflagged: boolean }): void {
     for (const placement of this.placements) {
-      if (placement.current !== undefined) continue;
-      this.#claim(placement, this.#freeRowWithId(placement));
+      const { id } = placement.stored;
+      if (placement.current !== undefined || id === undefined) continue;
+      const row = this.free.get(this.aliases?.get(id) ?? id);
+      if (takesUnflagged || isPersistent(this.table, row)) this.#claim(placement, row);
     }
   }
 
-  /** Persistent rows with the same id or, references aside, the same contents. */
+  /** Persistent rows with the same contents, references aside. */
   matchRestored(): void {
     if (this.free.size === 0) return;
-    const isCandidate = (row: Row | undefined) => isPersistent(this.table, row);
-    for (const placement of this.placements) {
-      const row = this.#freeRowWithId(placement);
-      if (placement.current === undefined && isCandidate(row)) this.#claim(placement, row);
-    }
+    const isCandidate = (row: Row) => isPersistent(this.table, row);
     const { plain, references } = this.table;
     // References are not linked yet, but their numbers tell most rows apart that differ only in them.
     if (references.length > 0) this.#matchBy(plain, isCandidate, references);
@@ -117,10 +115,6 @@ export class Matcher {
       const at = alike.findLastIndex(({ values }) => !differIn(columns, values, placement.values));
       if (at >= 0) this.#claim(placement, alike.splice(at, 1)[0]);
     }
-  }
-
-  #freeRowWithId({ stored: { id } }: Placement): Row | undefined {
-    return id === undefined ? undefined : this.free.get(this.aliases?.get(id) ?? id);
   }
 
   #claim(placement: Placement, row: Row | undefined): void {

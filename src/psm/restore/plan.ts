@@ -83,7 +83,7 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
     if (table.flag === undefined) continue;
     const placements = byTable.get(table) ?? [];
     const matcher = new Matcher(table, view.rows(table.name), placements, options.aliases);
-    if (!options.matchOnly) matcher.matchById();
+    matcher.matchById({ takesUnflagged: !options.matchOnly });
     matcher.matchRestored();
     if (!options.matchOnly) matcher.matchSeeded();
     matcher.assignUuids();
