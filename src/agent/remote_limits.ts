@@ -4,7 +4,7 @@ import { violation } from "../ovsdb/constraints.ts";
 import type { Database } from "../ovsdb/database.ts";
 import { atomsOf } from "../ovsdb/datum.ts";
 import type { Table } from "../ovsdb/table.ts";
-import { isColumnReference } from "../server/remotes/column_reference.ts";
+import { isColumnReference, referenceNames } from "../server/remotes/column_reference.ts";
 
 const LIMITING_COLUMNS = ["role", "read_only"];
 
@@ -31,7 +31,7 @@ export function checkRemoteLimitsKept(
 /** The tables whose rows the `db:` remotes refer to. */
 function remoteTables({ tables }: Database, remotes: readonly string[]): Table[] {
   return remotes.filter(isColumnReference).flatMap((remote) => {
-    const [, table, column] = remote.split(",");
+    const [, table, column] = referenceNames(remote);
     const referred = tables.get(table)?.schema.columnsByName.get(column)?.type.key.refTable;
     return referred === undefined ? [] : [tables.get(referred)!];
   });

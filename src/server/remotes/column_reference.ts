@@ -19,6 +19,11 @@ export function isColumnReference(text: string): boolean {
   return text.startsWith("db:");
 }
 
+/** The database, table and column that it names, not yet checked. */
+export function referenceNames(text: string): string[] {
+  return text.slice("db:".length).split(",");
+}
+
 /** Throws a UserError unless the column exists and holds strings or, if allowed, references. */
 export function resolveColumn(
   text: string,
@@ -30,7 +35,7 @@ export function resolveColumn(
     if (among.has(name)) return among.get(name)!;
     throw refuse(`no ${kind} named ${name}${didYouMean(name, among.keys())}`);
   };
-  const names = text.slice("db:".length).split(",");
+  const names = referenceNames(text);
   if (names.length !== 3) throw refuse("expected db:DB,TABLE,COLUMN");
   const [dbName, table, column] = names;
   const db = find("database", dbName, databases);
