@@ -71,7 +71,7 @@ export class Device {
       lastChanges: killed?.lastChanges,
       aliasStore: {
         load: () => killed.aliases,
-        save: (aliases) => device.aliases = new Map(aliases),
+        save: (aliases) => device.aliases = aliases,
       },
       afterErase() {},
     });
