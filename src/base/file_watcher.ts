@@ -1,0 +1,137 @@
+/**
+ * Tells its users that a file has changed, appeared or gone. It does not say which: a user looks at
+ * the file again, so a lost notice needs no special case.
+ *
+ * All users share one inotify descriptor, which is open only while there are any. `Deno.watchFs`
+ * would add a thread, and cannot wait for a file whose folder is missing.
+ * @module
+ */
+import { leanClock, Timer } from "./clock.ts";
+import { errno, libc } from "./libc.ts";
+import { CLOEXEC, ENOENT, NONBLOCK } from "./linux.ts";
+import { folderOf, resolvePath } from "./paths.ts";
+import { EPOLLIN, watch } from "./poller.ts";
+import { encodeUtf8 } from "./text.ts";
+
+const IN_MODIFY = 0x2;
+/** Includes the number of links, so it also reports that an open file is deleted or replaced. */
+const IN_ATTRIB = 0x4;
+const IN_MOVED_TO = 0x80;
+const IN_CREATE = 0x100;
+const IN_MOVE_SELF = 0x800;
+const IN_MASK_ADD = 0x20000000;
+const FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_MASK_ADD;
+const FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO | IN_MOVE_SELF | IN_MASK_ADD;
+
+/** The watch of a path that cannot be watched, and of the notice that the queue has overflowed. */
+const NO_WATCH = -1;
+/** A `struct inotify_event` without its name, and the place of the name's length, in 32-bit words. */
+const EVENT_WORDS = 4;
+const NAME_BYTES = 3;
+/** How often the user of a path that cannot be watched is woken instead. */
+const POLL_MS = 2000;
+
+interface Watch {
+  /** inotify's number for the file, or for the nearest folder while the file is absent. */
+  readonly id: number;
+  readonly isOfFile: boolean;
+}
+
+const users = new Set<{ readonly path: string; wake(): void; watch: Watch }>();
+let inotify: { readonly fd: number; onReady(): void } | undefined;
+const pollTimer = new Timer(leanClock);
+const events = new Int32Array(256);
+
+/**
+ * Calls `wake` after the file at the absolute `path` is written, created, replaced, moved or deleted,
+ * until the returned function is called. Neither the file nor its folder need exist. There is no
+ * delay, so a write may still be under way, and will then cause another call. A call may be
+ * spurious. `wake` must not throw.
+ *
+ * Call this before you first read the file, so that no change falls between the two. If the kernel
+ * refuses, as it does past `fs.inotify.max_user_instances`, `wake` is called every 2 s.
+ */
+export function watchFile(path: string, wake: () => void): () => void {
+  const user = { path, wake, watch: addWatch(path) };
+  users.add(user);
+  pollIfNeeded();
+  return () => {
+    if (!users.delete(user)) return;
+    release(user.watch);
+    if (users.size === 0) close();
+  };
+}
+
+/** Returns the same watch as before if the path still leads to the same file or folder. */
+function addWatch(path: string, isOfFile = true): Watch {
+  const fd = open();
+  const add = () =>
+    libc.inotify_add_watch(fd, encodeUtf8(`${path}\0`), isOfFile ? FILE_EVENTS : FOLDER_EVENTS);
+  const id = add();
+  if (id >= 0 || errno() !== ENOENT) return { id, isOfFile };
+  const target = linkTarget(path);
+  const outer = target === undefined ? addWatch(folderOf(path), false) : addWatch(target, isOfFile);
+  // The path may have appeared before its folder was watched.
+  const lateId = add();
+  if (lateId < 0) return outer;
+  if (lateId !== outer.id) release(outer);
+  return { id: lateId, isOfFile };
+}
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return resolvePath(folderOf(path), Deno.readLinkSync(path));
+  } catch {
+    return undefined;
+  }
+}
+
+function release({ id }: Watch): void {
+  if (id === NO_WATCH || [...users].some((user) => user.watch.id === id)) return;
+  libc.inotify_rm_watch(inotify!.fd, id);
+}
+
+/** Returns -1 if the kernel refuses. */
+function open(): number {
+  if (inotify !== undefined) return inotify.fd;
+  const fd = libc.inotify_init1(NONBLOCK | CLOEXEC);
+  if (fd < 0) return fd;
+  inotify = { fd, onReady: () => wakeUsers(drain(fd)) };
+  watch(inotify, EPOLLIN, 0);
+  return fd;
+}
+
+function close(): void {
+  pollTimer.cancel();
+  if (inotify === undefined) return;
+  watch(inotify, 0, EPOLLIN);
+  libc.close(inotify.fd);
+  inotify = undefined;
+}
+
+/** Discards the waiting notices, and returns their watches. */
+function drain(fd: number): Set<number> {
+  const ids = new Set<number>();
+  while (true) {
+    const words = libc.read(fd, events, events.byteLength) / 4;
+    if (words <= 0) return ids;
+    for (let i = 0; i < words; i += EVENT_WORDS + events[i + NAME_BYTES] / 4) ids.add(events[i]);
+  }
+}
+
+function wakeUsers(ids: ReadonlySet<number>): void {
+  for (const user of [...users]) {
+    const before = user.watch;
+    if (!users.has(user) || !(ids.has(before.id) || ids.has(NO_WATCH))) continue;
+    user.watch = addWatch(user.path);
+    release(before);
+    // Other files that appear in the folder are no news.
+    if (before.isOfFile || user.watch.isOfFile || user.watch.id === NO_WATCH) user.wake();
+  }
+  pollIfNeeded();
+}
+
+function pollIfNeeded(): void {
+  if (pollTimer.isRunning || ![...users].some((user) => user.watch.id === NO_WATCH)) return;
+  pollTimer.start(POLL_MS, () => wakeUsers(new Set([NO_WATCH])));
+}
