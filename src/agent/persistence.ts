@@ -1,6 +1,7 @@
 /** Joins PSM to the agent's database, its managers and its files. @module */
 import { leanClock } from "../base/clock.ts";
 import { exists, removeIfPresent } from "../base/files.ts";
+import { watchFile } from "../base/file_watcher.ts";
 import type { Logger } from "../base/logger.ts";
 import { restoreOrder } from "../flow/database/restore_order.ts";
 import type { ManagerHost } from "../manager/host.ts";
@@ -34,6 +35,7 @@ export function startPersistence(
     persist: config.persist,
     restoreBytes: MARGINS.restore * databaseBytes,
     order: mostWantedFirst,
+    watchFile,
     clock: leanClock,
   });
 }

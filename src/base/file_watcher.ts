@@ -20,8 +20,8 @@ const IN_MOVED_TO = 0x80;
 const IN_CREATE = 0x100;
 const IN_MOVE_SELF = 0x800;
 const IN_MASK_ADD = 0x20000000;
-const FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_MASK_ADD;
-const FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO | IN_MOVE_SELF | IN_MASK_ADD;
+const FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF;
+const FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO | IN_MOVE_SELF;
 
 /** The watch of a path that cannot be watched, and of the notice that the queue has overflowed. */
 const NO_WATCH = -1;
@@ -35,6 +35,8 @@ interface Watch {
   /** inotify's number for the file, or for the nearest folder while the file is absent. */
   readonly id: number;
   readonly isOfFile: boolean;
+  /** The folders further up, which are watched only for being moved. */
+  readonly outerIds: readonly number[];
 }
 
 const users = new Set<{ readonly path: string; wake(): void; watch: Watch }>();
@@ -64,18 +66,25 @@ export function watchFile(path: string, wake: () => void): () => void {
 
 /** Returns the same watch as before if the path still leads to the same file or folder. */
 function addWatch(path: string, isOfFile = true): Watch {
-  const fd = open();
-  const add = () =>
-    libc.inotify_add_watch(fd, encodeUtf8(`${path}\0`), isOfFile ? FILE_EVENTS : FOLDER_EVENTS);
-  const id = add();
-  if (id >= 0 || errno() !== ENOENT) return { id, isOfFile };
-  const target = linkTarget(path);
-  const outer = target === undefined ? addWatch(folderOf(path), false) : addWatch(target, isOfFile);
-  // The path may have appeared before its folder was watched.
-  const lateId = add();
-  if (lateId < 0) return outer;
-  if (lateId !== outer.id) release(outer);
-  return { id: lateId, isOfFile };
+  const wanted = isOfFile ? FILE_EVENTS : FOLDER_EVENTS;
+  let id = add(path, wanted);
+  if (id < 0 && errno() === ENOENT) {
+    const target = linkTarget(path);
+    const nearest = target ? addWatch(target, isOfFile) : addWatch(folderOf(path), false);
+    // The path may have appeared before its folder was watched.
+    id = add(path, wanted);
+    if (id < 0) return nearest;
+    if (id !== nearest.id) release(nearest);
+  }
+  const outerIds = [];
+  for (let folder = folderOf(path); folder !== "/"; folder = folderOf(folder)) {
+    outerIds.push(add(folder, IN_MOVE_SELF));
+  }
+  return { id, isOfFile, outerIds };
+}
+
+function add(path: string, wanted: number): number {
+  return libc.inotify_add_watch(open(), encodeUtf8(`${path}\0`), wanted | IN_MASK_ADD);
 }
 
 function linkTarget(path: string): string | undefined {
@@ -86,9 +95,16 @@ function linkTarget(path: string): string | undefined {
   }
 }
 
-function release({ id }: Watch): void {
-  if (id === NO_WATCH || [...users].some((user) => user.watch.id === id)) return;
-  libc.inotify_rm_watch(inotify!.fd, id);
+/**
+ * A folder that others still need as an outer one is removed too, or it would go on reporting each
+ * new file. The removal is a notice for them, on which they add it again.
+ */
+function release({ id, outerIds }: Watch): void {
+  const needed = new Set([...users].map(({ watch }) => watch.id));
+  const neededAsOuter = [...users].flatMap(({ watch }) => watch.outerIds);
+  for (const each of [id, ...outerIds.filter((it) => !neededAsOuter.includes(it))]) {
+    if (each !== NO_WATCH && !needed.has(each)) libc.inotify_rm_watch(inotify!.fd, each);
+  }
 }
 
 /** Returns -1 if the kernel refuses. */
@@ -122,11 +138,13 @@ function drain(fd: number): Set<number> {
 function wakeUsers(ids: ReadonlySet<number>): void {
   for (const user of [...users]) {
     const before = user.watch;
-    if (!users.has(user) || !(ids.has(before.id) || ids.has(NO_WATCH))) continue;
-    user.watch = addWatch(user.path);
+    const isHit = ids.has(before.id) || ids.has(NO_WATCH);
+    if (!users.has(user) || !(isHit || before.outerIds.some((id) => ids.has(id)))) continue;
+    const after = user.watch = addWatch(user.path);
     release(before);
-    // Other files that appear in the folder are no news.
-    if (before.isOfFile || user.watch.isOfFile || user.watch.id === NO_WATCH) user.wake();
+    // Other files that appear in a folder are no news.
+    const isAboutFile = before.isOfFile || after.isOfFile || after.id === NO_WATCH;
+    if (isAboutFile && (isHit || after.id !== before.id)) user.wake();
   }
   pollIfNeeded();
 }

@@ -18,7 +18,7 @@ import { psmCommands } from "./commands.ts";
 import { describeLoss } from "./damage.ts";
 import { answerRequest, newRequest, refuseRequestOfRole, REQUEST_TABLE } from "./erase_requests.ts";
 import { replacedRowFiles } from "./foreign/replaced_rows.ts";
-import { StoreWatcher } from "./foreign/store_watcher.ts";
+import { StoreWatcher, type WatcherOptions } from "./foreign/store_watcher.ts";
 import { UndoableStore } from "./format/undoable_store.ts";
 import { InProcessPersister } from "./in_process_persister.ts";
 import { OpenSyncRestoreGuard } from "./opensync_restore.ts";
@@ -58,6 +58,7 @@ export interface PsmOptions {
   readonly lastChanges?: ChangeSet;
   /** Runs after `psm erase`, to remove the copies of erased rows that are not in the store. */
   afterErase(): void;
+  readonly watchFile?: WatcherOptions["watchFile"];
   readonly clock: Clock;
   readonly logger: Logger;
 }

@@ -50,6 +50,7 @@ export class Server {
   readonly #databases = new Map<string, Database>();
   readonly #stopObserving = new Map<string, () => void>();
   readonly #own = createServerDatabase();
+  #beforeNextClient: (() => void) | undefined;
 
   constructor(options: ServerOptions = {}) {
     const { limits = DEFAULT_LIMITS, logger = silentLogger, persists = false } = options;
@@ -89,6 +90,8 @@ export class Server {
   }
 
   accept(stream: Stream, { readOnly = false, remote }: AcceptOptions = {}): Session {
+    this.#beforeNextClient?.();
+    this.#beforeNextClient = undefined;
     const state = this.#state;
     const process = () => stream.peerProcess?.();
     const isConfined = this.isStrict && remote?.role !== undefined;
@@ -97,6 +100,12 @@ export class Server {
     const refusal = state.join(session);
     if (refusal !== undefined) session.refuse(refusal);
     return session;
+  }
+
+  /** Runs `action` now if there is a client, and else just before the next is let in. One can wait. */
+  whenThereIsClient(action: () => void): void {
+    if (this.#state.sessions.size > 0) action();
+    else this.#beforeNextClient = action;
   }
 
   /** Ends every session at once. */

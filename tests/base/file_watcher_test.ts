@@ -60,6 +60,18 @@ watchTest("a file's folders may come and go", async (folder, watch) => {
   }
 });
 
+watchTest("a folder further up may be swapped for another", async (folder, watch) => {
+  const user = watch("state/data/file");
+  for (const name of ["state", "backup"]) {
+    Deno.mkdirSync(`${folder}/${name}/data`, { recursive: true });
+  }
+  write(`${folder}/backup/data/file`);
+  await user.isWokenBy(() => write(`${folder}/state/data/file`));
+  await user.isWokenBy(() => Deno.renameSync(`${folder}/state`, `${folder}/old`));
+  await user.isWokenBy(() => Deno.renameSync(`${folder}/backup`, `${folder}/state`));
+  await user.isWokenBy(() => write(`${folder}/state/data/file`));
+});
+
 watchTest("a link is followed before its target exists", async (folder, watch) => {
   Deno.mkdirSync(`${folder}/other`);
   Deno.symlinkSync("other/target", `${folder}/link`);

@@ -50,10 +50,12 @@ Deno.test("with no socket the bus is silent, and connects once there is one", as
   bus.serve("ours", ECHO);
   await clock.advanceAsync(10 * REDIAL_MS);
   await assert.rejects(rig.settle(), /cannot connect to ubusd at .*: No such file or directory$/);
-  assert.deepEqual([log, clock.pending], [[], 1]);
+  assert.deepEqual([log, clock.pending], [[], 0]);
   ubusd.start();
-  clock.advance(REDIAL_MS);
-  await until("the object", () => ubusd.objects.includes("ours"));
+  await until("the object", () => {
+    clock.advance(REDIAL_MS); // The first dial may come between ubusd's bind and its listen.
+    return ubusd.objects.includes("ours");
+  });
   bus.close();
   await assert.rejects(rig.settle(), /closed/);
   await until("the object's end", () => !ubusd.objects.includes("ours"));

@@ -5,15 +5,20 @@ import { VERSION } from "../../base/version.ts";
 import type { ManagerHost } from "../../manager/host.ts";
 import type { Manager, ManagerContext, Problem } from "../../manager/manager.ts";
 import type { PlainValues } from "../../ovsdb/plain_row.ts";
+import type { Server } from "../../server/server.ts";
 import { readIdentity } from "./identity.ts";
 
 export interface RouterStateSources {
   readonly host: Pick<ManagerHost, "onNews" | "routerState">;
+  readonly server: Pick<Server, "whenThereIsClient">;
   problems(): Problem[];
 }
 
 const TABLE = "Router_State";
-/** Some changes come with no event: flash that another program fills, a new host name, the date. */
+/**
+ * Some changes come with no event, such as flash that another program fills. Only a client can read
+ * the row, so without one the poll waits for the next to connect.
+ */
 const POLL_MS = 5000;
 /** Finding the problems takes time with many rules, so news in a burst is gathered for this long. */
 const GATHER_MS = 100;
@@ -50,7 +55,9 @@ export class RouterState implements Manager {
     if (!this.#hasTable) return;
     const { db, wake } = this.context;
     this.#hasGatheredNews = false;
-    if (!this.#pollTimer.isRunning) this.#pollTimer.start(POLL_MS, wake);
+    if (!this.#pollTimer.isRunning) {
+      this.#pollTimer.start(POLL_MS, () => this.sources.server.whenThereIsClient(wake));
+    }
     if (!this.#gatherTimer.isRunning) {
       this.#gatherTimer.start(GATHER_MS, () => this.#hasGatheredNews && wake());
     }

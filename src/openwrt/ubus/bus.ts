@@ -8,6 +8,8 @@
  */
 import { type Clock, Timer } from "../../base/clock.ts";
 import { reasonOf } from "../../base/errors.ts";
+import { exists } from "../../base/files.ts";
+import { watchFile } from "../../base/file_watcher.ts";
 import type { Logger } from "../../base/logger.ts";
 import type { Table } from "./blob.ts";
 import { UbusError } from "./error.ts";
@@ -24,6 +26,8 @@ export class Bus {
   readonly #registrations = new Set<Registration>();
   readonly #connectionListeners = new Set<(isUp: boolean) => void>();
   readonly #redial: Timer;
+  /** Set while there is no socket to dial. */
+  #stopWatching: (() => void) | undefined;
   /** Set from the start of a dial until it fails or the connection ends. */
   #connecting: Promise<Session> | undefined;
   #session: Session | undefined;
@@ -80,7 +84,7 @@ export class Bus {
   /** Calls that are unanswered reject, and so do later ones. No listener is told. */
   close(): void {
     this.#isClosed = true;
-    this.#redial.cancel();
+    this.#stopWaiting();
     this.#session?.close();
   }
 
@@ -114,6 +118,7 @@ export class Bus {
     } catch (error) {
       throw new UbusError(`cannot connect to ubusd at ${this.path}: ${reasonOf(error)}`);
     }
+    this.#stopWaiting();
     const { Session } = await import("./session.ts");
     const session = await Session.open(this.path, this.#registrations, this.clock, this.logger);
     this.#session = session;
@@ -132,8 +137,16 @@ export class Bus {
     this.#connecting = undefined;
     this.#session = undefined;
     if (this.#isClosed) return;
-    this.#redial.start(REDIAL_MS, () => this.#keepConnected());
+    this.#stopWatching ??= watchFile(this.path, () => this.#keepConnected());
+    // No event says when a socket that refuses us will accept.
+    if (exists(this.path)) this.#redial.start(REDIAL_MS, () => this.#keepConnected());
     this.#report(false);
+  }
+
+  #stopWaiting(): void {
+    this.#redial.cancel();
+    this.#stopWatching?.();
+    this.#stopWatching = undefined;
   }
 
   #report(isUp: boolean): void {

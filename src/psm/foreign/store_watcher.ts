@@ -9,6 +9,7 @@
  */
 import { type Clock, Timer } from "../../base/clock.ts";
 import { messageOf, reasonOf, UserError } from "../../base/errors.ts";
+import type { watchFile } from "../../base/file_watcher.ts";
 import type { Logger } from "../../base/logger.ts";
 import { isOpenForWriting } from "../../base/open_files.ts";
 import type { Problem } from "../../manager/manager.ts";
@@ -21,6 +22,7 @@ import type { InProcessPersister } from "../in_process_persister.ts";
 import { isMirroring } from "./mirroring.ts";
 import { replacedRowKeeper } from "./replaced_rows.ts";
 
+/** The file is looked at this long after a change. Our own writes so cost one notice in that time. */
 const POLL_MS = 2000;
 const PENDING_POLL_MS = 250;
 /** Longer than OpenSync's daemon takes to catch up, and shorter than a transaction waits. */
@@ -33,6 +35,8 @@ export interface WatcherOptions {
   readonly runDir: string;
   readonly clock: Clock;
   readonly logger: Logger;
+  /** Without it, as for a simulated disk, the polls never pause. */
+  readonly watchFile?: typeof watchFile;
   readonly host: { forget(): void; announceNews(isUrgent: boolean): void };
 }
 
@@ -51,6 +55,8 @@ export class StoreWatcher {
   readonly #store: Store;
   readonly #timer: Timer;
   #isRunning = false;
+  /** Set while the polls are paused until the file changes. */
+  #stopWatching: (() => void) | undefined;
   #lastStat: string | undefined;
   #pending: Pending | undefined;
   #hasSeenAppend = false;
@@ -69,12 +75,13 @@ export class StoreWatcher {
   start(): void {
     this.#isRunning = true;
     this.#store.arbiter = (change) => this.#decide(change);
-    this.#pollAfter(POLL_MS);
+    this.#pollAfterChange();
   }
 
   stop(): void {
     this.#isRunning = false;
     this.#timer.cancel();
+    this.#stopWatching?.();
   }
 
   problems(): Problem[] {
@@ -163,7 +170,16 @@ export class StoreWatcher {
   }
 
   #pollAfter(delayMs: number): void {
+    this.#stopWatching?.();
     if (this.#isRunning) this.#timer.start(delayMs, () => this.#poll());
+  }
+
+  #pollAfterChange(): void {
+    if (!this.#isRunning) return;
+    const { path } = this.#store;
+    this.#stopWatching = this.options.watchFile?.(path, () => this.#pollAfter(POLL_MS));
+    const isUpToDate = statOf(path) === this.#lastStat && !this.#owesWrite;
+    if (this.#stopWatching === undefined || !isUpToDate) this.#pollAfter(POLL_MS);
   }
 
   async #poll(): Promise<void> {
@@ -175,7 +191,8 @@ export class StoreWatcher {
       // The store is locked or has changed again, so the next poll tries again.
       if (!(error instanceof UserError)) this.options.logger.bug("watching the store", error);
     }
-    this.#pollAfter(this.#pending === undefined ? POLL_MS : PENDING_POLL_MS);
+    if (this.#pending === undefined) this.#pollAfterChange();
+    else this.#pollAfter(PENDING_POLL_MS);
   }
 
   async #letWinIfReady(pending: Pending): Promise<void> {

@@ -1,11 +1,13 @@
 /** Listens on a Unix socket, and makes the socket again if somebody deletes it. @module */
 import { leanClock, Timer } from "../../base/clock.ts";
 import { reasonOf } from "../../base/errors.ts";
+import { watchFile } from "../../base/file_watcher.ts";
 import type { Logger } from "../../base/logger.ts";
 import type { Acceptor, Listener } from "../../net/stream.ts";
 import { inodeOf, listenUnix } from "./unix_listener.ts";
 
-const CHECK_MS = 2000;
+/** Whoever removed the socket may be about to remove its folder, or to put a socket of their own there. */
+const DELAY_MS = 1000;
 
 /**
  * Open connections stay, and another server that has taken the path keeps it while it runs. A
@@ -31,7 +33,6 @@ export function keepListening(
     logger.warn(`${path} was removed; listening on it again`);
   };
   const check = () => {
-    timer.start(CHECK_MS, check);
     if (inode !== undefined && inodeOf(path) === inode) return;
     try {
       listenAgain();
@@ -39,11 +40,17 @@ export function keepListening(
       const failure = `${path} was removed, and cannot be made again: ${reasonOf(error)}`;
       if (failure !== lastFailure) logger.error(failure);
       lastFailure = failure;
+      checkSoon();
     }
   };
-  timer.start(CHECK_MS, check);
+  const checkSoon = () => {
+    if (!timer.isRunning) timer.start(DELAY_MS, check);
+  };
+  const stopWatching = watchFile(path, checkSoon);
+  if (inodeOf(path) !== inode || inode === undefined) checkSoon();
   return {
     close() {
+      stopWatching();
       timer.cancel();
       listener.close();
     },
