@@ -4,6 +4,52 @@
 export type Uuid<Table extends string = string> = string & { readonly refersTo?: Table };
 
 export type Schema = {
+  "DHCP_leased_IP": {
+    "fingerprint": string;
+    "hostname": string;
+    "hwaddr": string;
+    "inet_addr": string;
+    "lease_time": number | bigint;
+    "vendor_class": string;
+  };
+  "Device_Config": {
+    "access": "full" | "local" | "none" | undefined;
+    "group": string | undefined;
+    "mac": string;
+    "name": string | undefined;
+    "os_persist": boolean;
+    "paused": boolean | undefined;
+    "schedule": ReadonlyArray<string>;
+    "until": number | bigint | undefined;
+  };
+  "Device_Group": {
+    "access": "full" | "local" | "none" | undefined;
+    "name": string;
+    "os_persist": boolean;
+    "paused": boolean | undefined;
+    "schedule": ReadonlyArray<string>;
+    "until": number | bigint | undefined;
+  };
+  "Device_State": {
+    "access": "full" | "local" | "none" | undefined;
+    "bridge": string;
+    "down_bytes": number | bigint;
+    "group": string;
+    "hostname": string;
+    "ipv4": ReadonlyArray<string>;
+    "ipv6": ReadonlyArray<string>;
+    "last_seen": number | bigint | undefined;
+    "link": "wifi" | "wired" | undefined;
+    "mac": string;
+    "name": string;
+    "online": boolean;
+    "port": string;
+    "random_mac": boolean;
+    "reason": "access" | "default" | "paused" | "schedule" | undefined;
+    "signal": number | bigint | undefined;
+    "until": number | bigint | undefined;
+    "up_bytes": number | bigint;
+  };
   "Manager": {
     "connection_mode": "in-band" | "out-of-band" | undefined;
     "external_ids": ReadonlyMap<string, string>;

@@ -20,7 +20,8 @@ function methodFor({ name, args }: Command, commands: CommandSet): UbusMethod {
         return (Array.isArray(result) ? { [name]: result } : result) as Table;
       } catch (error) {
         if (!(error instanceof CommandError)) throw error;
-        return { error: { code: error.tag, message: error.message } };
+        const { tag: code, message, argument } = error;
+        return { error: { code, message, ...argument !== undefined && { argument } } };
       }
     },
   };

@@ -37,8 +37,16 @@ export type CommandTag =
 
 /** A refused call. Programs branch on the tag, and the message is for people. */
 export class CommandError extends UserError {
-  constructor(readonly tag: CommandTag, message: string, options?: ErrorOptions) {
+  /** The one argument that is at fault, so that a form can show the message beside its field. */
+  readonly argument: string | undefined;
+
+  constructor(
+    readonly tag: CommandTag,
+    message: string,
+    options?: ErrorOptions & { readonly argument?: string },
+  ) {
     super(message, 1, options);
+    this.argument = options?.argument;
   }
 
   /** The form of an error in RFC 7047. */
@@ -47,11 +55,17 @@ export class CommandError extends UserError {
   }
 }
 
+/** Returns the refusal of a call for the value of one argument. */
+export function badArgument(argument: string, message: string): CommandError {
+  return new CommandError("invalid argument", message, { argument });
+}
+
 /** Returns the arguments with their defaults, or throws a CommandError. */
 export function checkArguments<Args extends Members>(args: Args, given: Json): ValuesOf<Args> {
   return read(object(args), given, {
     name: "the call",
-    errorAt: (_, message) => new CommandError("invalid argument", message),
+    errorAt: ([name], message) =>
+      new CommandError("invalid argument", message, { argument: name as string | undefined }),
   });
 }
 
@@ -87,7 +101,7 @@ export class CommandSet {
       // Neither JSON nor ubus can carry `undefined`.
       return await command.run(findTarget() as never, checked) as Json | undefined ?? {};
     } catch (cause) {
-      if (!(cause instanceof UserError)) throw cause;
+      if (cause instanceof CommandError || !(cause instanceof UserError)) throw cause;
       throw new CommandError("command failed", cause.message, { cause });
     } finally {
       if (command.access === "write") this.afterWrite();

@@ -23,6 +23,8 @@ Deno.test("the built-in schema can persist controllers, WAN settings, rules, tag
     "WAN_Config",
     "Node_Config",
     ...RULE_TABLES,
+    "Device_Config",
+    "Device_Group",
     "RBAC_Role",
     "RBAC_Permission",
   ]);
@@ -43,6 +45,7 @@ testWith(
     delete ours.Openflow_State.columns.reason;
     delete ours.Manager.columns.role;
     delete ours.Router_State;
+    for (const name of ["Device_Config", "Device_Group", "Device_State"]) delete ours[name];
     delete ours.RBAC_Role;
     delete ours.RBAC_Permission;
     delete theirs.Manager.maxRows; // The agent can have several controllers.

@@ -87,6 +87,7 @@ Deno.test("a wrong call is refused with its cause", async () => {
   assert.deepEqual((await all.ubus("checkpoint", { seconds: "5" })).error, {
     code: "invalid argument",
     message: 'seconds must be a whole number from 1 to 86400, not "5"',
+    argument: "seconds",
   });
   await assert.rejects(all.ubus("flow/detach"), { status: 3 });
   const { code, stderr } = await all.agent.cli("checkpoint", "--seconds", "0");
