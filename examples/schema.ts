@@ -12,6 +12,14 @@ export type Schema = {
     "lease_time": number | bigint;
     "vendor_class": string;
   };
+  "DHCP_reserved_IP": {
+    "hostname": string | undefined;
+    "hw_addr": string;
+    "ip_addr": string;
+    "os_persist": boolean;
+    "reason": string | undefined;
+    "status": "error" | "success" | undefined;
+  };
   "Device_Config": {
     "access": "full" | "local" | "none" | undefined;
     "group": string | undefined;
@@ -49,6 +57,17 @@ export type Schema = {
     "signal": number | bigint | undefined;
     "until": number | bigint | undefined;
     "up_bytes": number | bigint;
+  };
+  "IP_Port_Forward": {
+    "dst_ipaddr": string;
+    "dst_port": number | bigint;
+    "nat_loopback": boolean;
+    "os_persist": boolean;
+    "protocol": "tcp" | "udp";
+    "reason": string | undefined;
+    "src_ifname": string;
+    "src_port": number | bigint;
+    "status": "error" | "success" | undefined;
   };
   "Manager": {
     "connection_mode": "in-band" | "out-of-band" | undefined;

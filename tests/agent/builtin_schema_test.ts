@@ -5,6 +5,7 @@ import { needs, OPENSYNC_SCHEMA, ROOT, testWith } from "../support/needs.ts";
 import { startOracle, tempFolder } from "../support/processes.ts";
 
 const CONTROLLER_TABLES = ["Open_vSwitch", "Manager", "SSL"];
+const SETTING_TABLES = ["IP_Port_Forward", "DHCP_reserved_IP"];
 const RULE_TABLES = ["Openflow_Config", "Openflow_Tag", "Openflow_Local_Tag", "Openflow_Tag_Group"];
 
 /** The tables as the real server spells them, so that equal types compare equal. */
@@ -21,6 +22,7 @@ Deno.test("the built-in schema can persist controllers, WAN settings, rules, tag
   assert.deepEqual(persistent, [
     ...CONTROLLER_TABLES,
     "WAN_Config",
+    ...SETTING_TABLES,
     "Node_Config",
     ...RULE_TABLES,
     "Device_Config",
@@ -41,6 +43,9 @@ testWith(
     }
     for (const name of [...CONTROLLER_TABLES, "Node_Config", ...RULE_TABLES]) {
       delete ours[name].columns.os_persist;
+    }
+    for (const name of SETTING_TABLES) {
+      for (const added of ["status", "reason", "os_persist"]) delete ours[name].columns[added];
     }
     delete ours.Openflow_State.columns.reason;
     delete ours.Manager.columns.role;
