@@ -18,8 +18,9 @@ import { serverCommands } from "../server/daemon/control_commands.ts";
 import type { Log } from "../server/daemon/log.ts";
 import { MemoryTrimmer } from "../server/daemon/memory.ts";
 import { keepListening } from "../server/sockets/lasting_listener.ts";
-import { assemble, type Assembly } from "./assemble.ts";
+import { assemble } from "./assemble.ts";
 import type { Config } from "./config.ts";
+import type { AgentParts } from "./parts.ts";
 import { checkPaths } from "./paths.ts";
 import { removeRowCopies, startPersistence } from "./persistence.ts";
 import { startDatabase, type Startup } from "./startup.ts";
@@ -135,7 +136,7 @@ export class Agent {
     return warnings.join("\n");
   }
 
-  #listenForCommands(parts: Assembly): void {
+  #listenForCommands(parts: AgentParts): void {
     const { config, log, exit } = this;
     const { server, host, commands } = parts;
     const storeFault = () => host.problems().find(({ kind }) => kind === "persist")?.text;
@@ -178,7 +179,7 @@ export class Agent {
     }
   }
 
-  #status(parts: Assembly): AgentStatus {
+  #status(parts: AgentParts): AgentStatus {
     const { database, server, host } = parts;
     const managers = host.status();
     const problems = parts.problems();

@@ -27,16 +27,12 @@ export interface AssemblyOptions {
   ownProblems?(): Problem[];
 }
 
-export interface Assembly extends AgentParts {
-  readonly commands: CommandSet;
-}
-
 /** Throws a UserError for a configuration that could never work. */
 export async function assemble(
   config: Config,
   { database, resumed }: Pick<AgentParts, "database" | "resumed">,
   { logger, store, memory, ownProblems = () => [] }: AssemblyOptions,
-): Promise<Assembly> {
+): Promise<AgentParts> {
   const host = new ManagerHost(database, systemClock, logger, CORE_STATUS_NAMES);
   const commands = new CommandSet(() => host.announceNews(true));
   const { limits } = config;
@@ -65,7 +61,7 @@ export async function assemble(
 
 async function addFeature(
   feature: Feature<AgentParts>,
-  parts: Assembly & { readonly config: Config },
+  parts: AgentParts & { readonly config: Config },
 ): Promise<void> {
   const { name, whyOff = `${name} is turned off` } = feature;
   const { host, commands, config } = parts;

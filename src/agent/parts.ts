@@ -1,4 +1,5 @@
 /** What the agent hands to its features. Each feature names only the parts that it needs. @module */
+import type { CommandSet } from "../manager/command.ts";
 import type { ManagerHost } from "../manager/host.ts";
 import type { Problem } from "../manager/manager.ts";
 import type { Bus } from "../openwrt/ubus/bus.ts";
@@ -12,6 +13,7 @@ export interface AgentParts {
   readonly resumed: boolean;
   readonly server: Server;
   readonly host: ManagerHost;
+  readonly commands: CommandSet;
   /** The one connection to ubusd. It dials when it is first used. */
   readonly bus: Bus;
   /** The persistent rows on flash. Undefined in a dry run. */

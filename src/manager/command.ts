@@ -7,6 +7,7 @@ import { UserError } from "../base/errors.ts";
 import { isObject, type Json } from "../base/json/json.ts";
 import { didYouMean } from "../base/text.ts";
 import { type Members, object, read, type ValuesOf } from "../base/values.ts";
+import type { ClientProcess } from "../ovsdb/change_set.ts";
 
 export interface Command<Target = never, Args extends Members = Members, Result = unknown> {
   readonly name: string;
@@ -28,6 +29,17 @@ export function defineCommand<Target, const Args extends Members, Result>(
 
 /** The way by which a call arrives, which decides what it may run. */
 export type Route = "control socket" | "ubus" | "database";
+
+/** A process on the control socket, or a caller on ubus, with its name if it logged in to LuCI. */
+export type Caller = ClientProcess | { readonly remote: "ubus"; readonly user?: string };
+
+/** A write command that is running. */
+export interface Call {
+  readonly command: string;
+  /** Its argument `who`, if it has one. No other is kept, since it could be a password. */
+  readonly who: string | undefined;
+  readonly caller: Caller | undefined;
+}
 
 export type CommandTag =
   | "unknown command"
@@ -72,9 +84,15 @@ export function checkArguments<Args extends Members>(args: Args, given: Json): V
 /** The commands of a running agent. */
 export class CommandSet {
   readonly #commands = new Map<string, { command: Command; findTarget(): unknown }>();
+  #current: Call | undefined;
 
   /** `afterWrite` runs after each `write` command, before its caller has the answer. */
   constructor(private readonly afterWrite: () => void = () => {}) {}
+
+  /** The write command that is running, up to its first `await`. A commit made now is its doing. */
+  get current(): Call | undefined {
+    return this.#current;
+  }
 
   /** `findTarget` runs at each call, and throws a UserError if the feature is not running. */
   add(command: Command, findTarget: () => unknown): void {
@@ -89,8 +107,15 @@ export class CommandSet {
     );
   }
 
-  /** `params` is `[NAME]` or `[NAME, {ARGS}]`. Any rejection but a CommandError is a bug. */
-  async call(route: Route, params: readonly Json[]): Promise<Json> {
+  /**
+   * `params` is `[NAME]` or `[NAME, {ARGS}]`. `findCaller` is asked only for a write command. Any
+   * rejection but a CommandError is a bug.
+   */
+  async call(
+    route: Route,
+    params: readonly Json[],
+    findCaller?: () => Caller | undefined,
+  ): Promise<Json> {
     const [name, args = {}] = params;
     if (typeof name !== "string" || !isObject(args) || params.length > 2) {
       throw new CommandError("invalid argument", "the parameters must be [NAME, {ARGUMENTS}]");
@@ -98,8 +123,18 @@ export class CommandSet {
     const { command, findTarget } = this.#find(route, name);
     const checked = checkArguments(command.args, args);
     try {
+      const who = typeof args.who === "string" ? args.who : undefined;
+      if (command.access === "write") {
+        this.#current = { command: name, who, caller: findCaller?.() };
+      }
+      let result: unknown;
+      try {
+        result = command.run(findTarget() as never, checked);
+      } finally {
+        this.#current = undefined;
+      }
       // Neither JSON nor ubus can carry `undefined`.
-      return await command.run(findTarget() as never, checked) as Json | undefined ?? {};
+      return await result as Json | undefined ?? {};
     } catch (cause) {
       if (cause instanceof CommandError || !(cause instanceof UserError)) throw cause;
       throw new CommandError("command failed", cause.message, { cause });

@@ -31,11 +31,13 @@ export function controlAcceptor(
     ...commands,
   ];
   const byName: Commands = new Map(all.map((each) => [each.name, each]));
-  const run: Run = (method, params) =>
-    method === "ovsagent" && agentCommands !== undefined
-      ? agentCommands.call("control socket", params)
-      : runCommand(byName, method, params);
-  return (stream) => new ControlConnection(stream, run, logger);
+  return (stream) => {
+    const run: Run = (method, params) =>
+      method === "ovsagent" && agentCommands !== undefined
+        ? agentCommands.call("control socket", params, () => stream.peerProcess?.())
+        : runCommand(byName, method, params);
+    return new ControlConnection(stream, run, logger);
+  };
 }
 
 function listCommands(commands: Commands): string {

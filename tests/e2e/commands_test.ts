@@ -155,3 +155,28 @@ Deno.test("history names the tool or the manager's file, with the rows and no pa
   assert.doesNotMatch(JSON.stringify(history), /hunter2/);
   assert.match((await all.agent.cli("history")).stdout, /Z {2}ovsagent ovsh \(pid \d+\)\n/);
 });
+
+Deno.test("history names the LuCI user who ran a command, and never the login token", async () => {
+  await using all = await startAll();
+  const token = "5ec2e7".padEnd(32, "0");
+  const undoAs = async (ubus_rpc_session) => {
+    await all.ubus("checkpoint", { ubus_rpc_session });
+    await all.transact(rule("doomed", 1));
+    await all.ubus("rollback", { ubus_rpc_session });
+    const { client, call } = (await all.rpc("history")).at(-1);
+    assert.deepEqual(call, { command: "rollback" });
+    return client;
+  };
+  assert.deepEqual(await undoAs(token), { agent: "rollback" }, "without rpcd");
+  all.router.ubusd.addObject("session", {
+    get: (args) => ({ values: args.ubus_rpc_session === token ? { username: "mum" } : {} }),
+  });
+  assert.deepEqual(await undoAs("0".repeat(32)), { agent: "rollback" });
+  assert.deepEqual(await undoAs(token), { remote: "ubus", user: "mum" });
+
+  await all.transact(rule("later", 1));
+  assert.equal((await all.rpc("history")).at(-1).call, undefined);
+  const { stdout } = await all.agent.cli("history");
+  assert.match(stdout, /Z {2}mum in LuCI\n {2}command: rollback\n/);
+  assert.doesNotMatch(stdout + all.agent.stderr, /5ec2e7/);
+});

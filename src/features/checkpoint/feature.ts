@@ -1,6 +1,7 @@
 /** Two features that cover the same tables: checkpoints with the guard, and `history`. @module */
 import { object, optional } from "../../base/values.ts";
 import type { FlowManager } from "../../flow/service.ts";
+import type { CommandSet } from "../../manager/command.ts";
 import { type ConfigWith, defineFeature } from "../../manager/feature.ts";
 import type { ManagerHost } from "../../manager/host.ts";
 import type { Database } from "../../ovsdb/database.ts";
@@ -69,7 +70,8 @@ export const checkpointFeature = defineFeature({
 
 export const historyFeature = defineFeature({
   name: "history",
-  create: async (context) => new (await import("./history.ts")).History(context),
+  create: async (context, { commands }: { commands: CommandSet }) =>
+    new (await import("./history.ts")).History(context, () => commands.current),
   commands: [historyCommand],
   tools: tool("history", "who changed which rows and columns"),
 });

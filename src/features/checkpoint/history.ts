@@ -1,4 +1,5 @@
 /** Who changed the guarded tables. It lives in RAM, and contains no row's value. @module */
+import type { Call, Caller } from "../../manager/command.ts";
 import type { ChangedRow, Changes, Manager, ManagerContext } from "../../manager/manager.ts";
 import type { Author } from "../../ovsdb/change_set.ts";
 import { ERASE_REQUEST, newRequest, REQUEST_TABLE } from "../../psm/erase_requests.ts";
@@ -24,7 +25,10 @@ export class History implements Manager {
   /** The author of the last erase request, if that came by a remote. The erase is shown as theirs. */
   #eraser: Author | undefined;
 
-  constructor(private readonly context: ManagerContext) {}
+  constructor(
+    private readonly context: ManagerContext,
+    private readonly currentCall: () => Call | undefined = () => undefined,
+  ) {}
 
   get tables(): readonly string[] {
     return watchedTablesOf(this.context.db.schema);
@@ -50,9 +54,11 @@ export class History implements Manager {
     const comment = eraser === undefined ? changes.comment : ERASE_REQUEST;
     const tables = this.#guardedColumnsIn(changes);
     if (Object.keys(tables).length === 0) return;
+    const call = this.currentCall();
     const entry: HistoryEntry = {
       time: new Date().toISOString(),
-      client: clientOf(eraser ?? author),
+      client: clientOf(eraser ?? author, call?.caller),
+      call: call && { command: call.command, who: shortened(call.who) },
       comment: shortened(comment?.replace(VALUES_OF_CTL_TOOLS, "$1...").replace(PEM_TEXT, "...")),
       tables,
     };
@@ -90,11 +96,20 @@ function isEraseRequest({ table, before, after }: ChangedRow): boolean {
   return table === REQUEST_TABLE && newRequest(before, after) !== undefined;
 }
 
-function clientOf({ kind, name, process, commonName }: Author): HistoryClient {
+function clientOf({ kind, name, process, commonName }: Author, caller?: Caller): HistoryClient {
+  // A rollback counts as the agent's doing, unless there is a person to name.
+  const hasUser = caller !== undefined && "user" in caller && caller.user !== undefined;
+  if (caller !== undefined && (kind === "manager" || hasUser)) return shortenedCaller(caller);
   if (kind !== "client") return { agent: name };
   const local = process?.();
-  if (local !== undefined) return { ...local, command: shortened(local.command) };
+  if (local !== undefined) return shortenedCaller(local);
   return { remote: shortened(name)!, cn: shortened(commonName) };
+}
+
+function shortenedCaller(caller: Caller): Caller {
+  return "pid" in caller
+    ? { ...caller, command: shortened(caller.command) }
+    : { ...caller, user: shortened(caller.user) };
 }
 
 function shortened(text: string | undefined): string | undefined {

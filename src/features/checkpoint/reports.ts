@@ -20,16 +20,18 @@ export type CheckpointStatus = {
   readonly lastRollback: Rollback | null;
 };
 
-/** A process on a Unix socket, a remote, or a part of the agent, such as `rollback`. */
+/** A process on a Unix socket, a remote, ubus, or a part of the agent, such as `rollback`. */
 export type HistoryClient =
   | { readonly pid: number; readonly program: string; readonly command?: string }
-  | { readonly remote: string; readonly cn: string | undefined }
+  | { readonly remote: string; readonly cn?: string; readonly user?: string }
   | { readonly agent: string };
 
 export interface HistoryEntry {
   /** By the wall clock, which a router may not have set yet. */
   readonly time: string;
   readonly client: HistoryClient;
+  /** The command that made the change, with the device or the group that it was given. */
+  readonly call?: { readonly command: string; readonly who?: string };
   readonly comment: string | undefined;
   readonly tables: Record<string, TableHistory>;
 }
@@ -69,8 +71,11 @@ export function renderCheckpointStatus({ open, lastRollback }: CheckpointStatus)
   return lines;
 }
 
-export function renderHistoryEntry({ time, client, comment, tables }: HistoryEntry): string[] {
+export function renderHistoryEntry(
+  { time, client, call, comment, tables }: HistoryEntry,
+): string[] {
   const lines = [`${time}  ${describeClient(client)}`];
+  if (call !== undefined) lines.push(`  command: ${call.command} ${call.who ?? ""}`.trimEnd());
   if (comment !== undefined) lines.push(`  comment: ${comment}`);
   for (const [name, { columns, uuids, ...counts }] of Object.entries(tables)) {
     const kinds = Object.entries(counts).filter(([, count]) => count > 0);
@@ -86,8 +91,9 @@ export function renderHistoryEntry({ time, client, comment, tables }: HistoryEnt
   return lines;
 }
 
-function describeClient(client: HistoryClient): string {
+export function describeClient(client: HistoryClient): string {
   if ("agent" in client) return `ovsagent (${client.agent})`;
   if ("pid" in client) return `${client.command ?? client.program} (pid ${client.pid})`.trimStart();
+  if (client.user !== undefined) return `${client.user} in LuCI`;
   return client.cn === undefined ? client.remote : `${client.remote} (CN ${client.cn})`;
 }

@@ -6,9 +6,10 @@ export interface UbusMethod {
   readonly args: Record<string, "string" | "integer" | "boolean" | "array" | "table">;
   /**
    * Returns a refusal as `{ error: { code, message } }`, because `ubus call` and LuCI hide the data
-   * of a call that failed. An exception counts as a bug.
+   * of a call that failed. An exception counts as a bug. `loginToken` comes with a call from the web,
+   * and is as secret as a password.
    */
-  run(args: Table): Table | Promise<Table>;
+  run(args: Table, loginToken?: string): Table | Promise<Table>;
 }
 
 /** Receives an event or a notification. */

@@ -26,9 +26,10 @@ export function signatureOf(methods: Methods): Table {
 
 export async function runMethod(methods: Methods, name: string, data: Table): Promise<Answer> {
   if (!Object.hasOwn(methods, name)) return { status: STATUS.methodNotFound };
-  // uhttpd adds the caller's login token to every call from the web. No method may see or echo it.
-  const { ubus_rpc_session: _token, ...args } = data;
-  const reply = await methods[name].run(args);
+  // uhttpd adds the caller's login token to every call from the web. It is kept out of the arguments,
+  // which a refusal may quote.
+  const { ubus_rpc_session: token, ...args } = data;
+  const reply = await methods[name].run(args, typeof token === "string" ? token : undefined);
   const size = encodedSize(reply);
   if (size <= MAX_REPLY_BYTES) return { status: STATUS.ok, data: reply };
   const message = `the reply has ${size} bytes, and ubus carries at most ${MAX_REPLY_BYTES}`;
