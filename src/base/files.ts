@@ -43,12 +43,13 @@ export function readIfPresent(path: string): string | undefined {
 }
 
 /**
- * Replaces the file atomically, so that even a kill leaves the old text or the new. Throws a
- * UserError.
+ * Replaces the file atomically, so that even a kill leaves the old text or the new. `bytes`
+ * follow the text. Throws a UserError.
  */
-export function replaceFile(path: string, text: string): void {
+export function replaceFile(path: string, text: string, bytes?: Uint8Array): void {
   try {
     Deno.writeTextFileSync(`${path}.new`, text, { mode: 0o600 });
+    if (bytes !== undefined) Deno.writeFileSync(`${path}.new`, bytes, { append: true });
     Deno.renameSync(`${path}.new`, path);
   } catch (cause) {
     throw new UserError(`cannot write ${path}: ${reasonOf(cause)}`, 1, { cause });

@@ -19,9 +19,10 @@ export interface LanSource {
   problems(): Problem[];
 }
 
-/** MAC addresses are lower case with colons. None is the router's own, or is beyond the WAN. */
+/** MAC addresses are lower case with colons. No entry or neighbour is the router's own or the WAN's. */
 export interface LanReading {
   readonly entries: ReadonlyMap<string, BridgeEntry>;
+  /** The one that has answered last comes first. */
   readonly neighbours: readonly Neighbour[];
   readonly leases: readonly Lease[];
   /** The names that DHCPv6 clients gave, by their addresses. */
@@ -48,14 +49,10 @@ export interface Neighbour {
 export interface Lease {
   readonly mac: string;
   readonly address: string;
-  /** As the client sent it, or "". */
+  /** The client's text, or "". */
   readonly hostname: string;
   /** In Unix seconds, or 0 for never. */
   readonly expires: number;
-}
-
-/** The kernel's byte counts. The gate has them. */
-export interface Counters {
-  readCounts(): ReadonlyMap<string, { readonly up: number; readonly down: number }>;
-  forgetCounts(macs: Iterable<string>): void;
+  /** Whether its address belongs to a network whose devices are not followed, such as the guests'. */
+  readonly isElsewhere: boolean;
 }
