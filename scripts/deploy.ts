@@ -22,7 +22,8 @@ const HELP = `Usage: deno task deploy [OPTIONS] [USER@]HOST
 
 Builds ovsagent for an OpenWrt router, installs it there and starts it. If the new version is not
 healthy, the old one is put back. If a compiled binary fails its self-test on the router, the split
-form is installed instead. The configuration and the stores are kept. USER defaults to root.
+form is installed instead. The configuration and the stores are kept. It ends with the report of
+\`ovsagent doctor\`. USER defaults to root.
 
 Options:
   --dry-run         check the router and build, but copy and change nothing
@@ -82,6 +83,8 @@ await runTask("deploy", async () => {
     );
   }
   if (status !== 0) throw new UserError(`the new version was not installed on ${router.name}`);
+  // The installation has succeeded, whatever else the doctor finds wrong with the router.
+  if (!values["dry-run"]) await router.show(["/usr/bin/ovsagent", "doctor"]);
 });
 
 /** Builds or finds one form, and installs it. Resolves to the exit status of install.sh. */

@@ -20,6 +20,8 @@ import { MemoryTrimmer } from "../server/daemon/memory.ts";
 import { keepListening } from "../server/sockets/lasting_listener.ts";
 import { assemble } from "./assemble.ts";
 import type { Config } from "./config.ts";
+import { doctorCommand } from "./doctor/command.ts";
+import type { Router, RunningAgent } from "./doctor/router.ts";
 import type { AgentParts } from "./parts.ts";
 import { checkPaths } from "./paths.ts";
 import { removeRowCopies, startPersistence } from "./persistence.ts";
@@ -98,6 +100,7 @@ export class Agent {
     this.#startLog(startup);
     server.addDatabase(database);
     commands.add(statusCommand, () => ({ status: () => this.#status(parts) }));
+    commands.add(doctorCommand, () => this.#router(parts));
     this.#cleanups.push(() => server.disconnectAll());
     this.#cleanups.push(() => bus.close());
     this.#cleanups.push(() => host.stop());
@@ -205,6 +208,15 @@ export class Agent {
       },
       ...managers,
     };
+  }
+
+  #router(parts: AgentParts): Router {
+    const { bus, database, commands } = parts;
+    const agent: RunningAgent = {
+      status: this.#status(parts),
+      call: ({ name }, args = {}) => commands.call("control socket", [name, args]) as never,
+    };
+    return { root: "", config: this.config, bus, database, problems: parts.problems(), agent };
   }
 
   #ownProblems(): Problem[] {

@@ -10,6 +10,7 @@ import { UndoableStore } from "../psm/format/undoable_store.ts";
 import type { Persister } from "../psm/persister.ts";
 import { assemble } from "./assemble.ts";
 import type { Config } from "./config.ts";
+import type { AgentParts } from "./parts.ts";
 import { checkPaths } from "./paths.ts";
 import { startPersistence } from "./persistence.ts";
 import { startDatabase } from "./startup.ts";
@@ -33,7 +34,11 @@ export async function checkStart(config: Config, logger: Logger): Promise<void> 
  */
 export async function dryRunRestore<T>(
   config: Config,
-  use: (persister: Persister, isUndoable: boolean) => T | Promise<T>,
+  use: (
+    persister: Persister,
+    isUndoable: boolean,
+    parts: Pick<AgentParts, "database" | "host">,
+  ) => T | Promise<T>,
 ): Promise<T> {
   const { startup, host } = await bootInMemory(config, silentLogger);
   const store = new UndoableStore(
@@ -44,7 +49,8 @@ export async function dryRunRestore<T>(
   const isByHand = open?.remotes.length === 0;
   if (open) store.beginCheckpoint(open.id, { isOwners: () => isByHand, needsId: () => false });
   const options = { store, unsavedList: undefined, afterErase() {}, logger: silentLogger };
-  return await use(await startPersistence(config, startup, host, options), isByHand);
+  const persister = await startPersistence(config, startup, host, options);
+  return await use(persister, isByHand, { database: startup.database, host });
 }
 
 async function bootInMemory(config: Config, logger: Logger) {

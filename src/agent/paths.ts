@@ -1,7 +1,7 @@
 /** Checks the agent's folder and sockets without writing, for the start and `serve --check` alike. @module */
 import { reasonOf } from "../base/errors.ts";
 import { whyNotWritable } from "../base/file_system.ts";
-import { exists, realLocation } from "../base/files.ts";
+import { exists, nearestExisting, realLocation } from "../base/files.ts";
 import { folderOf } from "../base/paths.ts";
 import { encodeUtf8 } from "../base/text.ts";
 import { fitsSocketAddress } from "../net/unix_path.ts";
@@ -27,9 +27,7 @@ function whyCannotCreate(folder: string): string | undefined {
   if (folder.split("/").some((name) => encodeUtf8(name).length > MAX_NAME_BYTES)) {
     return "File name too long";
   }
-  let existing = folder;
-  while (!exists(existing)) existing = folderOf(existing);
-  return whyNotFolderToWrite(existing);
+  return whyNotFolderToWrite(nearestExisting(folder));
 }
 
 /** Whether the agent makes another file or a folder at `path`. */

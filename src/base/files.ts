@@ -11,6 +11,11 @@ export function exists(path: string): boolean {
   }
 }
 
+/** Returns an absolute path, or else the nearest folder above it that exists. */
+export function nearestExisting(path: string): string {
+  return exists(path) ? path : nearestExisting(folderOf(path));
+}
+
 /** Resolves the links in an absolute path, as far as it exists, so that two can be compared. */
 export function realLocation(path: string): string {
   try {

@@ -19,6 +19,7 @@ const MAIN_TOOLS: Record<string, ListedTool> = {
     () => import("./serve.ts"),
   ),
   status: tool("health, clients, rows, persistence and flows", () => import("./status.ts")),
+  doctor: tool("say what is wrong with the router or a device", () => import("./doctor.ts")),
   ovsh: tool("read and change rows", () => import("./ovsh.ts")),
   psm: tool("list, restore, export, import or erase persistent rows", () => import("./psm.ts")),
   reset: tool("the factory reset: erase every store and row", () => import("./reset.ts")),

@@ -6,7 +6,7 @@ import { resolvePath } from "../base/paths.ts";
 import { blockDebuggerSignal } from "../base/signals.ts";
 import { defineTool, type Invocation, KEEP_RUNNING } from "../base/tool.ts";
 import { libraryImportMap } from "./library_names.ts";
-import { isCompiled, processArguments, runtimeArguments } from "./version.ts";
+import { isCompiled, processArguments, runtimeArguments } from "../base/build_form.ts";
 
 const HELP = `Usage: ovsagent run FILE [ARGS]
 

@@ -1,5 +1,5 @@
 /** The self-test's step that runs a manager with `ovsagent run`, in a new process. @module */
-import { runtimeArguments } from "../version.ts";
+import { runtimeArguments } from "../../base/build_form.ts";
 
 const EXIT_STATUS = 42;
 const SECOND_FILE = "./status.ts";

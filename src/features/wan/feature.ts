@@ -20,7 +20,8 @@ function settings() {
   };
 }
 
-type Parts = { bus: Bus; config: ConfigWith<typeof settings> };
+export type WanConfig = ConfigWith<typeof settings>;
+type Parts = { bus: Bus; config: WanConfig };
 
 export const wanFeature = defineFeature({
   name: "wan",

@@ -28,7 +28,7 @@ import {
 } from "./wanted_remotes.ts";
 
 /** Our certificate is a problem for this long before it expires. */
-const RENEWAL_SECONDS = 30 * 86_400;
+export const RENEWAL_SECONDS = 30 * 86_400;
 
 export interface RemotesOptions {
   readonly server: Server;

@@ -1,0 +1,64 @@
+/** What the doctor reports, and how that is shown. @module */
+
+export interface Finding {
+  /** What was checked, such as `flash` or `controller`. Several findings may share a name. */
+  readonly name: string;
+  /** `skipped` is for what does not apply here, or cannot be checked. */
+  readonly result: "ok" | "warning" | "failed" | "skipped";
+  /** What was found, and then `Fix:` with what to do. It contains no secret. */
+  readonly text: string;
+}
+
+/** A finding that its check has yet to name. */
+export type Verdict = Omit<Finding, "name">;
+
+const BEFORE_FIX = " Fix: ";
+
+export function ok(text: string): Verdict {
+  return { result: "ok", text: sentence(text) };
+}
+
+export function skipped(text: string): Verdict {
+  return { result: "skipped", text: sentence(text) };
+}
+
+export function warning(text: string, fix: string): Verdict {
+  return { result: "warning", text: sentence(text) + BEFORE_FIX + sentence(fix) };
+}
+
+export function failed(text: string, fix: string): Verdict {
+  return { ...warning(text, fix), result: "failed" };
+}
+
+/** Returns the faults, or else one `ok`. */
+export function faultsOr(
+  faults: readonly (Verdict | false | undefined)[],
+  text: string,
+): Verdict[] {
+  const found = faults.filter((fault) => typeof fault === "object");
+  return found.length > 0 ? found : [ok(text)];
+}
+
+function sentence(text: string): string {
+  return /[.?]$/.test(text) ? text : `${text}.`;
+}
+
+export function hasFailed(findings: readonly Finding[]): boolean {
+  return findings.some(({ result }) => result === "failed");
+}
+
+export function renderFindings(findings: readonly Finding[]): string[] {
+  const width = Math.max(...findings.map(({ name }) => name.length));
+  const lines = findings.flatMap(({ name, result, text }) => {
+    const label = `${(result === "failed" ? "FAILED" : result).padEnd(8)} ${name.padEnd(width)}  `;
+    const at = result === "ok" ? -1 : text.lastIndexOf(BEFORE_FIX);
+    if (at < 0) return [label + text];
+    return [label + text.slice(0, at), " ".repeat(label.length) + text.slice(at + 1)];
+  });
+  const count = (result: Finding["result"]) => findings.filter((it) => it.result === result).length;
+  const [failures, warnings] = [count("failed"), count("warning")];
+  const summary = failures + warnings === 0
+    ? "Nothing is wrong."
+    : `${failures} failed, ${warnings} ${warnings === 1 ? "warning" : "warnings"}.`;
+  return [...lines, "", summary];
+}

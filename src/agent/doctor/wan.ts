@@ -1,0 +1,162 @@
+/** Checks of the WAN, and of the owner's settings that do not follow it to `ovswan`. @module */
+import { exists } from "../../base/files.ts";
+import { SystemError } from "../../base/linux.ts";
+import { readLinks } from "../../base/netlink/links.ts";
+import { findNextHop } from "../../base/netlink/neighbours.ts";
+import { withNetlink } from "../../base/netlink/socket.ts";
+import { wanCommand } from "../../features/wan/commands.ts";
+import { TABLE, type WanReport } from "../../features/wan/status.ts";
+import { OUR_INTERFACE, OWN_WAN } from "../../features/wan/view.ts";
+import { PlainDatabase } from "../../manager/plain_database.ts";
+import { readUci, type UciSection } from "../../openwrt/uci.ts";
+import { AGENT } from "../../ovsdb/change_set.ts";
+import { failed, faultsOr, skipped, type Verdict, warning } from "./finding.ts";
+import { isOpenWrt, type Router } from "./router.ts";
+
+/** Stands for the Internet in route lookups and traces. Nothing is ever sent to it. */
+export const INTERNET_ADDRESS = "1.1.1.1";
+
+/** Returns the device of the router's way to the Internet, if it has one. */
+export function uplinkDevice(): string | undefined {
+  const bytes = Uint8Array.from(INTERNET_ADDRESS.split("."), Number);
+  try {
+    return withNetlink((netlink) => {
+      const { linkIndex } = findNextHop(netlink, { bytes, linkIndex: 0 });
+      return readLinks(netlink).find(({ index }) => index === linkIndex)?.name;
+    });
+  } catch (error) {
+    if (error instanceof SystemError) return undefined;
+    throw error;
+  }
+}
+
+/** A PC that only serves a database needs no way to the Internet. */
+export function checkWanIfRouter(router: Router): Verdict | Promise<Verdict[]> {
+  if (isOpenWrt(router) || router.config.wan) return checkWan(router);
+  return unusedRows(router) || skipped('This is not OpenWrt, and the configuration has no "wan"');
+}
+
+/** The WAN's address is left out, since this goes into reports. */
+export async function checkWan(router: Router): Promise<Verdict[]> {
+  const report = router.config.wan && await router.agent?.call(wanCommand);
+  const ofRows = report ? judgeRows(router, report) : [unusedRows(router)];
+  const uplink = uplinkDevice();
+  const ofRoute = uplink === undefined && await explainNoRoute(router, report || undefined);
+  return faultsOr([...ofRows, ofRoute], `The way to the Internet is ${uplink}`);
+}
+
+function rowsOf({ database }: Router) {
+  type Row = { _uuid: string; enable: boolean; os_persist?: boolean };
+  return database ? new PlainDatabase(database, AGENT).rows<Row>(TABLE) : [];
+}
+
+/** With a schema of their own, the rows are for OpenSync's WAN manager. */
+function unusedRows(router: Router): Verdict | false {
+  const { wan, schema } = router.config;
+  return !wan && !schema && rowsOf(router).some(({ enable }) => enable) &&
+    warning(`${TABLE} has rows, which are not applied`, 'add "wan": {} to the configuration');
+}
+
+function judgeRows(router: Router, { state, problems, rows }: WanReport): (Verdict | false)[] {
+  const persistent = rowsOf(router).filter((row) => row.os_persist).map((row) => row._uuid);
+  const faulty = rows.filter((row) => row.state === "failed" || row.state === "invalid");
+  return [
+    // When every row has failed, the rows' own reasons say more.
+    ...(state === "failed" ? [] : problems).map((text) =>
+      failed(text, "start netifd and ubusd, or correct the port in the configuration")
+    ),
+    ...faulty.map(({ type, priority, state: rowState, reason }) =>
+      (state === "failed" ? failed : warning)(
+        `The ${type} row of priority ${priority} ${
+          rowState === "failed" ? "has failed" : "is invalid"
+        }: ${reason}`,
+        `correct or disable the row. \`ovsagent wan\` lists them`,
+      )
+    ),
+    rows.some(({ uuid, state }) => state === "up" && !persistent.includes(uuid)) &&
+    warning("The row in use will be gone after a reboot", "set its os_persist to true"),
+  ];
+}
+
+type InterfaceStatus = { interface: string; up: boolean; pending: boolean; device?: string };
+
+async function interfaces({ bus }: Router): Promise<InterfaceStatus[]> {
+  return ((await bus.call("network.interface", "dump")).interface ?? []) as InterfaceStatus[];
+}
+
+async function explainNoRoute(router: Router, report?: WanReport): Promise<Verdict> {
+  const noRoute = "The router has no way to the Internet";
+  if (!isOpenWrt(router)) return failed(noRoute, "add a default route");
+  const all = await interfaces(router);
+  const link = [OUR_INTERFACE, OWN_WAN].map((name) => all.find((it) => it.interface === name))
+    .find(Boolean);
+  if (link === undefined) {
+    return warning(`${noRoute}, and no interface "wan"`, "give its LAN a gateway, if it needs one");
+  }
+  const device = report?.device ?? link.device;
+  const { carrier } = await router.bus.call("network.device", "status", { name: device ?? "" })
+    .catch(() => ({ carrier: undefined }));
+  if (carrier === false) {
+    return failed(`${noRoute}: ${device} has no link`, "check the cable and the modem");
+  }
+  if (link.up) {
+    return failed(
+      `${noRoute}: ${link.interface} has no gateway`,
+      "check its `defaultroute` option",
+    );
+  }
+  if (link.pending || link.interface === OUR_INTERFACE) {
+    const fix = "restart the modem, and check the login and the VLAN that the ISP gave you";
+    return failed(`${noRoute}: the ISP has not given ${link.interface} an address`, fix);
+  }
+  return failed(`${noRoute}: ${link.interface} is down`, `run \`ifup ${link.interface}\``);
+}
+
+/** The options in which packages name an interface or a device. */
+const NAMING_OPTION = /^(in|out|dev|device|ifname|tunlink)$|(interface|iface|network|_ifv4)$/i;
+/** The firewall goes by zones, and the DHCP server's only word on `wan` is to ignore it. */
+const FOLLOWING_FILES = ["firewall", "dhcp"];
+
+export async function checkWanNames(router: Router): Promise<Verdict | Verdict[]> {
+  if (!isOpenWrt(router)) return skipped("This is not OpenWrt");
+  if (!(await interfaces(router)).some((it) => it.interface === OUR_INTERFACE)) {
+    return skipped(`The router's own "${OWN_WAN}" is in use`);
+  }
+  // On many boards the port itself is named "wan", and that name stays right.
+  const isPortName = exists(`${router.root}/sys/class/net/${OWN_WAN}`);
+  const places: string[] = [];
+  for (const { name: file } of Deno.readDirSync(`${router.root}/etc/config`)) {
+    if (FOLLOWING_FILES.includes(file) || !/^[\w-]+$/.test(file) || file.endsWith("-opkg")) {
+      continue;
+    }
+    for (const [name, section] of Object.entries(await readUci(router.bus, file) ?? {})) {
+      const options = staleOptions(file, name, section!, isPortName);
+      places.push(...options.map((option) => `${file}.${name}.${option}`));
+    }
+  }
+  return faultsOr(
+    places.sort().map((place) =>
+      warning(
+        `${place} names "${OWN_WAN}", which is down while a ${TABLE} row is in use`,
+        `name "${OUR_INTERFACE}" there, or its device ${uplinkDevice() ?? "once it is up"}`,
+      )
+    ),
+    `Nothing in /etc/config needs "${OWN_WAN}"`,
+  );
+}
+
+function staleOptions(file: string, name: string, section: UciSection, isPortName: boolean) {
+  const isOff = section.enabled === "0" || section.disabled === "1";
+  // The agent replaces a `wan6` that is on `@wan`.
+  if (isOff || (file === "network" && [OWN_WAN, "wan6"].includes(name))) return [];
+  return Object.keys(section).filter((option) => {
+    const takesDevice = /^(dev|device|ifname)$/.test(option) || file === "sqm";
+    const stale = [
+      `@${OWN_WAN}`,
+      `pppoe-${OWN_WAN}`,
+      ...takesDevice && isPortName ? [] : [OWN_WAN],
+    ];
+    const values = [section[option]].flat().flatMap((value) => String(value).split(" "));
+    return NAMING_OPTION.test(option) && values.some((value) => stale.includes(value));
+  });
+}
