@@ -2,7 +2,7 @@
 import asc from "assemblyscript/asc";
 import binaryen from "assemblyscript/binaryen";
 import { FIRST_PLACEHOLDER, MOST_PAGES } from "../src/ehash/compile.ts";
-import { SCRATCH_PAGES } from "../src/ehash/format.ts";
+import { FLAG_BITS, SCRATCH_PAGES } from "../src/ehash/format.ts";
 
 const FOLDER = `${import.meta.dirname}/../src/ehash`;
 const { Atomics, MultiMemory, MutableGlobals, ReferenceTypes, SignExt, TailCall } =
@@ -19,19 +19,18 @@ const NOT_INLINED = [
   "searchLocked",
   "findBuckets",
   "warmChains",
-  "sumOfTail",
-  "compareTail",
   "copyManyIn",
   "copyManyOut",
 ];
 
 /** The module of dispatch.ts. AssemblyScript has no tail calls. */
 const DISPATCHER = `(module
-  (type $operation (func (param i32 i32 i32 i32) (result i32)))
+  (type $operation (func (param i32 i32 i32 i32 i32) (result i32)))
   (table (export "slots") 0 funcref)
   (func (export "dispatch") (param i32 i32 i32 i32 i32) (result i32)
     (return_call_indirect (type $operation)
-      (local.get 0) (local.get 1) (local.get 2) (local.get 3) (local.get 4))))`;
+      (local.get 0) (local.get 1) (local.get 2) (local.get 3) (local.get 4)
+      (i32.shr_u (local.get 4) (i32.const ${FLAG_BITS})))))`;
 
 /** The bodies of the functions that kernel/instructions.ts declares. */
 const INSTRUCTIONS: Record<string, string> = {
@@ -71,7 +70,9 @@ function readSource(name: string): string {
 
 function withInstructions(text: string): string {
   const bodies: string[] = [];
-  const withoutImports = text.replace(
+  const hinted = text.replace(/^ \(import "instructions" "unlikely".*$/m, "")
+    .replace(/call \S+\/unlikely\s+(?=if\b)/g, '(@metadata.code.branch_hint "\\00") ');
+  const withoutImports = hinted.replace(
     /^ \(import "instructions" "(\w+)" \(func ([^ )]+).*$/gm,
     (_line, name: string, label: string) => {
       bodies.push(`(func ${label} ${INSTRUCTIONS[name]})`);

@@ -17,13 +17,14 @@ import { pinToOneCore } from "./machine/cores.ts";
 const OPTIONS = {
   "key-words": { type: "string" },
   entries: { type: "string" },
+  rounds: { type: "string" },
   /** The folder of peers that are already built. With it, this process does the measuring. */
   peers: { type: "string" },
   "one-thread": { type: "boolean" },
 } as const;
 
 /** A round of a large table takes seconds. */
-const roundsFor = (entries: number) => entries > 2 ** 17 ? 5 : 15;
+const defaultRounds = (entries: number) => entries > 2 ** 17 ? 5 : 15;
 
 interface Contender {
   readonly steps: Step[];
@@ -44,7 +45,15 @@ export async function run(args: string[]): Promise<void> {
   if (!sizes.every((entries) => entries >= 1024 && Number.isInteger(Math.log2(entries)))) {
     throw new UserError("--entries must be a power of two, from 1024");
   }
-  if (values.peers) return await measure(widths[0], sizes[0], values.peers, !values["one-thread"]);
+  if (values.rounds !== undefined && !/^[1-9]\d*$/.test(values.rounds)) {
+    throw new UserError("--rounds must be a whole number, from 1");
+  }
+  const roundsFor = (entries: number) => Number(values.rounds ?? defaultRounds(entries));
+  if (values.peers) {
+    const [entries] = sizes;
+    const withWorkers = !values["one-thread"];
+    return await measure(widths[0], entries, roundsFor(entries), values.peers, withWorkers);
+  }
 
   const folder = scratchFolder();
   for (const kind of PEERS) {
@@ -55,6 +64,7 @@ export async function run(args: string[]): Promise<void> {
   // A process for each table, as the peers have.
   for (const [words, entries] of widths.flatMap((words) => sizes.map((size) => [words, size]))) {
     const table = [`--key-words=${words}`, `--entries=${entries}`, `--peers=${folder}`];
+    table.push(`--rounds=${roundsFor(entries)}`);
     if (values["one-thread"]) table.push("--one-thread");
     const args = ["run", "-A", `${CHECKOUT}/scripts/bench.ts`, "ehash", ...table];
     const { success } = await new Deno.Command(Deno.execPath(), { args }).spawn().status;
@@ -65,14 +75,15 @@ export async function run(args: string[]): Promise<void> {
 async function measure(
   keyWords: number,
   entries: number,
+  rounds: number,
   folder: string,
   withWorkers: boolean,
 ): Promise<void> {
   const workload = makeWorkload(keyWords, entries);
   const kinds = PEERS.filter((kind) => existsSync(programOf(kind, folder, keyWords)));
   const programs = kinds.map((kind) => programOf(kind, folder, keyWords));
-  const [ours, ...peers] = await againstPeers(workload, entries, programs);
-  const [one, two] = withWorkers ? await twoAgainstOne(workload, entries) : [];
+  const [ours, ...peers] = await againstPeers(workload, entries, rounds, programs);
+  const [one, two] = withWorkers ? await twoAgainstOne(workload, entries, rounds) : [];
 
   console.log(`\n${keyWords}-word keys, ${entries.toLocaleString("en")} entries`);
   printRow("", ["EHASH", ...kinds.map(({ name }) => name), ...two ? ["two Workers/one"] : []]);
@@ -90,6 +101,7 @@ async function measure(
 async function againstPeers(
   workload: Workload,
   entries: number,
+  rounds: number,
   programs: string[],
 ): Promise<Rates[]> {
   // Two cores of a virtual machine can differ in speed by half, and each side would keep to one.
@@ -108,7 +120,7 @@ async function againstPeers(
   const steps = stepsOf(entries);
   const theirSteps = steps.filter(({ phase }) => !(phase in STAND_INS));
   using stack = new DisposableStack();
-  return await takeTurns(roundsFor(entries), [
+  return await takeTurns(rounds, [
     { steps, run: (steps) => steps.map(timed) },
     ...programs.map((program) => ({
       steps: theirSteps,
@@ -118,7 +130,11 @@ async function againstPeers(
 }
 
 /** These are timed by the wall clock, since the point is that the Workers run at the same time. */
-async function twoAgainstOne(workload: Workload, entries: number): Promise<Rates[]> {
+async function twoAgainstOne(
+  workload: Workload,
+  entries: number,
+  rounds: number,
+): Promise<Rates[]> {
   const workers = [0, 1].map(() => {
     const worker = new Worker(import.meta.resolve("./ehash/worker.ts"), { type: "module" });
     worker.postMessage({ workload } satisfies Order);
@@ -138,7 +154,7 @@ async function twoAgainstOne(workload: Workload, entries: number): Promise<Rates
   };
   const steps = stepsOf(entries);
   const contenders = [1, 2].map((threads) => ({ steps, run: together(threads) }));
-  const rates = await takeTurns(roundsFor(entries), contenders);
+  const rates = await takeTurns(rounds, contenders);
   for (const worker of workers) worker.terminate();
   return rates;
 }

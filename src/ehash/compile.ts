@@ -59,7 +59,6 @@ export function constantsOf(
     layout.buckets - 1,
     layout.poolStart,
     layout.poolNodes,
-    layout.statisticsStart,
     layout.secretsStart,
     FIRST_SHARD + handle % SHARDS * SHARD_BYTES,
     ...words.subarray(secrets, secrets + 4),

@@ -10,10 +10,10 @@
  * @module
  */
 import { decodeBase64 } from "./compile.ts";
+import { FLAG_BITS } from "./format.ts";
 import { DISPATCHER_BASE64 } from "./kernel_bytes.ts";
 
-export type Operation = (a: number, b: number, c: number, d: number) => number;
-type Dispatch = (a: number, b: number, c: number, d: number, slot: number) => number;
+export type Operation = (a: number, b: number, c: number, d: number, call: number) => number;
 
 const { exports } = new WebAssembly.Instance(
   new WebAssembly.Module(decodeBase64(DISPATCHER_BASE64)),
@@ -23,27 +23,27 @@ const linked: Link[] = [];
 const collected = new FinalizationRegistry(clearSlots);
 let slotsUsed = 0;
 
-/** Calls the operation in `slot` with the other arguments. */
-export const dispatch = exports.dispatch as Dispatch;
+/** Calls the operation whose slot is in `call`, above the flags, and passes it every argument. */
+export const dispatch = exports.dispatch as Operation;
 
 /** One kernel's operations, which take consecutive slots. */
 export class Link {
-  /** The slot of the first operation, or -1 until `takeSlots`. */
+  /** The slot of the first operation, shifted as in `call`, or -1 until `takeSlots`. */
   firstSlot = -1;
 
-  /** The slots are cleared once `owner` is collected, so the operations must not refer to it. */
-  constructor(owner: object, private readonly operations: readonly Operation[]) {
+  protected operations: readonly Operation[] = [];
+
+  /** Clears the slots now, and once `owner` is collected. So a link must not refer to its owner. */
+  belongTo(owner: object): void {
     clearSlots();
     collected.register(owner, undefined);
   }
 
-  /** Returns `firstSlot`. */
-  takeSlots(): number {
+  protected takeSlots(): void {
     if (slotsUsed === slots.length) slots.grow(this.operations.length);
-    this.firstSlot = slotsUsed;
+    this.firstSlot = slotsUsed << FLAG_BITS;
     for (const operation of this.operations) slots.set(slotsUsed++, operation);
     linked.push(this);
-    return this.firstSlot;
   }
 }
 

@@ -2,7 +2,7 @@
  * The numbers that JavaScript and the kernel must agree on. Both compile this file, so it contains
  * nothing but integer constants. Addresses and offsets are in bytes.
  *
- *     table:   header | shards | buckets | pool: nodes | statistics | the hash's secrets
+ *     table:   header | shards | buckets | pool: nodes | the hash's secrets
  *     bucket:  lock word, node
  *     node:    link, key, value
  *
@@ -33,19 +33,20 @@ export const FIRST_BUCKET = FIRST_SHARD + SHARDS * SHARD_BYTES;
 export const HEAD = 4;
 export const KEY = 4;
 
-/** A link is the next node's address, or one of these. The first two mark an empty bucket. */
+/**
+ * A link above 0 is the next node's address. A chain's last link is a mark instead: END, or EMPTIED
+ * if even the head contains no key, plus the bucket's statistic in the low bits. That is the most
+ * pool nodes that the chain ever had. An insert reads the mark anyway, so it costs no cache miss.
+ */
+export const END = 2 << 30;
+export const EMPTIED = 3 << 30;
+export const MOST_POOLED = (1 << 30) - 1;
+/** The link of a head that has never contained a key. */
 export const NEVER_USED = 0;
-export const EMPTIED = 1;
-export const END = 2;
 
-/** A bucket's statistics: the number of pool nodes in its chain now, and the most there were. */
-export const POOLED = 0;
-export const MOST_POOLED = 4;
-export const STATISTICS_BYTES = 8;
-
-/** The fields of a lock word. Bits 0-4: readers; 5-6: waiting writers; 7: writer; 8-31: version. */
+/** The fields of a lock word. Bits 0-5: readers; 6: a writer waits; 7: writer; 8-31: version. */
 export const READER = 1;
-export const WAITING_WRITER = 32;
+export const WAITING_WRITER = 64;
 export const WRITER = 128;
 export const VERSION = 256;
 
@@ -67,6 +68,8 @@ export const COPY_OUT = 4;
 /** Store no value but a new key's zeros, and return with the bucket still locked. */
 export const STAY_LOCKED = 8;
 export const NO_WAIT = 16;
+/** An operation's last argument has the flags in its low bits, and its slot (dispatch.ts) above. */
+export const FLAG_BITS = 5;
 
 /** The most keys that the kernel takes at once, and the size of the largest key or value. */
 export const GROUP = 64;
@@ -76,7 +79,7 @@ export const MAX_FIELD_BYTES = 4096;
  * The scratch memory, through which a thread passes keys and values to the kernel and back. A
  * single operation uses the first key and the first value.
  */
-export const FLAGS = 0;
+
 /** Where STAY_LOCKED leaves the addresses of the bucket and of the stored value. */
 export const LOCKED_BUCKET = 4;
 export const LOCKED_VALUE = 8;

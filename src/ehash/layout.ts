@@ -1,5 +1,5 @@
 /** A table's sizes, and the header that records them. format.ts describes the rest. @module */
-import { FIRST_BUCKET, HEAD, KEY, MAX_FIELD_BYTES, STATISTICS_BYTES } from "./format.ts";
+import { FIRST_BUCKET, HEAD, KEY, MAX_FIELD_BYTES } from "./format.ts";
 import { expandSeed } from "./seed.ts";
 
 /** The fixed sizes of a table. */
@@ -16,7 +16,6 @@ export interface Layout extends Geometry {
   readonly nodeBytes: number;
   readonly bucketBytes: number;
   readonly poolStart: number;
-  readonly statisticsStart: number;
   readonly secretsStart: number;
   readonly totalBytes: number;
 }
@@ -37,7 +36,7 @@ export const HEADER = {
 } as const;
 
 /** The ready flag's value: "EHS" and the version of this layout. */
-export const READY = 0x45485303;
+export const READY = 0x45485304;
 
 /** WebAssembly's unit of memory. */
 export const PAGE_BYTES = 65536;
@@ -62,8 +61,7 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
   const nodeBytes = padded(KEY + entryBytes);
   const bucketBytes = padded(HEAD + KEY + entryBytes);
   const poolStart = FIRST_BUCKET + buckets * bucketBytes;
-  const statisticsStart = poolStart + poolNodes * nodeBytes;
-  const secretsStart = statisticsStart + buckets * STATISTICS_BYTES;
+  const secretsStart = poolStart + poolNodes * nodeBytes;
   // The kernel reads the secrets of at least four words, and in pairs.
   const totalBytes = secretsStart + 4 * (keyWords + 3);
   if (totalBytes > 4 * MAX_TOTAL_WORDS) {
@@ -73,8 +71,7 @@ export function planLayout({ keyWords, valueWords, buckets: wanted, poolNodes }:
     );
   }
   const geometry = { keyWords, valueWords, buckets, poolNodes };
-  const starts = { poolStart, statisticsStart, secretsStart };
-  return { ...geometry, ...starts, nodeBytes, bucketBytes, totalBytes };
+  return { ...geometry, nodeBytes, bucketBytes, poolStart, secretsStart, totalBytes };
 }
 
 /**

@@ -27,19 +27,15 @@ export function countEntries(words: Int32Array): number {
 }
 
 export function readStatistics(words: Int32Array, layout: Layout): Statistics {
-  const { buckets, poolNodes, bucketBytes, statisticsStart } = layout;
+  const { buckets, poolNodes, bucketBytes } = layout;
   const chainLengths: number[] = [];
   const longestChainLengths: number[] = [];
   let poolUsed = 0;
   for (let index = 0; index < buckets; index++) {
-    // The head's link says whether the head counts, so most writes need not touch the statistics.
-    const link = words[(F.FIRST_BUCKET + index * bucketBytes + F.HEAD) / 4];
-    const statistics = statisticsStart + index * F.STATISTICS_BYTES;
-    const pooled = words[(statistics + F.POOLED) / 4];
-    const mostPooled = words[(statistics + F.MOST_POOLED) / 4];
-    poolUsed += pooled;
-    tally(chainLengths, link < F.END ? 0 : 1 + pooled);
-    tally(longestChainLengths, link === F.NEVER_USED ? 0 : 1 + mostPooled);
+    const { length, longest } = measureChain(words, F.FIRST_BUCKET + index * bucketBytes);
+    poolUsed += Math.max(0, length - 1);
+    tally(chainLengths, length);
+    tally(longestChainLengths, longest);
   }
   return {
     entries: countEntries(words),
@@ -51,6 +47,23 @@ export function readStatistics(words: Int32Array, layout: Layout): Statistics {
     chainLengths,
     longestChainLengths,
   };
+}
+
+/**
+ * Without the lock, a writer could lead this walk in a circle or into a free list. So it stops once
+ * the lock word changes, and believes no length beyond the one in the mark.
+ */
+function measureChain(words: Int32Array, bucket: number): { length: number; longest: number } {
+  const state = words[bucket / 4];
+  let link = words[(bucket + F.HEAD) / 4];
+  if (link === F.NEVER_USED) return { length: 0, longest: 0 };
+  let length = link < 0 && link >= F.EMPTIED ? 0 : 1;
+  for (; link > 0; link = words[link / 4]) {
+    length++;
+    if (Atomics.load(words, bucket / 4) !== state) return { length, longest: length };
+  }
+  const longest = 1 + (link & F.MOST_POOLED);
+  return { length: Math.min(length, longest), longest };
 }
 
 function tally(histogram: number[], length: number): void {

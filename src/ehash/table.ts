@@ -77,6 +77,7 @@ export class Ehash {
     this.#valueWords = valueWords | 0;
     this.#waitMs = options.lockWaitMs ?? DEFAULT_LOCK_WAIT_MS;
     this.#bridge = new Bridge(memory, layout, options, this.#waitMs);
+    this.#bridge.belongTo(this);
   }
 
   /** The number of entries. It may be off by the writes that other threads make during the call. */

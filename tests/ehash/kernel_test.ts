@@ -61,7 +61,7 @@ Deno.test("the last node can be used wherever the memory ends", () => {
   const empty = new Int32Array(0), outcomes = new Uint8Array(2), keys = Int32Array.of(1, 2);
   const ends = new Set();
   // Two words a node: these tables end on either side of the first 64 KiB.
-  for (let poolNodes = 8040; poolNodes < 8050; poolNodes++) {
+  for (let poolNodes = 8040; poolNodes < 8052; poolNodes++) {
     const table = Ehash.create({ keyWords: 1, valueWords: 0, buckets: 1, poolNodes });
     new Int32Array(table.memory.buffer)[POOL_PEAK / 4] = poolNodes - 1;
     assert.equal(table.pushBatch(keys, empty, outcomes, 2), 2);

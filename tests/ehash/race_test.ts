@@ -93,11 +93,11 @@ Deno.test("readers beyond what the lock can count wait, and searches go on", () 
   const table = smallTable({ lockWaitMs: 0 });
   const words = wordsOf(table);
   push(table, 1);
-  words[FIRST_LOCK] += 15 * READER;
+  words[FIRST_LOCK] += 31 * READER;
   table.forEach(() => {
     assert.throws(() => table.forEach(() => {}), EhashBusyError);
     assert.deepEqual([lookUp(table, 1), pull(table, 1)], [1, Outcome.Busy]);
-    words[FIRST_LOCK] -= 15 * READER;
+    words[FIRST_LOCK] -= 31 * READER;
   });
   checkStructure(table);
 });

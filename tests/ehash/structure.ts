@@ -22,35 +22,38 @@ export function checkStructure(table) {
   for (let index = 0; index < wordAt(F.POOL_PEAK); index++) {
     unseen.add(layout.poolStart + index * layout.nodeBytes);
   }
-  const follow = (link, end) => {
+  /** Returns the nodes, and the link that ends them. */
+  const follow = (link) => {
     const nodes = [];
-    for (; link !== end; link = wordAt(link)) {
+    for (; link > 0; link = wordAt(link)) {
       assert(unseen.delete(link), `node ${link} is linked twice, or is not in the pool`);
       nodes.push(link);
     }
-    return nodes;
+    return [nodes, link];
   };
 
   const keys = new Set(), lengths = [], longest = [], value = new Int32Array(layout.valueWords);
   for (let index = 0; index < layout.buckets; index++) {
     const bucket = F.FIRST_BUCKET + index * layout.bucketBytes, head = bucket + F.HEAD;
     assert.equal(wordAt(bucket) & (F.VERSION - 1), 0, `bucket ${index} is locked`);
-    const chain = wordAt(head) < F.END ? [] : [head, ...follow(wordAt(head), F.END)];
+    const [pooled, mark] = follow(wordAt(head)), isOccupied = (mark & ~F.MOST_POOLED) === F.END;
+    assert(isOccupied || pooled.length === 0, `bucket ${index}'s chain has no end mark`);
+    const chain = isOccupied ? [head, ...pooled] : [];
     for (const node of chain) {
       const key = words.slice((node + F.KEY) / 4, (node + F.KEY) / 4 + layout.keyWords);
       assert(!keys.has(key.join()), `key ${key} is there twice`);
       keys.add(key.join());
       assert.equal(table.search(key, 0, value, 0), Outcome.Found, `key ${key} is out of reach`);
     }
-    const statistics = layout.statisticsStart + index * F.STATISTICS_BYTES;
-    assert.equal(wordAt(statistics + F.POOLED), Math.max(0, chain.length - 1));
     lengths.push(chain.length);
-    longest.push(wordAt(head) === F.NEVER_USED ? 0 : 1 + wordAt(statistics + F.MOST_POOLED));
+    longest.push(mark === F.NEVER_USED ? 0 : 1 + (mark & F.MOST_POOLED));
     assert(longest.at(-1) >= chain.length);
   }
   let poolUsed = wordAt(F.POOL_PEAK);
   for (let shard = F.FIRST_SHARD; shard < F.FIRST_BUCKET; shard += F.SHARD_BYTES) {
-    poolUsed -= follow(wordAt(shard + F.FREE_LIST), 0).length;
+    const [free, end] = follow(wordAt(shard + F.FREE_LIST));
+    assert.equal(end, 0);
+    poolUsed -= free.length;
   }
   assert.equal(unseen.size, 0, "nodes are in no chain and not free");
 

@@ -98,7 +98,7 @@ Deno.test("statistics do not wrap at 16 bits", () => {
     words.set([words[head], index + 2], node / 4);
     words[head] = node;
   }
-  words[F.POOL_PEAK / 4] = words[(layout.statisticsStart + F.POOLED) / 4] = pooled;
+  words[F.POOL_PEAK / 4] = pooled;
   words[(F.FIRST_SHARD + F.FIRST_COUNT) / 4] += pooled;
   assert.equal(push(table, length), Outcome.Inserted);
   assert.equal(pull(table, 5), Outcome.Pulled);

@@ -57,7 +57,7 @@ Deno.test("a waiting writer goes before new readers", async () => {
   checkStructure(table);
 });
 
-Deno.test("more writers can wait than the lock can count", async () => {
+Deno.test("several writers can wait for a reader, and one of them can give up", async () => {
   const table = smallTable({ lockWaitMs: 0 });
   const keys = [1, 2, 3, 4, 5];
   const started = new Int32Array(new SharedArrayBuffer(4));

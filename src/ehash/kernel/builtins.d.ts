@@ -17,6 +17,7 @@ export function load<T>(address: i32, offset?: i32): T;
 export function store<T>(address: i32, value: T, offset?: i32): void;
 export const atomic: {
   load<T>(address: i32): T;
+  store<T>(address: i32, value: T): void;
   add<T>(address: i32, value: T): T;
   /** Stores `value` if it finds `expected`, and returns what it found. */
   cmpxchg<T>(address: i32, expected: T, value: T): T;

@@ -10,21 +10,19 @@ import {
   FIRST_COUNT,
   HEAD,
   MOST_POOLED,
-  POOLED,
   SHARED_COUNT,
-  STATISTICS_BYTES,
 } from "../format.ts";
-import { atomic, i32, load, select, store, type u32, type u64 } from "./builtins.d.ts";
+import { atomic, type i32, load, select, store, type u32, type u64 } from "./builtins.d.ts";
 import {
   BUCKET_BYTES,
+  BUCKET_MASK,
   HAS_EQUALS,
   IS_FIRST_IN_SHARD,
   IS_LARGE,
   KEY_BYTES,
   OWN_SHARD,
-  STATISTICS,
 } from "./constants.ts";
-import { chunkOf, copyEntry, startDifference, tailDifference } from "./fields.ts";
+import { copyEntry, startDifference, tailDifference } from "./fields.ts";
 import { callerEquals } from "./host.ts";
 import { freeNode, takeNode } from "./pool.ts";
 
@@ -34,20 +32,23 @@ export function bucketAt(index: i32): i32 {
   return FIRST_BUCKET + index * BUCKET_BYTES;
 }
 
-/** The division is by a constant, so it becomes a shift or a multiplication. */
-export function statisticsOf(bucket: i32): i32 {
-  const index = ((bucket - FIRST_BUCKET) as u32) / (BUCKET_BYTES as u32);
-  return STATISTICS + index * STATISTICS_BYTES;
+export function bucketOf(hash: i32): i32 {
+  return bucketAt(hash & BUCKET_MASK);
 }
 
-/** This needs no lock, because a head's link is at least END while the bucket contains a key. */
+/** Whether a head with this link contains no key: the link is NEVER_USED or an EMPTIED mark. */
+export function isVacant(link: i32): boolean {
+  return ((link - EMPTIED) as u32) <= (-EMPTIED as u32);
+}
+
+/** This needs no lock, because a head is never vacant while the bucket contains a key. */
 export function isEmpty(bucket: i32): boolean {
-  return load<i32>(bucket, HEAD) < END;
+  return isVacant(load<i32>(bucket, HEAD));
 }
 
-/** Returns the chain's first node, or END. */
+/** Returns the chain's first node, or 0. */
 export function firstNode(bucket: i32): i32 {
-  return isEmpty(bucket) ? END : bucket + HEAD;
+  return isEmpty(bucket) ? 0 : bucket + HEAD;
 }
 
 /**
@@ -64,58 +65,62 @@ export function firstCandidate(bucket: i32, low: u64, high: u64): i32 {
   return select<i32>(
     link,
     head,
-    select<u64>(startDifference(head, low, high), 0, link > END) !== 0,
+    select<u64>(startDifference(head, low, high), 0, link > 0) !== 0,
   );
 }
 
-/** Returns 0 if the node has the key. `link` is the node's, and tells an empty head. */
-export function mismatch(bucket: i32, node: i32, link: i32, low: u64, high: u64, key: i32): u64 {
-  if (HAS_EQUALS) return link >= END && callerEquals(bucket, node) ? 0 : 1;
-  const difference = startDifference(node, low, high) | chunkOf(i32(link < END), 0);
-  if (KEY_BYTES <= 16) return difference;
-  return difference !== 0 ? difference : tailDifference(node, key);
+/** Whether the node has the key. `link` is the node's, and tells a vacant head. */
+export function hasKey(bucket: i32, node: i32, link: i32, low: u64, high: u64, key: i32): boolean {
+  if (HAS_EQUALS) return !isVacant(link) && callerEquals(bucket, node);
+  if (startDifference(node, low, high) !== 0) return false;
+  if (KEY_BYTES > 16) {
+    if (tailDifference(node, key) !== 0) return false;
+  }
+  return !isVacant(link);
 }
 
-/** Returns the key's node, or END. The caller has either lock. */
+/** Returns the key's node, or 0. The caller has either lock. */
 export function findNode(bucket: i32, low: u64, high: u64, key: i32): i32 {
   let node = firstCandidate(bucket, low, high);
   while (true) {
     const link = load<i32>(node);
-    if (mismatch(bucket, node, link, low, high, key) === 0) return node;
-    if (link <= END) return END;
+    if (hasKey(bucket, node, link, low, high, key)) return node;
+    if (link <= 0) return 0;
     node = link;
   }
 }
 
-/** Adds a node to the chain, for the caller to fill. Returns END if the pool has none. */
-export function linkNode(bucket: i32): i32 {
-  const head = bucket + HEAD;
-  let node = head;
-  if (isEmpty(bucket)) store<i32>(head, END);
-  else {
-    const statistics = statisticsOf(bucket);
-    const pooled = load<i32>(statistics, POOLED) + 1;
-    node = takeNode();
-    if (node === 0) return END;
-    store<i32>(node, load<i32>(head));
-    store<i32>(head, node);
-    store<i32>(statistics, pooled, POOLED);
-    if (pooled > load<i32>(statistics, MOST_POOLED)) store<i32>(statistics, pooled, MOST_POOLED);
+/** Returns the head of an empty bucket, for the caller to fill. */
+export function occupyHead(bucket: i32): i32 {
+  store<i32>(bucket, load<i32>(bucket, HEAD) & MOST_POOLED | END, HEAD);
+  addToCount(1);
+  return bucket + HEAD;
+}
+
+/** Adds a node to a chain that is not empty, for the caller to fill. Returns 0 if none is free. */
+export function appendNode(bucket: i32): i32 {
+  const node = takeNode();
+  if (node === 0) return 0;
+  let last = bucket + HEAD;
+  let link = load<i32>(last);
+  let mark = END + 1;
+  for (; link > 0; link = load<i32>(last)) {
+    last = link;
+    mark++;
   }
+  store<i32>(node, select<i32>(mark, link, mark > link));
+  store<i32>(last, node);
   addToCount(1);
   return node;
 }
 
 /** Removes `node`'s entry. The chain's second entry takes its place, and that one's node is freed. */
 export function unlinkNode(bucket: i32, node: i32): void {
-  const head = bucket + HEAD;
-  const second = load<i32>(head);
-  if (second === END) store<i32>(head, EMPTIED);
+  const second = load<i32>(bucket, HEAD);
+  if (second <= 0) store<i32>(bucket, second | EMPTIED, HEAD);
   else {
-    const statistics = statisticsOf(bucket);
-    store<i32>(statistics, load<i32>(statistics, POOLED) - 1, POOLED);
     copyEntry(node, second);
-    store<i32>(head, load<i32>(second));
+    store<i32>(bucket, load<i32>(second), HEAD);
     freeNode(second);
   }
   addToCount(-1);
@@ -129,7 +134,8 @@ function addToCount(change: i32): void {
 
 /** Picks each position of a chain in turn. The chain must not be empty. */
 export function nodeToEvict(bucket: i32): i32 {
-  const length = load<u32>(statisticsOf(bucket), POOLED) + 1;
+  let length: u32 = 0;
+  for (let link = bucket + HEAD; link > 0; link = load<i32>(link)) length++;
   let node = bucket + HEAD;
   for (let skip = ++evictions % length; skip > 0; skip--) node = load<i32>(node);
   return node;

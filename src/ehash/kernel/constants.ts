@@ -12,7 +12,6 @@ export declare const BUCKET_BYTES: i32;
 export declare const BUCKET_MASK: i32;
 export declare const POOL: i32;
 export declare const POOL_NODES: i32;
-export declare const STATISTICS: i32;
 export declare const SECRETS: i32;
 export declare const OWN_SHARD: i32;
 /** Copies of the first four words at SECRETS. */

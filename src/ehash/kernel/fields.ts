@@ -9,10 +9,9 @@
  * out, and a test guards each loop.
  * @module
  */
-import { KEY } from "../format.ts";
+import { KEY, KEYS } from "../format.ts";
 import { type i32, load, select, store, type u32, type u64 } from "./builtins.d.ts";
 import {
-  BUCKET_MASK,
   HAS_HASH,
   KEY_BYTES,
   NODE_BYTES,
@@ -53,10 +52,10 @@ export function highOf(key: i32): u64 {
  * there is for MurmurHash and similar hashes. This is NH, a universal family: add a secret to each
  * word, multiply the words in pairs, and sum the products.
  */
-export function hashOf(low: u64, high: u64, key: i32): i32 {
+function hashOf(a: i32, b: i32, c: i32, d: i32, key: i32): i32 {
   if (HAS_HASH) return callerHash();
-  let sum = product((low as i32) + SECRET_0, ((low >> 32) as i32) + SECRET_1);
-  if (KEY_BYTES > 8) sum += product((high as i32) + SECRET_2, ((high >> 32) as i32) + SECRET_3);
+  let sum = product(a + SECRET_0, b + SECRET_1);
+  if (KEY_BYTES > 8) sum += product(c + SECRET_2, d + SECRET_3);
   if (KEY_BYTES > TAIL) sum += sumOfTail(key);
   // Mixes the sum, so that each of its bits affects the low bits of the hash.
   return ((sum ^ sum >> 32) * 0x9e3779b97f4a7c15 >> 32) as i32;
@@ -83,8 +82,19 @@ function productAt(key: i32, at: i32): u64 {
   return product(get32(key + at) + load<i32>(SECRETS + at), second + load<i32>(SECRETS + at + 4));
 }
 
-export function indexOf(low: u64, high: u64, key: i32): i32 {
-  return hashOf(low, high, key) & BUCKET_MASK;
+/** Hashes the key of a single operation. The caller's `hash` needs all of it in scratch memory. */
+export function hashOfWords(a: i32, b: i32, c: i32, d: i32): i32 {
+  if (HAS_HASH) {
+    set64(KEYS, chunkOf(a, b));
+    set64(KEYS + 8, chunkOf(c, d));
+  }
+  return hashOf(a, b, c, d, KEYS);
+}
+
+export function hashAt(key: i32): i32 {
+  const low = lowOf(key);
+  const high = highOf(key);
+  return hashOf(low as i32, (low >> 32) as i32, high as i32, (high >> 32) as i32, key);
 }
 
 /** Returns 0 if the first two chunks of the node's key are these. It may read past the node. */

@@ -9,7 +9,6 @@
 import {
   BUCKETS,
   BUSY,
-  END,
   FOUND,
   FULL,
   HEAD,
@@ -23,12 +22,12 @@ import {
   VALUES,
 } from "../format.ts";
 import { i32, load, select } from "./builtins.d.ts";
-import { bucketAt, statisticsOf } from "./chain.ts";
+import { bucketOf, isVacant } from "./chain.ts";
 import { BUCKET_BYTES, HAS_HASH, KEY_BYTES, VALUE_BYTES } from "./constants.ts";
 import {
   copyOut,
+  hashAt,
   highOf,
-  indexOf,
   LINE_BYTES,
   lowOf,
   startDifference,
@@ -57,8 +56,7 @@ function valueAt(slot: i32): i32 {
 /** Finds each key's bucket, then loads its lock word and the end of its head into the cache. */
 function findBuckets(end: i32): void {
   for (let slot = 0; slot < end; slot += 4) {
-    const key = keyAt(slot);
-    set32(BUCKETS + slot, bucketAt(indexOf(lowOf(key), highOf(key), key)));
+    set32(BUCKETS + slot, bucketOf(hashAt(keyAt(slot))));
   }
   for (let slot = 0; slot < end; slot += 4) {
     const bucket = get32(BUCKETS + slot);
@@ -75,13 +73,13 @@ function visitNode(node: i32, slot: i32, pending: i32): i32 {
   const key = keyAt(slot);
   const link = load<i32>(node);
   const difference = startDifference(node, lowOf(key), highOf(key)) | tailDifference(node, key);
-  const found = i32(difference === 0) & i32(link >= END);
+  const found = i32(difference === 0) & i32(!isVacant(link));
   if (VALUE_BYTES <= SMALL_VALUE_BYTES) copyOut(valueAt(slot), valueOf(node), VALUE_BYTES);
   else if (found) copyOut(valueAt(slot), valueOf(node), VALUE_BYTES);
   set32(OUTCOMES + slot, found);
   set32(pending, link);
   set32(pending + 4, slot);
-  return pending + (i32(link > END) & ~found) * 8;
+  return pending + (i32(link > 0) & ~found) * 8;
 }
 
 /** Follows all the chains side by side, without locks. A search that is cut short is left BUSY. */
@@ -126,17 +124,12 @@ export function searchGroup(count: i32, flags: i32): i32 {
   return found;
 }
 
-/**
- * Loads what the writes will probably need: each chain's second node, and the statistics of each
- * bucket whose head's link is at least `leastLink`. Any other bucket loads address 0 instead.
- */
-function warmChains(end: i32, leastLink: i32): void {
+/** Loads each chain's second node into the cache. A chain with none loads address 0 instead. */
+function warmChains(end: i32): void {
   let loaded = 0;
   for (let slot = 0; slot < end; slot += 4) {
-    const bucket = get32(BUCKETS + slot);
-    const link = load<i32>(bucket, HEAD);
-    loaded ^= touch(select<i32>(link, 0, link > END));
-    loaded ^= load<i32>(select<i32>(statisticsOf(bucket), 0, link >= leastLink));
+    const link = load<i32>(get32(BUCKETS + slot), HEAD);
+    loaded ^= touch(select<i32>(link, 0, link > 0));
   }
   set32(SINK, loaded);
 }
@@ -144,7 +137,7 @@ function warmChains(end: i32, leastLink: i32): void {
 export function pushGroup(count: i32, flags: i32): i32 {
   const end = 4 * count;
   findBuckets(end);
-  warmChains(end, END);
+  warmChains(end);
   let stored = 0;
   for (let slot = 0; slot < end; slot += 4) {
     const key = keyAt(slot);
@@ -160,7 +153,7 @@ export function pushGroup(count: i32, flags: i32): i32 {
 export function pullGroup(count: i32, flags: i32): i32 {
   const end = 4 * count;
   findBuckets(end);
-  warmChains(end, END + 1);
+  warmChains(end);
   let pulled = 0;
   for (let slot = 0; slot < end; slot += 4) {
     const key = keyAt(slot);

@@ -4,50 +4,41 @@
  * has no 64-bit multiplication and no fence, and its atomics are calls. After a change, run
  * `deno task wasm`.
  *
- * These are the exports. An operation on one key gets the key's first four words as arguments.
+ * These are the exports. An operation on one key gets the key's first four words as arguments,
+ * then the flags.
  * @module
  */
-import { BUSY, END, FLAGS, HEAD, KEYS, VALUES } from "../format.ts";
+import { HEAD, KEYS, VALUES } from "../format.ts";
 import { type i32, load } from "./builtins.d.ts";
-import { bucketAt, firstNode, isEmpty, unlinkNode } from "./chain.ts";
-import { HAS_HASH } from "./constants.ts";
-import { chunkOf, hashOf, indexOf } from "./fields.ts";
+import { bucketAt, bucketOf, firstNode, isEmpty, unlinkNode } from "./chain.ts";
+import { chunkOf, hashOfWords } from "./fields.ts";
 import { visit } from "./host.ts";
 import { lockRead, lockWrite, unlockEither, unlockRead, unlockWrite } from "./locks.ts";
-import { pullKey, pushKey, searchLocked, searchUnlocked } from "./operations.ts";
-import { get32 } from "./instructions.ts";
+import { pullKey, pushKey, searchKey } from "./operations.ts";
 
 export { pullGroup, pushGroup, searchGroup } from "./groups.ts";
 
-export function hash(a: i32, b: i32, c: i32, d: i32): i32 {
-  return hashOf(chunkOf(a, b), chunkOf(c, d), KEYS);
+export function hash(a: i32, b: i32, c: i32, d: i32, _flags: i32): i32 {
+  return hashOfWords(a, b, c, d);
 }
 
-export function search(a: i32, b: i32, c: i32, d: i32): i32 {
-  const low = chunkOf(a, b);
-  const high = chunkOf(c, d);
-  const bucket = bucketAt(indexOf(low, high, KEYS));
-  // A caller's `equals` must never see a key that is half written.
-  const outcome = HAS_HASH ? BUSY : searchUnlocked(bucket, low, high, KEYS, VALUES);
-  return outcome === BUSY ? searchLocked(bucket, low, high, KEYS, VALUES, 0) : outcome;
+export function search(a: i32, b: i32, c: i32, d: i32, _flags: i32): i32 {
+  const bucket = bucketOf(hashOfWords(a, b, c, d));
+  return searchKey(bucket, chunkOf(a, b), chunkOf(c, d), KEYS, VALUES);
 }
 
-export function push(a: i32, b: i32, c: i32, d: i32): i32 {
-  const flags = get32(FLAGS);
-  const low = chunkOf(a, b);
-  const high = chunkOf(c, d);
-  return pushKey(bucketAt(indexOf(low, high, KEYS)), low, high, KEYS, VALUES, flags);
+export function push(a: i32, b: i32, c: i32, d: i32, flags: i32): i32 {
+  const bucket = bucketOf(hashOfWords(a, b, c, d));
+  return pushKey(bucket, chunkOf(a, b), chunkOf(c, d), KEYS, VALUES, flags);
 }
 
-export function pull(a: i32, b: i32, c: i32, d: i32): i32 {
-  const flags = get32(FLAGS);
-  const low = chunkOf(a, b);
-  const high = chunkOf(c, d);
-  return pullKey(bucketAt(indexOf(low, high, KEYS)), low, high, KEYS, VALUES, flags);
+export function pull(a: i32, b: i32, c: i32, d: i32, flags: i32): i32 {
+  const bucket = bucketOf(hashOfWords(a, b, c, d));
+  return pullKey(bucket, chunkOf(a, b), chunkOf(c, d), KEYS, VALUES, flags);
 }
 
 /** It has the signature of the operations above, so that bridge.ts can call it the same way. */
-export function unlock(bucket: i32, _b: i32, _c: i32, _d: i32): i32 {
+export function unlock(bucket: i32, _b: i32, _c: i32, _d: i32, _flags: i32): i32 {
   unlockEither(bucket);
   return 0;
 }
@@ -63,7 +54,7 @@ export function scan(index: i32, end: i32, mayPull: boolean): i32 {
     if (!(mayPull ? lockWrite(bucket, 0) : lockRead(bucket, 0))) break;
     let changed = false;
     let node = firstNode(bucket);
-    while (node !== END) {
+    while (node > 0) {
       let next = load<i32>(node);
       if (visit(bucket, node) && mayPull) {
         unlinkNode(bucket, node);

@@ -3,7 +3,8 @@
  *
  * On aarch64 V8 makes an atomic load `ldar`, which no later access overtakes. An atomic change is
  * `ldaxr` and `stlxr`, or one instruction with both their orders: no later access overtakes its
- * load, and its store overtakes no earlier access. So a lock orders its holders' plain accesses.
+ * load, and its store overtakes no earlier access. An atomic store is that `stlr` alone. So a lock
+ * orders its holders' plain accesses.
  *
  * A search takes no lock:
  *
@@ -27,13 +28,23 @@
  * the taker's load of it.
  *
  * Until R3 a reader may see any mixture of old and new words. That does no harm, because a link is
- * always written as one aligned word, and so is a pool node's address or at most END.
+ * always written as one aligned word, and so is a pool node's address or at most 0.
  * @module
  */
+import { atomic, type i32, store } from "./builtins.d.ts";
 import { NEEDS_FENCES } from "./constants.ts";
 import { atomicFence } from "./instructions.ts";
 
 /** A `dmb ish` on aarch64. It is left out on x86-64, where it would nearly halve the speed. */
 export function fence(): void {
   if (NEEDS_FENCES) atomicFence();
+}
+
+/**
+ * A store that overtakes no earlier access. On x86-64 every store is one, and V8 would make an
+ * atomic store a locked exchange.
+ */
+export function release(address: i32, value: i32): void {
+  if (NEEDS_FENCES) atomic.store<i32>(address, value);
+  else store<i32>(address, value);
 }

@@ -6,7 +6,6 @@
 import {
   BUSY,
   COPY_OUT,
-  END,
   EVICTED,
   EVICTED_ENTRY,
   FOUND,
@@ -24,41 +23,45 @@ import {
 } from "../format.ts";
 import { atomic, type i32, load, type u64 } from "./builtins.d.ts";
 import {
+  appendNode,
   findNode,
   firstCandidate,
+  hasKey,
   isEmpty,
-  linkNode,
-  mismatch,
   nodeToEvict,
+  occupyHead,
   unlinkNode,
 } from "./chain.ts";
 import { HAS_HASH, KEY_BYTES, VALUE_BYTES } from "./constants.ts";
 import { clearValue, copyIn, copyOut, storeKey, valueOf } from "./fields.ts";
 import { isUndisturbed, lockRead, lockWrite, unlockRead, unlockWrite } from "./locks.ts";
 import { fence } from "./memory_order.ts";
-import { set32 } from "./instructions.ts";
+import { set32, unlikely } from "./instructions.ts";
 
 /**
- * Searches without a lock, and returns BUSY if a writer came between. Reused nodes could lead it in
- * a circle, so it checks the lock word at every link.
+ * Takes the lock only if a writer comes between. Reused nodes could lead the search in a circle, so
+ * it checks the lock word at every link.
  */
-export function searchUnlocked(bucket: i32, low: u64, high: u64, key: i32, value: i32): i32 {
-  const state = atomic.load<i32>(bucket);
-  let node = firstCandidate(bucket, low, high);
-  while (true) {
-    const link = load<i32>(node);
-    if (mismatch(bucket, node, link, low, high, key) === 0) break;
-    if (link <= END) return confirm(bucket, state, MISSING);
-    if (!isUndisturbed(bucket, state)) return BUSY;
-    node = link;
+export function searchKey(bucket: i32, low: u64, high: u64, key: i32, value: i32): i32 {
+  // A caller's `equals` must never see a key that is half written.
+  if (!HAS_HASH) {
+    const state = atomic.load<i32>(bucket);
+    let node = firstCandidate(bucket, low, high);
+    while (true) {
+      const link = load<i32>(node);
+      if (hasKey(bucket, node, link, low, high, key)) {
+        copyOut(value, valueOf(node), VALUE_BYTES);
+        fence();
+        if (unlikely(!isUndisturbed(bucket, state))) break;
+        return FOUND;
+      }
+      if (link <= 0) fence();
+      if (unlikely(!isUndisturbed(bucket, state))) break;
+      if (link <= 0) return MISSING;
+      node = link;
+    }
   }
-  copyOut(value, valueOf(node), VALUE_BYTES);
-  return confirm(bucket, state, FOUND);
-}
-
-function confirm(bucket: i32, state: i32, outcome: i32): i32 {
-  fence();
-  return isUndisturbed(bucket, state) ? outcome : BUSY;
+  return searchLocked(bucket, low, high, key, value, 0);
 }
 
 export function searchLocked(
@@ -72,30 +75,37 @@ export function searchLocked(
   if (!HAS_HASH && isEmpty(bucket)) return MISSING;
   if (!lockRead(bucket, flags)) return BUSY;
   const node = findNode(bucket, low, high, key);
-  if (node !== END) copyOut(value, valueOf(node), VALUE_BYTES);
+  if (node !== 0) copyOut(value, valueOf(node), VALUE_BYTES);
   unlockRead(bucket);
-  return node === END ? MISSING : FOUND;
+  return node === 0 ? MISSING : FOUND;
 }
 
 /** Does every kind of push, and the first half of an update. */
 export function pushKey(bucket: i32, low: u64, high: u64, key: i32, value: i32, flags: i32): i32 {
   if (!lockWrite(bucket, flags)) return BUSY;
-  let outcome = REPLACED;
-  let node = findNode(bucket, low, high, key);
-  if (node === END) {
-    outcome = INSERTED;
-    node = linkNode(bucket);
-    if (node === END) {
+  let outcome = INSERTED;
+  let node: i32;
+  if (isEmpty(bucket)) node = occupyHead(bucket);
+  else {
+    node = findNode(bucket, low, high, key);
+    if (node !== 0) {
+      if (!(flags & IF_ABSENT)) return storeValue(bucket, node, value, flags, REPLACED);
+      copyOut(value, valueOf(node), VALUE_BYTES);
+      return leaveUnchanged(bucket, FOUND);
+    }
+    node = appendNode(bucket);
+    if (unlikely(node === 0)) {
       if (!(flags & MAY_EVICT)) return leaveUnchanged(bucket, FULL);
       outcome = EVICTED;
       node = nodeToEvict(bucket);
       if (flags & COPY_OUT) copyOut(EVICTED_ENTRY, node + KEY, KEY_BYTES + VALUE_BYTES);
     }
-    storeKey(node, low, high, key);
-  } else if (flags & IF_ABSENT) {
-    copyOut(value, valueOf(node), VALUE_BYTES);
-    return leaveUnchanged(bucket, FOUND);
   }
+  storeKey(node, low, high, key);
+  return storeValue(bucket, node, value, flags, outcome);
+}
+
+function storeValue(bucket: i32, node: i32, value: i32, flags: i32, outcome: i32): i32 {
   if (flags & STAY_LOCKED) {
     if (outcome === INSERTED) clearValue(node);
     set32(LOCKED_BUCKET, bucket);
@@ -110,7 +120,7 @@ export function pushKey(bucket: i32, low: u64, high: u64, key: i32, value: i32, 
 export function pullKey(bucket: i32, low: u64, high: u64, key: i32, value: i32, flags: i32): i32 {
   if (!lockWrite(bucket, flags)) return BUSY;
   const node = findNode(bucket, low, high, key);
-  if (node === END) return leaveUnchanged(bucket, MISSING);
+  if (node === 0) return leaveUnchanged(bucket, MISSING);
   if (flags & COPY_OUT) copyOut(value, valueOf(node), VALUE_BYTES);
   unlinkNode(bucket, node);
   unlockWrite(bucket, true);

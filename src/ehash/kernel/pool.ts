@@ -6,9 +6,9 @@
  */
 import { FIRST_BUCKET, FIRST_SHARD, FREE_LIST, POOL_PEAK, SHARD_BYTES, SINK } from "../format.ts";
 import { atomic, i32, load, select, store, type u32, type u64 } from "./builtins.d.ts";
-import { IS_LARGE, NODE_BYTES, OWN_SHARD, POOL, POOL_NODES, STATISTICS } from "./constants.ts";
+import { IS_LARGE, NODE_BYTES, OWN_SHARD, POOL, POOL_NODES, SECRETS } from "./constants.ts";
 import { chunkOf, touch } from "./fields.ts";
-import { set32 } from "./instructions.ts";
+import { set32, unlikely } from "./instructions.ts";
 
 /**
  * In a large table each step down a free list is a cache miss that waits for the one before. So a
@@ -19,7 +19,8 @@ const HINTS = 6;
 /** Returns a free node, or 0 if there was a moment when the whole pool had none. */
 export function takeNode(): i32 {
   const node = pop(OWN_SHARD + FREE_LIST);
-  return node !== 0 ? node : takeAnyNode();
+  if (unlikely(node === 0)) return takeAnyNode();
+  return node;
 }
 
 export function freeNode(node: i32): void {
@@ -38,7 +39,9 @@ function pop(list: i32): i32 {
     top = atomic.load<u64>(list);
     if (top as i32 === 0) return 0;
   } while (!replaceTop(list, top, load<i32>(top as i32)));
-  if (hasHints() && (changesOf(top) as u32) % HINTS === 0) followHints(top as i32);
+  if (hasHints()) {
+    if (unlikely((changesOf(top) as u32) % HINTS === 0)) followHints(top as i32);
+  }
   return top as i32;
 }
 
@@ -48,7 +51,9 @@ function hasHints(): boolean {
 
 /** A free node's link and hints are the next one's address, link and hints, moved up by a word. */
 function copyHints(node: i32, next: i32): void {
-  for (let at = 0; at < 4 * HINTS; at += 8) store<u64>(node + at, load<u64>(next + at), 4);
+  store<u64>(node, load<u64>(next), 4);
+  store<u64>(node, load<u64>(next, 8), 12);
+  store<u64>(node, load<u64>(next, 16), 20);
 }
 
 /** Loads the next free nodes into the cache. Near the end of a list, hints are not addresses. */
@@ -56,7 +61,7 @@ function followHints(node: i32): void {
   let loaded = 0;
   for (let at = 0; at < 4 * HINTS; at += 4) {
     const hint = load<u32>(node + at);
-    loaded ^= touch(select<i32>(hint, 0, hint < (STATISTICS as u32)));
+    loaded ^= touch(select<i32>(hint, 0, hint <= ((SECRETS - NODE_BYTES) as u32)));
   }
   set32(SINK, loaded);
 }
