@@ -8,20 +8,24 @@ export interface DnsmasqInstance {
   /** Its section in `/etc/config/dhcp`, which is also procd's name for it. */
   readonly section: string;
   readonly isRunning: boolean;
+  readonly pid?: number;
   /** The folder whose files it reads as configuration when it starts. */
   readonly confDir: string | undefined;
   readonly leaseFile: string;
+  /** Its options that name files, address ranges or hosts, each with its value. */
+  readonly options: readonly (readonly [string, string])[];
 }
 
-type Files = Pick<DnsmasqInstance, "confDir" | "leaseFile">;
-type Instances = Record<string, { running?: boolean; command?: string[] }>;
+type Files = Pick<DnsmasqInstance, "confDir" | "leaseFile" | "options">;
+type Instances = Record<string, { running?: boolean; pid?: number; command?: string[] }>;
 
 const OPENWRT_LEASE_FILE = "/tmp/dhcp.leases";
 /** The defaults that are compiled into dnsmasq. */
 const DEFAULT_LEASE_FILE = "/var/lib/misc/dnsmasq.leases";
 const DEFAULT_CONF_FILE = "/etc/dnsmasq.conf";
 const SHORT_OPTIONS = new Map([["C", "conf-file"], ["7", "conf-dir"], ["l", "dhcp-leasefile"]]);
-const OPTION_LINE = /^[ \t]*(conf-file|conf-dir|dhcp-leasefile)[ \t]*=[ \t]*(?:"(.*?)"|(\S+))/gm;
+const OPTION_LINE =
+  /^[ \t]*(conf-(?:file|dir)|dhcp-(?:leasefile|range|host|hostsfile)|read-ethers)(?:[ \t]*=[ \t]*(?:"(.*?)"|([^\s,]+(?:[ \t]*,[ \t]*[^\s,]*)*))|[ \t]*$)/gm;
 /** A larger file is a list of blocked domains, which can be many megabytes long. */
 const MAX_CONF_BYTES = 256 * 1024;
 
@@ -33,8 +37,8 @@ export async function findDnsmasq(bus: Bus): Promise<DnsmasqInstance[]> {
   const { dnsmasq } = await bus.call("service", "list", { name: "dnsmasq" });
   const started = Object.entries((dnsmasq as { instances?: Instances })?.instances ?? {});
   if (started.length === 0) return await configuredInstances(bus);
-  return started.map(([section, { running, command = [] }]) => (
-    { section, isRunning: running === true, ...filesOf(command) }
+  return started.map(([section, { running, pid, command = [] }]) => (
+    { section, isRunning: running === true, pid, ...filesOf(command) }
   ));
 }
 
@@ -59,6 +63,7 @@ async function configuredInstances(bus: Bus): Promise<DnsmasqInstance[]> {
       // The init script ignores a relative one.
       confDir: confDir.startsWith("/") ? confDir : undefined,
       leaseFile: String(options.leasefile ?? OPENWRT_LEASE_FILE),
+      options: [],
     };
   });
 }
@@ -86,7 +91,7 @@ function filesOf(command: readonly string[]): Files {
       visited.add(path);
       if ((attempt(() => Deno.statSync(path).size) ?? 0) > MAX_CONF_BYTES) continue;
       for (const [, option, quoted, bare] of readText(path).matchAll(OPTION_LINE)) {
-        options.push([option, quoted ?? bare]);
+        options.push([option, quoted ?? bare ?? ""]);
       }
     }
   }
@@ -94,6 +99,7 @@ function filesOf(command: readonly string[]): Files {
   return {
     confDir: options.find(([name]) => name === "conf-dir")?.[1].split(",")[0],
     leaseFile: resolvePath("/", leaseFile ?? DEFAULT_LEASE_FILE),
+    options,
   };
 }
 
