@@ -16,7 +16,9 @@ const IMPORTS = new Map(
 const folderOf = (file) => file.split("/")[0];
 
 Deno.test("a folder imports only from those above it in the architecture's table", () => {
-  const rows = readFileSync(`${ROOT}/docs/architecture.md`, "utf8").match(/^\| `src\/[^|]*/gm);
+  const rows = readFileSync(`${ROOT}/docs/contributing/architecture.md`, "utf8").match(
+    /^\| `src\/[^|]*/gm,
+  );
   const rank = new Map(
     rows.flatMap((row, index) => row.match(/(?<=`src\/)\w+/g).map((name) => [name, index])),
   );

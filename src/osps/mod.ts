@@ -1,6 +1,6 @@
 /**
  * `ovsagent/osps`: a manager's own keys and values on flash, in OpenSync's format and under its
- * locks. The manual is docs/persistence.md.
+ * locks. The manual is docs/osps.md.
  *
  * ```ts
  * const store = openStore("my_manager", { preserved: true });

@@ -168,6 +168,6 @@ testWith(ON_X86_64, "compile refuses a base that would make a broken program", a
 });
 
 Deno.test("the manual states the default heap cap", () => {
-  const manual = Deno.readTextFileSync(`${ROOT}/docs/deploy.md`);
+  const manual = Deno.readTextFileSync(`${ROOT}/docs/service.md`);
   assert.equal(Number(/`OVSAGENT_HEAP_MB` +\| (\d+)/.exec(manual)[1]), DEFAULT_HEAP_MB);
 });

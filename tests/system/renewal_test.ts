@@ -25,7 +25,7 @@ const ROOT_ROW = { op: "insert", table: "Open_vSwitch", row: {} };
 
 /** The first block of code in this language in the manual's recipe. */
 function recipe(language) {
-  const section = read(`${ROOT}/docs/remotes.md`).split("### Moving a fleet to a new CA")[1];
+  const section = read(`${ROOT}/docs/tls.md`).split("## Moving a fleet to a new CA")[1];
   return section.split(`\`\`\`${language}\n`)[1].split("```")[0];
 }
 

@@ -248,8 +248,8 @@ testWith(
       remotes: ["db:Open_vSwitch,Open_vSwitch,manager_options"],
       tls: await issue(folder.path, "router", { issuer: ca }),
     };
-    const manual = read(new URL("../../docs/remotes.md", import.meta.url));
-    const [, recipe] = /^### A parental[^]*?```sh\n([^]*?)```/m.exec(manual);
+    const manual = read(new URL("../../docs/roles.md", import.meta.url));
+    const [, recipe] = /^## A parental[^]*?```sh\n([^]*?)```/m.exec(manual);
     const grant = recipe.replace("6641", `${port}:127.0.0.1`);
     const follow = async (agent, script) => {
       const ovsh = `ovsh() { ${OVSAGENT.map((word) => `'${word}'`).join(" ")} ovsh "$@"; }`;
