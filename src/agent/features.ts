@@ -1,5 +1,7 @@
 /** The agent's features. To add one, add its record to this list. @module */
 import { checkpointFeature, historyFeature } from "../features/checkpoint/feature.ts";
+import { forwardsFeature } from "../features/forwards/feature.ts";
+import { reservationsFeature } from "../features/reservations/feature.ts";
 import { routerStateFeature } from "../features/router_state/feature.ts";
 import { wanFeature } from "../features/wan/feature.ts";
 import { flowsFeature, leftoversFeature } from "../flow/feature.ts";
@@ -17,6 +19,8 @@ export const FEATURES: readonly Feature<AgentParts>[] = [
   leftoversFeature,
   flowsFeature,
   wanFeature,
+  reservationsFeature,
+  forwardsFeature,
   routerStateFeature,
   // Remotes come last, since they let clients in.
   remotesFeature,

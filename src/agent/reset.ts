@@ -8,6 +8,7 @@ import { type Schema, schemaToJson } from "../ovsdb/schema.ts";
 import { rowStoreAt } from "../psm/format/row_store.ts";
 import type { Config } from "./config.ts";
 import { removeRowCopies } from "./persistence.ts";
+import { releaseFeatures } from "./release.ts";
 import { readSchema } from "./schema.ts";
 
 /** Removes every row from `runDir`, so that the next start is a boot. No agent may be serving. */
@@ -17,13 +18,14 @@ export function eraseRunDir(config: Config): void {
   removeRowCopies(config);
 }
 
-/** `runDir` goes first, so that no rollback or restart can bring a row back. */
-export async function eraseEverything(config: Config): Promise<void> {
+/** `runDir` goes first, so that no rollback or restart can bring a row back. Returns warnings. */
+export async function eraseEverything(config: Config): Promise<string[]> {
   eraseRunDir(config);
   await whenUnlocked(() => {
     eraseStore(rowStoreAt(config.stateDir)); // Even a folder in its place.
     eraseAllStores(config.stateDir);
   });
+  return await releaseFeatures(config);
 }
 
 /**

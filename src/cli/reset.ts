@@ -61,6 +61,5 @@ async function resetWhileStopped(config: Config): Promise<string> {
         "its rows; stop it and its psm daemon first",
     );
   }
-  await (await import("../agent/reset.ts")).eraseEverything(config);
-  return "";
+  return (await (await import("../agent/reset.ts")).eraseEverything(config)).join("\n");
 }

@@ -6,6 +6,7 @@
  */
 import type { UserError } from "../base/errors.ts";
 import type { JsonPath } from "../base/json/jsonc.ts";
+import type { Logger } from "../base/logger.ts";
 import type { Invocation, Tool } from "../base/tool.ts";
 import type { Members, ValuesOf } from "../base/values.ts";
 import type { Command } from "./command.ts";
@@ -65,6 +66,11 @@ export interface Feature<Parts, Config = CoreConfig, M = Manager, Status = never
     context: ManagerContext,
     parts: Parts & { config: Config },
   ) => Created<Manager>;
+  /**
+   * Takes back whatever it has put into the router, while no manager runs: for `detach` and the
+   * factory reset. Rejects with a UserError.
+   */
+  release?(config: CoreConfig, logger: Logger): Promise<void>;
   /** Each runs with the manager that `create` returned. */
   readonly commands?: readonly Command<M>[];
   /** By the word that follows `ovsagent`. */

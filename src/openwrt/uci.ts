@@ -1,4 +1,5 @@
 /** Reads the owner's settings in `/etc/config`. We never write them. @module */
+import { UserError } from "../base/errors.ts";
 import type { Bus } from "./ubus/bus.ts";
 import { UbusError } from "./ubus/error.ts";
 
@@ -22,6 +23,27 @@ export async function readUci(bus: Bus, config: string): Promise<UciConfig | und
     if (!(error instanceof UbusError)) throw error;
     return await readWithUcode(config);
   }
+}
+
+/** Like `readUci`, but rejects with a UserError. */
+export async function requireUci(bus: Bus, config: string): Promise<UciConfig> {
+  const sections = await readUci(bus, config);
+  if (sections === undefined) throw new UserError(`cannot read /etc/config/${config}`);
+  return sections;
+}
+
+export function sectionsOf(config: UciConfig, type: string): UciSection[] {
+  return Object.values(config).filter((it): it is UciSection => it?.[".type"] === type);
+}
+
+/** The items of an option, which may be a list, or one text with spaces between them. */
+export function wordsOf(option: UciSection[string]): string[] {
+  return [option ?? []].flat().flatMap((item) => item.split(/\s+/)).filter(Boolean);
+}
+
+export function flagOf(option: UciSection[string], byDefault: boolean): boolean {
+  if (option === undefined) return byDefault;
+  return ["1", "on", "true", "yes", "enabled"].includes(String(option));
 }
 
 async function readWithUcode(config: string): Promise<UciConfig | undefined> {

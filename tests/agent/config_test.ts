@@ -30,6 +30,8 @@ const FULL = {
   },
   workers: 3,
   wan: { device: "eth1" },
+  reservations: true,
+  forwards: false,
   remotes: ["db:Open_vSwitch,Open_vSwitch,manager_options", "punix:second.sock", "ptcp:6640:[::1]"],
   tls: { privateKey: "key.pem", certificate: "db:Open_vSwitch,SSL,certificate", caCert: "/ca.pem" },
 };

@@ -6,6 +6,7 @@ import { encodeUtf8 } from "../text.ts";
 export const NLM_F_REPLACE = 0x100;
 export const NLM_F_EXCL = 0x200;
 export const NLM_F_CREATE = 0x400;
+const NETLINK_ROUTE = 0;
 const NLM_F_REQUEST = 1;
 const NLM_F_ACK = 4;
 const NLM_F_DUMP_INTR = 0x10;
@@ -21,13 +22,17 @@ const MAX_DUMP_ATTEMPTS = 16;
 
 const datagram = new Uint8Array(DATAGRAM_BYTES);
 
-export function openNetlinkSocket(): number {
-  return checked("socket", libc.socket(AF_NETLINK, SOCK_RAW | CLOEXEC | NONBLOCK, 0));
+export function openNetlinkSocket(protocol = NETLINK_ROUTE): number {
+  return checked("socket", libc.socket(AF_NETLINK, SOCK_RAW | CLOEXEC | NONBLOCK, protocol));
 }
 
 export class Netlink {
-  readonly #fd = openNetlinkSocket();
+  readonly #fd: number;
   #sequence = 0;
+
+  constructor(protocol = NETLINK_ROUTE) {
+    this.#fd = openNetlinkSocket(protocol);
+  }
 
   /**
    * `parts` are the message's fixed header, then its attributes. Returns the body of each reply, or
@@ -76,8 +81,8 @@ export class Netlink {
 }
 
 /** Calls `action` with a new socket, and closes the socket afterwards. */
-export function withNetlink<T>(action: (netlink: Netlink) => T): T {
-  const netlink = new Netlink();
+export function withNetlink<T>(action: (netlink: Netlink) => T, protocol = NETLINK_ROUTE): T {
+  const netlink = new Netlink(protocol);
   try {
     return action(netlink);
   } finally {

@@ -1,5 +1,6 @@
 /** netifd, OpenWrt's network daemon, as the WAN manager reads and drives it over ubus. @module */
 import type { Clock } from "../../base/clock.ts";
+import { watchNetworks } from "../../openwrt/networks.ts";
 import type { Bus, Table } from "../../openwrt/ubus/bus.ts";
 import { STATUS, UbusError } from "../../openwrt/ubus/error.ts";
 import { readUci, type UciConfig } from "../../openwrt/uci.ts";
@@ -28,14 +29,7 @@ export class Netifd {
    * stops watching.
    */
   watch(onChange: () => void): () => void {
-    const stopEvents = this.bus.listen(["network.interface", "ubus.object.*"], (name, { path }) => {
-      if (name === "network.interface" || String(path).startsWith("network")) onChange();
-    });
-    const stopConnection = this.bus.onConnection(onChange);
-    return () => {
-      stopEvents();
-      stopConnection();
-    };
+    return watchNetworks(this.bus, onChange);
   }
 
   async look(needsOwnConfig: boolean): Promise<View> {

@@ -1,0 +1,99 @@
+/** Makes a feature's record from an applier. The applier is loaded only once it has work. @module */
+import { boolean, optional } from "../../base/values.ts";
+import type { Bus } from "../../openwrt/ubus/bus.ts";
+import { type CoreConfig, defineFeature, type Feature } from "../feature.ts";
+import type { Changes, Manager, ManagerContext, Problem } from "../manager.ts";
+import { type ApplierDefinition, holdersFile } from "./applier.ts";
+import type { ApplierDriver } from "./driver.ts";
+
+type Parts = { bus: Bus; config: CoreConfig };
+
+export function applierFeature(definition: ApplierDefinition): Feature<{ bus: Bus }> {
+  const { name, table, description } = definition;
+  const hasLeftovers = (config: CoreConfig) => holdersFile(config.runDir, name).exists;
+  const release: NonNullable<Feature<Parts>["release"]> = async (config, logger) => {
+    if (!hasLeftovers(config)) return;
+    await (await import("./release.ts")).releaseApplier(definition, config, logger);
+  };
+  return defineFeature({
+    name,
+    settings: () => ({
+      [name]: optional(`${description} Default: true with the built-in schema.`, boolean()),
+    }),
+    isOn: (config: CoreConfig) => Reflect.get(config, name) ?? config.schema === undefined,
+    tables: [table],
+    create(context, parts: Parts) {
+      const { columnsByName } = context.db.schema.tables.get(table)!;
+      // Such a column would go to flash, and into checkpoints, each time that the outcome changes.
+      const durable = ["status", "reason"].find((it) => !columnsByName.get(it)!.ephemeral);
+      if (durable === undefined) return new ApplierManager(definition, context, parts);
+      throw parts.config.errorAt([name], `${name} needs ${table}.${durable} to be ephemeral`);
+    },
+    cleanUp: ({ logger }, { config }: Parts) =>
+      hasLeftovers(config) ? { tables: [], reconcile: () => release(config, logger) } : undefined,
+    release,
+  });
+}
+
+/** Stands in for the driver until there is a row, or something that an earlier run left. */
+export class ApplierManager implements Manager {
+  readonly tables: readonly string[];
+  #loading: Promise<ApplierDriver> | undefined;
+  #driver: ApplierDriver | undefined;
+  #isStopped = false;
+
+  constructor(
+    private readonly definition: ApplierDefinition,
+    private readonly context: ManagerContext,
+    private readonly parts: Parts,
+  ) {
+    this.tables = [definition.table];
+  }
+
+  async start(): Promise<void> {
+    if (this.#hasRows || holdersFile(this.parts.config.runDir, this.definition.name).exists) {
+      await (await this.driver()).start();
+    }
+  }
+
+  changed(changes: Changes): void {
+    this.#driver?.changed(changes);
+  }
+
+  reconcile(): void | Promise<void> {
+    if (this.#driver !== undefined) return this.#driver.reconcile();
+    if (this.#hasRows) return this.driver().then((driver) => driver.reconcile());
+  }
+
+  hasTakenEffect(): boolean {
+    return this.#driver?.hasTakenEffect() ?? !this.#hasRows;
+  }
+
+  problems(): Problem[] {
+    return this.#driver?.problems() ?? [];
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#driver?.stop();
+  }
+
+  driver(): Promise<ApplierDriver> {
+    return this.#loading ??= this.#load();
+  }
+
+  async #load(): Promise<ApplierDriver> {
+    const { definition, context, parts: { bus, config: { runDir } } } = this;
+    const [{ ApplierDriver }, create] = await Promise.all([
+      import("./driver.ts"),
+      definition.load(),
+    ]);
+    this.#driver = new ApplierDriver(definition, create, { ...context, bus, runDir });
+    if (this.#isStopped) this.#driver.stop();
+    return this.#driver;
+  }
+
+  get #hasRows(): boolean {
+    return this.context.db.uuids(this.definition.table).length > 0;
+  }
+}
