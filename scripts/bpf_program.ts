@@ -5,6 +5,8 @@ import { UserError } from "../src/base/errors.ts";
 import * as key from "../src/flow/packet/key.ts";
 import * as opcodes from "../src/flow/packet/opcodes.ts";
 import { SET_IPV4_TTL, SET_IPV6_TTL } from "../src/flow/packet/translator.ts";
+import * as protocols from "../src/flow/kernel/gate/protocols.ts";
+import { WEEK_SECONDS } from "../src/flow/kernel/gate_types.ts";
 import * as layout from "../src/flow/kernel/layout.ts";
 import * as limits from "../src/flow/limits.ts";
 import { Counter, COUNTER_COUNT } from "../src/flow/tables/counters.ts";
@@ -52,6 +54,8 @@ async function compile(): Promise<Buffer> {
     macros("FIELD_", opcodes.FIELD_LAYOUT, 1),
     macros("COUNTER_", { ...Counter, count: COUNTER_COUNT }),
     macros("FLAG_", layout.PortFlag),
+    macros("ACCESS_", layout.AccessCode),
+    macros("", { ...protocols, WEEK_SECONDS }),
   ];
   const folder = Deno.makeTempDirSync();
   try {

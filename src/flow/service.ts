@@ -1,4 +1,5 @@
 /** The flows' manager: rows become the switch's rules, and their outcomes become rows. @module */
+import { isExpected } from "../base/linux.ts";
 import type { Changes, Manager, ManagerContext, Problem } from "../manager/manager.ts";
 import { type Bridge, type BridgeSettings, numberBridges } from "./bridge.ts";
 import { FlowQueries } from "./control/queries.ts";
@@ -17,6 +18,8 @@ import { RuleRows } from "./database/rule_rows.ts";
 import { StateRows } from "./database/state_rows.ts";
 import type { State } from "./database/state_values.ts";
 import { FLOW_TABLES } from "./database/tables.ts";
+import type { KernelGate } from "./kernel/gate/gate.ts";
+import type { AccessPolicy, Gate, GateOwner } from "./kernel/gate_types.ts";
 import type { FlowStatus } from "./status.ts";
 import { Switch } from "./switch.ts";
 
@@ -27,7 +30,7 @@ export interface FlowOptions {
   readonly runDir: string;
 }
 
-export class FlowManager implements Manager {
+export class FlowManager implements Manager, GateOwner {
   readonly tables = FLOW_TABLES;
   readonly #bridges: ReadonlyMap<string, Bridge>;
   readonly #stateRows: StateRows;
@@ -37,6 +40,7 @@ export class FlowManager implements Manager {
     readonly ruleRows: RuleRows;
     readonly queries: FlowQueries;
   } | undefined;
+  #devices: { readonly gate: KernelGate; firstPolicy(): AccessPolicy } | undefined;
   /** Whether the rule set has changes that are not yet in force. */
   #isBehind = false;
   /**
@@ -52,6 +56,21 @@ export class FlowManager implements Manager {
       (bridge) => this.#bridges.has(bridge),
       (rule) => this.#stateOf(rule),
     );
+  }
+
+  async useGate(firstPolicy: () => AccessPolicy): Promise<Gate> {
+    const { KernelGate } = await import("./kernel/gate/gate.ts");
+    const bridges = [...this.#bridges.values()].filter((bridge) => bridge.kernel);
+    const gate = new KernelGate({
+      bridgeNames: bridges.map(({ name }) => name),
+      failure: () => {
+        const { flowSwitch } = this;
+        if (flowSwitch === undefined) return "the flows have not started";
+        return bridges.map((bridge) => flowSwitch.failureOf(bridge)).find(Boolean);
+      },
+    });
+    this.#devices = { gate, firstPolicy };
+    return gate;
   }
 
   check(changes: Changes, freeBytes: number): void {
@@ -83,6 +102,7 @@ export class FlowManager implements Manager {
       runDir,
       logger,
       clock,
+      gate: this.#devices?.gate,
       onFailureChanged: (bridge) => this.#restate(bridge),
     });
     this.#running = {
@@ -92,6 +112,7 @@ export class FlowManager implements Manager {
     };
     this.#load();
     this.#commitRules();
+    this.#setFirstPolicy();
     await flowSwitch.start();
   }
 
@@ -145,6 +166,17 @@ export class FlowManager implements Manager {
 
   async stop(): Promise<void> {
     await this.#running?.flowSwitch.stop();
+  }
+
+  /** If that fails, the rules still start, and an earlier run's policy stays. */
+  #setFirstPolicy(): void {
+    try {
+      this.#devices?.gate.setPolicy(this.#devices.firstPolicy());
+    } catch (error) {
+      const { logger } = this.context;
+      if (isExpected(error)) logger.error(`the devices' access cannot be set: ${error.message}`);
+      else logger.bug("the devices' first policy", error);
+    }
   }
 
   #load(): void {

@@ -15,7 +15,7 @@ for n in 1 2; do
   unshare -n sleep 1000 >/dev/null 2>&1 &
   export lan$n=$!
   while [ $(readlink /proc/$!/ns/net) = $(readlink /proc/$$/ns/net) ]; do sleep 0.1; done
-  ip link add lan$n type veth peer name eth0 netns $!
+  ip link add lan$n type veth peer name eth0 address 02:00:00:00:00:0$n netns $!
   ip link set lan$n master br-lan up
   nsenter --net=/proc/$!/ns/net sh -c "ip address add 10.0.0.$n/24 dev eth0; ip link set eth0 up"
 done

@@ -50,6 +50,7 @@ export function readStats(flowSwitch: Switch): StatsReport {
     },
     drops: {
       noOutput: sum(Counter.noOutput),
+      ...kernel?.gate && { access: sum(Counter.access) },
       undelivered: sum(Counter.undelivered),
       unreadable: sum(Counter.unreadable),
       looped: sum(Counter.looped),

@@ -8,24 +8,40 @@ import { Pipeline } from "../packet/pipeline.ts";
 import { replay, type ReplayJob, type ReplayTally } from "../packet/replayer.ts";
 import { type Trace, trace, type TraceJob } from "../packet/tracer.ts";
 import { vlanSetOf } from "../packet/vlan_set.ts";
+import type { KernelGate } from "../kernel/gate/gate.ts";
 import { type KernelPort, readLearntAddresses } from "../kernel/ports.ts";
 import { readLinks } from "../../base/netlink/links.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
 import type { ClassifierWriter } from "../tables/classifier_writer.ts";
+import { Counter } from "../tables/counters.ts";
 import { EPOCH } from "../tables/layout.ts";
+import { admitted, withAccess } from "./access_model.ts";
 
 export class KernelModel {
   #pipeline: Pipeline | undefined;
 
   /** Replayed frames are counted in `counters`. */
-  constructor(private readonly writer: ClassifierWriter, private readonly counters: Float64Array) {}
+  constructor(
+    private readonly writer: ClassifierWriter,
+    private readonly counters: Float64Array,
+    private readonly gate: KernelGate | undefined,
+  ) {}
 
   trace(job: TraceJob): Trace[] {
-    return trace(this.#currentPipeline(), job)!;
+    const traces = trace(this.#currentPipeline(), job)!;
+    const judge = this.gate?.model();
+    return judge === undefined ? traces : traces.map((it) => withAccess(it, judge));
   }
 
   replay(job: ReplayJob): ReplayTally {
-    return replay(this.#currentPipeline(), job)!;
+    const judge = this.gate?.model();
+    const frames = judge === undefined ? job.frames : admitted(job, judge);
+    const refused = job.frames.length - frames.length;
+    const tally = replay(this.#currentPipeline(), { ...job, frames })!;
+    tally.dropped += refused;
+    this.counters[Counter.packets] += refused;
+    this.counters[Counter.access] += refused;
+    return tally;
   }
 
   /** The pipeline is used before any commit can happen, so it never has to wait for new tables. */

@@ -41,9 +41,8 @@ export function missingFields(
       }
     }
   }
-  for (const step of steps) {
-    const name = "text" in step ? step.field : undefined;
-    if (name !== undefined && (bitsOf(FIELDS.get(name)!) & given) === 0n) names.add(name);
+  for (const name of steps.flatMap((step) => "text" in step ? step.fields ?? [] : [])) {
+    if ((bitsOf(FIELDS.get(name)!) & given) === 0n) names.add(name);
   }
   return [...names].sort();
 }

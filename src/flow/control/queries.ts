@@ -54,7 +54,8 @@ export class FlowQueries {
 
   constructor(private readonly flowSwitch: Switch, private readonly db: ManagerDatabase) {
     const { kernel, ruleSet } = flowSwitch;
-    this.#model = kernel && new KernelModel(ruleSet.classifier, kernel.publisher.pastCounters);
+    this.#model = kernel &&
+      new KernelModel(ruleSet.classifier, kernel.publisher.pastCounters, kernel.gate);
   }
 
   rules(choice: RuleChoice): DumpedRule[] {

@@ -1,9 +1,9 @@
 /** Attaches our program to interfaces, and detaches it. Other programs are left alone. @module */
 import { ENODEV } from "../../base/linux.ts";
-import { readLinks } from "../../base/netlink/links.ts";
+import { type LinkInfo, readLinks } from "../../base/netlink/links.ts";
 import { type Netlink, withNetlink } from "../../base/netlink/socket.ts";
 import { hasCode } from "./bpf.ts";
-import { ClsBpf, hasTcx, type Hook, type Place, tcx } from "./hooks.ts";
+import { type Attached, ClsBpf, hasTcx, type Hook, type Place, tcx } from "./hooks.ts";
 import { isOurProgram } from "./program_name.ts";
 
 export class Attachments {
@@ -31,6 +31,13 @@ export class Attachments {
     return hasAttached;
   }
 
+  /** Returns the programs on the interface whose names pass `picks`. */
+  find(linkIndex: number, picks: (name: string) => boolean): Attached[] {
+    const found: Attached[] = [];
+    unlessGone(() => found.push(...placesOn(linkIndex).flatMap((it) => this.#hooks[0].list(it))));
+    return found.filter(({ name }) => picks(name));
+  }
+
   /** Detaches the programs whose names pass `picks`. Returns true if there were any. */
   remove(place: Place, picks: (name: string) => boolean): boolean {
     let hasRemoved = false;
@@ -50,13 +57,9 @@ export class Attachments {
    * it changed.
    */
   sweep(picks: (name: string) => boolean, kept: readonly Place[] = []): string[] {
-    const swept = readLinks(this.netlink).filter(({ index }) => {
-      const places: Place[] = [
-        { linkIndex: index, direction: "ingress" },
-        { linkIndex: index, direction: "egress" },
-      ];
-      return without(places, kept).filter((place) => this.remove(place, picks)).length > 0;
-    });
+    const swept = readLinks(this.netlink).filter(({ index }) =>
+      without(placesOn(index), kept).filter((place) => this.remove(place, picks)).length > 0
+    );
     return swept.map(({ name }) => name);
   }
 }
@@ -67,6 +70,19 @@ export class Attachments {
  */
 export function detachEverywhere(picks: (name: string) => boolean): string[] {
   return withNetlink((netlink) => new Attachments(netlink).sweep(picks));
+}
+
+/** The names of the interfaces that have a program of ours. It needs root, but no agent. */
+export function hookedLinks(): Set<string> {
+  return withNetlink((netlink) => {
+    const attachments = new Attachments(netlink);
+    const isHooked = ({ index }: LinkInfo) => attachments.find(index, isOurProgram).length > 0;
+    return new Set(readLinks(netlink).filter(isHooked).map(({ name }) => name));
+  });
+}
+
+function placesOn(linkIndex: number): Place[] {
+  return [{ linkIndex, direction: "ingress" }, { linkIndex, direction: "egress" }];
 }
 
 export function without(places: readonly Place[], others: readonly Place[]): Place[] {

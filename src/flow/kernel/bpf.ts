@@ -1,6 +1,5 @@
-/** The bpf(2) system call: maps and programs. A failed call throws a SystemError. @module */
-import { reasonOf, UserError } from "../../base/errors.ts";
-import { errno, libc } from "../../base/libc.ts";
+/** The bpf(2) system call, and programs. A failed call throws a SystemError. @module */
+import { libc } from "../../base/libc.ts";
 import { checked, EAGAIN, ENOENT, SystemError } from "../../base/linux.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 import { type Command, COMMANDS, type Fields, type FieldValue } from "./bpf_commands.ts";
@@ -9,16 +8,10 @@ const SYS_BPF = Deno.build.arch === "x86_64" ? 321 : 280;
 
 const ATTRIBUTE_BYTES = 144;
 const NAME_BYTES = 16;
-const MAP_TYPE_ARRAY = 2;
-const MAP_TYPE_PERCPU_ARRAY = 6;
-const F_MMAPABLE = 0x400;
 const PROG_TYPE_SCHED_CLS = 3;
-const PROT_READ_WRITE = 3;
-const MAP_SHARED = 1;
 const INSTRUCTION_BYTES = 8;
 const MAX_LOAD_ATTEMPTS = 5;
 const VERIFIER_LOG_BYTES = 256 * 1024;
-const POSSIBLE_CPUS_FILE = "/sys/devices/system/cpu/possible";
 
 /** Keeps the arrays whose addresses a call passes from being collected during the call. */
 const pointedAt = new Set<object>();
@@ -51,85 +44,6 @@ export function close(fd: number): void {
 
 export function hasCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof SystemError && codes.includes(error.code);
-}
-
-/** A BPF array with one value, which is also mapped into this process's memory. */
-export class SharedArray {
-  readonly fd: number;
-  /** The mapped value. It must not be accessed after `close`. */
-  readonly words: Int32Array<ArrayBuffer>;
-
-  constructor(name: string, bytes: number) {
-    [this.fd] = bpf("MAP_CREATE", {
-      map_type: MAP_TYPE_ARRAY,
-      key_size: 4,
-      value_size: bytes,
-      max_entries: 1,
-      map_flags: F_MMAPABLE,
-      map_name: name,
-    });
-    const pointer = libc.mmap(null, BigInt(bytes), PROT_READ_WRITE, MAP_SHARED, this.fd, 0n);
-    if (BigInt.asIntN(64, BigInt(Deno.UnsafePointer.value(pointer))) === -1n) {
-      const error = new SystemError("mmap", errno());
-      close(this.fd);
-      throw error;
-    }
-    this.words = new Int32Array(Deno.UnsafePointerView.getArrayBuffer(pointer!, bytes));
-  }
-
-  close(): void {
-    libc.munmap(this.words, BigInt(this.words.byteLength));
-    close(this.fd);
-  }
-}
-
-/** A BPF array of which each CPU has its own copy. Its values start with 64-bit counters. */
-export class PerCpuArray {
-  readonly fd: number;
-  readonly #cpus = possibleCpus();
-  readonly #key = new Uint32Array(1);
-  #copies: BigUint64Array<ArrayBuffer> | undefined;
-
-  /** `valueBytes` is a multiple of 8. */
-  constructor(name: string, private readonly valueBytes: number, readonly length: number) {
-    [this.fd] = bpf("MAP_CREATE", {
-      map_type: MAP_TYPE_PERCPU_ARRAY,
-      key_size: 4,
-      value_size: valueBytes,
-      max_entries: length,
-      map_name: name,
-    });
-  }
-
-  /** Returns the first `count` counters of a value, each summed over the CPUs. */
-  sums(index: number, count: number): number[] {
-    const stride = this.valueBytes / 8;
-    this.#copies ??= new BigUint64Array(this.#cpus * stride);
-    this.#key[0] = index;
-    bpf("MAP_LOOKUP_ELEM", { map_fd: this.fd, key: this.#key, value: this.#copies });
-    const sums = new Array<number>(count).fill(0);
-    for (let start = 0; start < this.#copies.length; start += stride) {
-      for (let at = 0; at < count; at++) sums[at] += Number(this.#copies[start + at]);
-    }
-    return sums;
-  }
-
-  close(): void {
-    close(this.fd);
-  }
-}
-
-/**
- * A lookup returns a copy for each CPU that could ever be plugged in, not only for those online.
- */
-function possibleCpus(): number {
-  let ranges: string;
-  try {
-    ranges = Deno.readTextFileSync(POSSIBLE_CPUS_FILE);
-  } catch (cause) {
-    throw new UserError(`cannot read ${POSSIBLE_CPUS_FILE}: ${reasonOf(cause)}`, 1, { cause });
-  }
-  return Number(/(\d+)\s*$/.exec(ranges)![1]) + 1;
 }
 
 /**
@@ -182,16 +96,27 @@ export interface ProgramInfo {
 }
 
 /** The size of `struct bpf_prog_info`, and byte offsets in it. */
-const PROG_INFO = { bytes: 224, id: 4, name: 64, verified_insns: 216 };
+const PROG_INFO = { bytes: 224, id: 4, nr_map_ids: 52, map_ids: 56, name: 64, verified_insns: 216 };
+const MAX_PROGRAM_MAPS = 64;
 
 export function programInfo(fd: number): ProgramInfo {
   const info = new DataView(new ArrayBuffer(PROG_INFO.bytes));
   bpf("OBJ_GET_INFO_BY_FD", { bpf_fd: fd, info_len: info.byteLength, info });
   return {
     id: info.getUint32(PROG_INFO.id, true),
-    name: textOf(new Uint8Array(info.buffer, PROG_INFO.name, NAME_BYTES)),
+    name: nameAt(info, PROG_INFO.name),
     verifiedInstructions: info.getUint32(PROG_INFO.verified_insns, true),
   };
+}
+
+/** The ids of the maps that a program uses. */
+export function mapIdsOf(fd: number): number[] {
+  const ids = new Uint32Array(MAX_PROGRAM_MAPS);
+  const info = new DataView(new ArrayBuffer(PROG_INFO.bytes));
+  info.setUint32(PROG_INFO.nr_map_ids, ids.length, true);
+  info.setBigUint64(PROG_INFO.map_ids, addressOf(ids), true);
+  bpf("OBJ_GET_INFO_BY_FD", { bpf_fd: fd, info_len: info.byteLength, info });
+  return [...ids].filter(Boolean);
 }
 
 /**
@@ -226,6 +151,11 @@ export function* loadedPrograms(): Generator<ProgramInfo> {
     const info = withProgram(id, programInfo);
     if (info !== undefined) yield info;
   }
+}
+
+/** Reads the name of a program or a map. */
+export function nameAt(info: DataView, at: number): string {
+  return textOf(new Uint8Array(info.buffer, at, NAME_BYTES));
 }
 
 function textOf(bytes: Uint8Array): string {

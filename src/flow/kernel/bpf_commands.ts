@@ -25,6 +25,9 @@ export const COMMANDS = {
     },
   },
   MAP_LOOKUP_ELEM: { number: 1, fields: { map_fd: 0, key: 8, value: 16 } },
+  MAP_UPDATE_ELEM: { number: 2, fields: { map_fd: 0, key: 8, value: 16 } },
+  MAP_DELETE_ELEM: { number: 3, fields: { map_fd: 0, key: 8 } },
+  MAP_GET_NEXT_KEY: { number: 4, fields: { map_fd: 0, key: 8, next_key: 16 } },
   PROG_LOAD: {
     number: 5,
     fields: {
@@ -50,6 +53,7 @@ export const COMMANDS = {
   },
   PROG_GET_NEXT_ID: { number: 11, fields: { start_id: 0, next_id: 4 } },
   PROG_GET_FD_BY_ID: { number: 13, fields: { prog_id: 0 } },
+  MAP_GET_FD_BY_ID: { number: 14, fields: { map_id: 0 } },
   OBJ_GET_INFO_BY_FD: { number: 15, fields: { bpf_fd: 0, info_len: 4, info: 8 } },
   PROG_QUERY: {
     number: 16,

@@ -21,6 +21,7 @@ import type { ClassifierWriter } from "../tables/classifier_writer.ts";
 import { Attachments, detachEverywhere, without } from "./attachments.ts";
 import { hasCode } from "./bpf.ts";
 import { Demands } from "./demands.ts";
+import type { KernelGate } from "./gate/gate.ts";
 import type { Place } from "./hooks.ts";
 import { findPorts, type KernelPort, readLearntAddresses, statusOf } from "./ports.ts";
 import type { Program } from "./program.ts";
@@ -34,6 +35,8 @@ export interface KernelOptions {
   readonly runDir: string;
   readonly logger: Logger;
   readonly clock: Clock;
+  /** Undefined unless devices are followed. The datapath opens and closes it. */
+  readonly gate?: KernelGate;
   /** Called when `failureOf` a bridge has changed. */
   onFailureChanged(bridge: Bridge): void;
 }
@@ -55,6 +58,7 @@ const NO_TRAFFIC = {
 
 export class KernelDatapath implements Datapath {
   readonly publisher: Publisher;
+  readonly gate: KernelGate | undefined;
   /** The ports of all kernel bridges. */
   ports: readonly KernelPort[] = [];
   #links: readonly LinkInfo[] = [];
@@ -80,6 +84,7 @@ export class KernelDatapath implements Datapath {
 
   constructor(classifier: ClassifierWriter, private readonly options: KernelOptions) {
     this.#name = programName(options.stateDir);
+    this.gate = options.gate;
     this.#bridges = options.bridges.filter((bridge) => bridge.kernel);
     this.publisher = new Publisher(classifier, this.#bridges);
     this.#demands = new Demands(classifier, options.runDir);
@@ -89,7 +94,8 @@ export class KernelDatapath implements Datapath {
   /** Replaces the rules that an earlier run left in the kernel, so commit the new rules first. */
   start(): void {
     this.#state = "running";
-    this.#stopWatching = watchNetlink(["links", "tc"], () => this.#refresh());
+    const forGate = this.gate ? ["addresses" as const] : [];
+    this.#stopWatching = watchNetlink(["links", "tc", ...forGate], () => this.#refresh());
     this.#refresh();
   }
 
@@ -127,6 +133,7 @@ export class KernelDatapath implements Datapath {
     this.#recheck.cancel();
     this.#requests.close();
     this.publisher.close();
+    this.gate?.close();
   }
 
   portsOf(bridge: Bridge): KernelPort[] {
@@ -212,10 +219,15 @@ export class KernelDatapath implements Datapath {
       () => this.#readPorts(),
     );
     if (this.#state === "detached") return;
-    const { publisher } = this;
+    const { publisher, gate } = this;
+    const gateFailure = gate && this.#failureOfStep(
+      "the devices' access cannot be set up",
+      () => this.#prepare(gate),
+    );
     const loadFailure = this.#failureOfStep("the BPF program cannot be loaded", () => {
       publisher.publish();
-      publisher.load(this.#name);
+      // A program without the gate would free the devices that an earlier run's program stops.
+      if (gate === undefined || gate.maps !== undefined) publisher.load(this.#name, gate?.maps);
     });
     // With no ports known, an earlier run's programs would all be taken for leftovers.
     const knowsPorts = readFailure === undefined || this.#places !== undefined;
@@ -226,7 +238,7 @@ export class KernelDatapath implements Datapath {
     });
     publisher.retire();
     if (readFailure === undefined) this.#demands.apply(this.#links, true);
-    this.#failure = readFailure ?? loadFailure ?? attachFailure;
+    this.#failure = readFailure ?? gateFailure ?? loadFailure ?? attachFailure;
     this.#recheck.wait(() => this.#refresh());
     this.#report();
   }
@@ -246,16 +258,33 @@ export class KernelDatapath implements Datapath {
     this.publisher.setPorts(ports);
   }
 
+  #prepare(gate: KernelGate): void {
+    if (gate.maps === undefined) gate.open(this.#earlierProgramId());
+    gate.follow(this.#links, this.#requests);
+  }
+
+  /** Finds the program that an earlier run left on the bridges. */
+  #earlierProgramId(): number | undefined {
+    const attachments = this.#attachments ??= new Attachments(this.#requests);
+    return this.ports.filter((port) => port.isMember)
+      .flatMap((port) => attachments.find(port.linkIndex, (name) => name === this.#name))[0]?.id;
+  }
+
   #attach(program: Program): void {
-    this.#attachments ??= new Attachments(this.#requests);
-    const attachments = this.#attachments;
+    const attachments = this.#attachments ??= new Attachments(this.#requests);
+    const { routerGuard } = program;
     const members = this.ports.filter((port) => port.isMember);
     const earlierIds = this.#programIds;
     this.#programIds = new Map();
     this.#portFailures.clear();
+    const places = members.map(placeOf);
     for (const port of members) {
       const { bridge, name, linkIndex } = port;
       const failure = this.#failureOfStep(`the BPF program cannot be attached to ${name}`, () => {
+        if (routerGuard !== undefined && port.number === PORT.local) {
+          places.push({ linkIndex, direction: "ingress" });
+          attachments.ensure(places.at(-1)!, routerGuard);
+        }
         const wasMissing = attachments.ensure(placeOf(port), program);
         this.#programIds.set(linkIndex, program.id);
         if (!wasMissing || earlierIds.get(linkIndex) !== program.id) return;
@@ -265,7 +294,6 @@ export class KernelDatapath implements Datapath {
       });
       if (failure !== undefined) this.#portFailures.set(port, failure);
     }
-    const places = members.map(placeOf);
     const isMine = (name: string) => name === this.#name;
     if (this.#places === undefined) attachments.sweep(isMine, places);
     for (const place of without(this.#places ?? [], places)) attachments.remove(place, isMine);

@@ -45,7 +45,36 @@ export const MAX_PLAN_ACTIONS = 1024;
  * STATE_BYTES.
  */
 export const MAX_NESTING = 4;
-export const STATE_BYTES = 15 * 1024 + 256;
+export const STATE_BYTES = 15 * 1024 + 384;
 
 export const DRY_RUN_COPIES = 256;
 export const DRY_RUN_FRAME_BYTES = 2048;
+
+/** What a timeline can say of a MAC address. */
+export const AccessCode = {
+  full: 0,
+  local: 1,
+  none: 2,
+  /** The address is one of the router's own. */
+  router: 3,
+} as const;
+
+/**
+ * The gate's policy has a control block and two halves, like the image. A half has a header, the
+ * timelines, the table of devices and the changes, in that order. See program/policy.h.
+ */
+export const POLICY_HALF_BYTES = 512 * 1024;
+export const POLICY_SLACK_BYTES = 64;
+export const TIMELINES_AT = 24;
+export const TIMELINE_BYTES = 24;
+export const OTHERS_TIMELINE = 0;
+export const ROUTER_TIMELINE = 1;
+
+/** The slots of the table of byte counts are a power of two, with a window to spare at the end. */
+export const USAGE_SLOT_BITS = 13;
+/** A MAC address is in one of this many slots, from the one that its hash picks. */
+export const USAGE_WINDOW = 32;
+/** The program takes a slot only among the first few of the window, to keep lookups short. */
+export const USAGE_EVICTION_WINDOW = 8;
+/** A bit of a slot's key, above the MAC address: the slot is never evicted. */
+export const USAGE_PINNED_BIT = 48;

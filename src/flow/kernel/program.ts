@@ -1,7 +1,10 @@
 /** The BPF program in the kernel, with the image that it reads and the counters that it keeps. @module */
 import { COUNTER_COUNT } from "../tables/counters.ts";
-import { close, loadProgram, PerCpuArray, programInfo, SharedArray } from "./bpf.ts";
+import { close, loadProgram, programInfo } from "./bpf.ts";
+import { PerCpuArray, SharedArray } from "./bpf_maps.ts";
 import { FUNCTION_TYPE_ID, loadBtf } from "./btf.ts";
+import type { GateMaps } from "./gate/maps.ts";
+import { publishHalf } from "./halves.ts";
 import type { Image } from "./image.ts";
 import * as L from "./layout.ts";
 import { CODE_BASE64, FUNCTIONS, SYMBOLS } from "./program_bytes.ts";
@@ -20,7 +23,21 @@ const FUNC_INFO_BYTES = 8;
  * map's value.
  */
 const Source = { number: 0, map: 1, mapValue: 2 } as const;
-type Symbols = Record<keyof typeof SYMBOLS, [source: number, value: number]>;
+type Symbols = Record<keyof typeof SYMBOLS, readonly [source: number, value: number]>;
+const ZERO = [Source.number, 0] as const;
+
+/** One load of the code. */
+export interface Loaded {
+  readonly fd: number;
+  readonly id: number;
+}
+
+export interface ProgramOptions {
+  /** Without these, the verifier removes all of the gate's code. */
+  readonly gate?: GateMaps;
+  /** The program writes frames to this array, and sends none. */
+  readonly dryRun?: SharedArray;
+}
 
 /**
  * A loaded program. Its maps have fixed sizes, so an image that does not fit needs a new Program.
@@ -28,6 +45,8 @@ type Symbols = Record<keyof typeof SYMBOLS, [source: number, value: number]>;
 export class Program {
   readonly fd: number;
   readonly id: number;
+  /** With the gate: the code again, for the ingress of a bridge's own device. It runs no rule. */
+  readonly routerGuard: Loaded | undefined;
   readonly halfBytes: number;
   readonly ruleSlots: number;
   /** The highest rule slot in any image that was published to this program. */
@@ -36,13 +55,9 @@ export class Program {
   readonly #states: PerCpuArray;
   readonly #ruleCounters: PerCpuArray;
   readonly #resources: { close(): void }[] = [];
-  #generation = 0;
 
-  /**
-   * Loads the program with `image` in force. With `dryRun`, the program writes frames to that array
-   * and sends none.
-   */
-  constructor(name: string, image: Image, dryRun?: SharedArray) {
+  /** Loads the program with `image` in force. */
+  constructor(name: string, image: Image, { gate, dryRun }: ProgramOptions = {}) {
     this.halfBytes = capacityFor(image.words.byteLength, MIN_HALF_BYTES);
     this.ruleSlots = capacityFor(image.highestSlot + 1, MIN_RULE_SLOTS);
     const imageBytes = L.CONTROL_BYTES + 2 * this.halfBytes + L.IMAGE_SLACK_BYTES;
@@ -52,7 +67,7 @@ export class Program {
       this.#ruleCounters = this.#own(
         new PerCpuArray("ovsagent_counts", 8 * RULE_COUNTERS, this.ruleSlots),
       );
-      this.fd = load(name, {
+      const symbols: Symbols = {
         image: [Source.mapValue, this.array.fd],
         half_mask: [Source.number, this.halfBytes - 1],
         states: [Source.map, this.#states.fd],
@@ -60,9 +75,15 @@ export class Program {
         reorders_loads: [Source.number, Number(Deno.build.arch !== "x86_64")],
         is_dry_run: [Source.number, Number(dryRun !== undefined)],
         dry_run: [Source.mapValue, (dryRun ?? this.array).fd],
-      });
-      this.#own({ close: () => close(this.fd) });
-      this.id = programInfo(this.fd).id;
+        has_gate: [Source.number, Number(gate !== undefined)],
+        guards_router: ZERO,
+        policy: gate ? [Source.mapValue, gate.policyFd] : ZERO,
+        usage: gate ? [Source.mapValue, gate.usageFd] : ZERO,
+        own_addresses: gate ? [Source.map, gate.ownAddresses.fd] : ZERO,
+      };
+      ({ fd: this.fd, id: this.id } = this.#load(name, symbols));
+      this.routerGuard = gate &&
+        this.#load(name, { ...symbols, guards_router: [Source.number, 1] });
     } catch (error) {
       this.close();
       throw error;
@@ -84,15 +105,8 @@ export class Program {
    * of two images.
    */
   publish(image: Image): void {
-    const { words } = this.array;
-    const generation = this.#generation + 1 | 0;
-    this.#generation = generation;
     this.highestSlot = Math.max(this.highestSlot, image.highestSlot);
-    // On aarch64 later writes may overtake an atomic store, but not a load that follows it.
-    Atomics.store(words, L.BEING_WRITTEN_WORD, generation);
-    Atomics.load(words, L.BEING_WRITTEN_WORD);
-    words.set(image.words, (L.CONTROL_BYTES + (generation & 1) * this.halfBytes) / 4);
-    Atomics.store(words, L.PUBLISHED_WORD, generation);
+    publishHalf(this.array.words, this.halfBytes, image.words);
   }
 
   /** Returns a rule's packet and byte counts. */
@@ -114,6 +128,12 @@ export class Program {
    */
   close(): void {
     for (const resource of this.#resources.splice(0)) resource.close();
+  }
+
+  #load(name: string, symbols: Symbols): Loaded {
+    const fd = load(name, symbols);
+    this.#own({ close: () => close(fd) });
+    return { fd, id: programInfo(fd).id };
   }
 
   #own<T extends { close(): void }>(resource: T): T {

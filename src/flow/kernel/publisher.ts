@@ -6,6 +6,7 @@ import type { Bridge } from "../bridge.ts";
 import type { ClassifierWriter } from "../tables/classifier_writer.ts";
 import { COUNTER_COUNT, createCounters, ruleCountersAt } from "../tables/counters.ts";
 import { VERSION } from "../tables/layout.ts";
+import type { GateMaps } from "./gate/maps.ts";
 import { type Image, ImagePacker } from "./image.ts";
 import type { KernelPort } from "./ports.ts";
 import { Program } from "./program.ts";
@@ -51,9 +52,9 @@ export class Publisher {
    * Loads a new program if one is needed. Attach it, and then call `retire`. If this throws,
    * `program` is unchanged.
    */
-  load(name: string): void {
+  load(name: string, gate: GateMaps | undefined): void {
     if (this.#imageToLoad === undefined) return;
-    const program = new Program(name, this.#imageToLoad);
+    const program = new Program(name, this.#imageToLoad, { gate });
     this.#replaced = this.program;
     this.program = program;
     this.#imageToLoad = undefined;

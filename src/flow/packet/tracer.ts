@@ -30,10 +30,10 @@ export interface Lookup {
   readonly key: Int32Array;
 }
 
-/** The text of an action or a remark, with any field of the packet that has decided it. */
+/** The text of an action or a remark, with any fields of the packet that have decided it. */
 export interface Remark {
   readonly text: string;
-  readonly field?: string;
+  readonly fields?: readonly string[];
 }
 
 export type Step = { readonly depth: number } & (Lookup | Remark);
@@ -177,7 +177,7 @@ class Recorder implements TraceListener, Sink {
   }
 
   note(text: string, field?: string): void {
-    this.steps.push({ depth: this.#depth, text, field });
+    this.steps.push({ depth: this.#depth, text, fields: field === undefined ? [] : [field] });
     this.#lastField = undefined;
   }
 

@@ -21,6 +21,8 @@ export const Counter = {
   unreadable: 10,
   /** Frames that the BPF program could not change or copy, for example for lack of memory. */
   sendErrors: 11,
+  /** Frames that a device's access has dropped. */
+  access: 12,
 } as const;
 
 /** A power of two that is larger than every `Counter`. */

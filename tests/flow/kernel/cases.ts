@@ -20,14 +20,17 @@ const tag = (tci) => [0x8100, tci];
 export class Bench {
   #bridge = numberBridges(new Map([["br0", { ports: [], kernel: true }]]))[0];
   ruleSet = new RuleSet(() => ({ packets: 0, bytes: 0 }));
-  dryRun = new DryRun(this.ruleSet, [
-    dryPort(this.#bridge, 1),
-    dryPort(this.#bridge, 2, { isIsolated: true }),
-    dryPort(this.#bridge, 3, { isIsolated: true, stackedVlans: [0x8100_0064, 0x88a8_0fff] }),
-    dryPort(this.#bridge, LOCAL),
-    dryPort(this.#bridge, BLOCKED, { isForwarding: false }),
-    dryPort(this.#bridge, TAP, { isMember: false }),
-  ]);
+
+  constructor(gateMaps) {
+    this.dryRun = new DryRun(this.ruleSet, [
+      dryPort(this.#bridge, 1),
+      dryPort(this.#bridge, 2, { isIsolated: true }),
+      dryPort(this.#bridge, 3, { isIsolated: true, stackedVlans: [0x8100_0064, 0x88a8_0fff] }),
+      dryPort(this.#bridge, LOCAL),
+      dryPort(this.#bridge, BLOCKED, { isForwarding: false }),
+      dryPort(this.#bridge, TAP, { isMember: false }),
+    ], gateMaps);
+  }
 
   /** Each rule is [match, actions, table, priority]. By default an earlier one has a higher priority. */
   setRules(...rules) {

@@ -1,6 +1,7 @@
 // Runs the BPF program on one frame with BPF_PROG_TEST_RUN. It needs root, but no interface.
 import { PORT } from "../../../src/flow/packet/key.ts";
-import { bpf, SharedArray } from "../../../src/flow/kernel/bpf.ts";
+import { bpf } from "../../../src/flow/kernel/bpf.ts";
+import { SharedArray } from "../../../src/flow/kernel/bpf_maps.ts";
 import { ImagePacker } from "../../../src/flow/kernel/image.ts";
 import { DRY_RUN_COPIES, DRY_RUN_FRAME_BYTES } from "../../../src/flow/kernel/layout.ts";
 import { Program } from "../../../src/flow/kernel/program.ts";
@@ -19,7 +20,8 @@ export function dryPort(bridge, number, more = {}) {
 export class DryRun {
   #copies = new SharedArray("dry_run", 4 * (1 + DRY_RUN_COPIES * COPY_WORDS));
 
-  constructor(ruleSet, ports) {
+  constructor(ruleSet, ports, gateMaps) {
+    this.gateMaps = gateMaps;
     this.ruleSet = ruleSet;
     this.packer = new ImagePacker(ruleSet.classifier, [...new Set(ports.map((it) => it.bridge))]);
     this.packer.setPorts(ports);
@@ -30,7 +32,7 @@ export class DryRun {
     const image = this.packer.pack();
     if (this.program?.fits(image)) return this.program.publish(image);
     this.program?.close();
-    this.program = new Program("dry_run", image, this.#copies);
+    this.program = new Program("dry_run", image, { dryRun: this.#copies, gate: this.gateMaps });
   }
 
   /**
@@ -54,19 +56,25 @@ export class DryRun {
     };
   }
 
-  /** Just the `outputs` of `send`, which is quicker with many rules. */
-  copiesOf(inPort, frame, { mark = 0, priority = 0 } = {}) {
-    const context = new Uint32Array(10);
+  /**
+   * Just the `outputs` of `send`, which is quicker with many rules. With `atRouter`, the frame is one
+   * that the bridge passes up to the router.
+   */
+  copiesOf(inPort, frame, options = {}) {
+    const { mark = 0, priority = 0, isForwarded = false, segmentBytes = 0, atRouter } = options;
+    const context = new Uint32Array(45);
+    context[12] = Number(isForwarded);
+    context[44] = segmentBytes;
     context[2] = mark;
     context[8] = priority;
     context[9] = inPort;
     this.#copies.words[0] = 0;
     const data = Uint8Array.from(frame);
     bpf("PROG_TEST_RUN", {
-      prog_fd: this.program.fd,
+      prog_fd: (atRouter ? this.program.routerGuard : this.program).fd,
       data_size_in: data.length,
       data_in: data,
-      ctx_size_in: 40,
+      ctx_size_in: context.byteLength,
       ctx_in: context,
     });
     return Array.from({ length: this.#copies.words[0] }, (_, index) => this.#copy(index));

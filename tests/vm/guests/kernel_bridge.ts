@@ -4,13 +4,17 @@ import { systemClock } from "../../../src/base/clock.ts";
 import { numberBridges } from "../../../src/flow/bridge.ts";
 import { detachEverywhere } from "../../../src/flow/kernel/attachments.ts";
 import { programInfo } from "../../../src/flow/kernel/bpf.ts";
+import { KernelGate } from "../../../src/flow/kernel/gate/gate.ts";
 import { hasTcx } from "../../../src/flow/kernel/hooks.ts";
 import { isOurProgram } from "../../../src/flow/kernel/program_name.ts";
 import { vlanSetOf } from "../../../src/flow/packet/vlan_set.ts";
 import { PortSet } from "../../../src/flow/workers/ports/port_set.ts";
 import { Switch } from "../../../src/flow/switch.ts";
 import { Bench, CASES } from "../../flow/kernel/cases.ts";
+import { GateBench, policyOf } from "../../flow/kernel/gate_bench.ts";
+import { GATE_CASES } from "../../flow/kernel/gate_cases.ts";
 
+const FIRST_HOST = "02:00:00:00:00:01";
 const [bridge] = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]));
 
 /** Whether the host behind `port` gets an answer from the router. */
@@ -24,7 +28,7 @@ function ip(command) {
 }
 
 /** Leaves the rules in the kernel, as a stopped agent does. Returns the first rule's packets. */
-async function runSwitch(rules, check) {
+async function runSwitch(rules, check, gate) {
   const logger = { info() {}, warn: console.error, error: console.error };
   const options = {
     stateDir: "/state",
@@ -32,6 +36,7 @@ async function runSwitch(rules, check) {
     logger,
     clock: systemClock,
     onFailureChanged() {},
+    gate,
   };
   const datapath = new Switch({ bridges: [bridge], workers: 0, ...options });
   rules.forEach(([match, actions], index) => {
@@ -49,7 +54,12 @@ async function runSwitch(rules, check) {
 
 const bench = new Bench();
 for (const check of Object.values(CASES)) check(bench);
-const { verifiedInstructions } = programInfo(bench.dryRun.program.fd);
+const gateBench = GateBench.create();
+for (const check of Object.values(GATE_CASES)) {
+  gateBench.reset();
+  check(gateBench);
+}
+const { verifiedInstructions } = programInfo(gateBench.dryRun.program.fd);
 
 const dropped = await runSwitch([["in_port=lan1,icmp", "drop"]], () => {
   assert(isAnswered("lan2", 60));
@@ -65,6 +75,21 @@ await runSwitch([["in_port=LOCAL,icmp,nw_dst=10.0.0.2", "drop"], ["in_port=lan1"
 assert(!isAnswered("lan2", 1));
 assert.deepEqual(detachEverywhere(isOurProgram).sort(), ["br-lan", "lan1", "lan2"]);
 assert(isAnswered("lan2", 60));
+
+// A paused device reaches the router, but not its neighbour. The counts pass to the next run.
+let counted = 0;
+for (const access of ["none", "full"]) {
+  const gate = new KernelGate({ bridgeNames: ["br-lan"], failure() {} });
+  gate.setPolicy(policyOf({ [FIRST_HOST]: access }));
+  await runSwitch([["udp", "drop"]], () => {
+    assert(gate.readCounts().get(FIRST_HOST).up >= counted);
+    assert(isAnswered("lan1", 60));
+    assert.equal(isAnswered("lan1", access === "none" ? 2 : 60, "10.0.0.2"), access === "full");
+    counted = gate.readCounts().get(FIRST_HOST).up;
+    assert(counted >= 98);
+  }, gate);
+}
+assert.deepEqual(detachEverywhere(isOurProgram).sort(), ["br-lan", "lan1", "lan2"]);
 
 // The Workers leave such frames alone too.
 ip("link set lan1 nomaster");

@@ -194,6 +194,10 @@ static long execute_action(u32 index, struct context *context) {
 }
 
 INLINE int hand_to_bridge(skb_t skb, struct state *state) {
+  if (LOADED(has_gate) && unlikely(state->gate.only_link != 0)) {
+    if (LOADED(is_dry_run)) record_copy(skb, state, state->gate.only_link);
+    return bpf_redirect(state->gate.only_link, BPF_F_INGRESS);
+  }
   if (LOADED(is_dry_run)) record_copy(skb, state, 0);
   return TC_ACT_UNSPEC;
 }

@@ -35,7 +35,9 @@ struct __sk_buff {
   u32 priority;
   u32 ingress_ifindex;
   u32 ifindex;
-  u32 unused[8];
+  u32 tc_index;
+  u32 cb[5];
+  u32 unused[2];
   u32 data;
   u32 data_end;
   u32 unused_too[23];
@@ -46,6 +48,7 @@ struct __sk_buff {
 #define TC_ACT_UNSPEC (-1)
 #define TC_ACT_SHOT 2
 
+#define BPF_NOEXIST 1
 #define BPF_F_RECOMPUTE_CSUM 1
 #define BPF_F_INGRESS 1
 #define BPF_F_PSEUDO_HDR 0x10
@@ -57,7 +60,8 @@ struct __sk_buff {
 
 /* Volatile, since the verifier accepts only whole reads and writes of its members. */
 typedef volatile struct __sk_buff *skb_t;
-static void *(*const bpf_map_lookup_elem)(u64 map, const u32 *key) = (void *)1;
+static void *(*const bpf_map_lookup_elem)(u64 map, const void *key) = (void *)1;
+static long (*const bpf_map_update_elem)(u64, const void *, const void *, u64 flags) = (void *)2;
 static long (*const bpf_skb_store_bytes)(skb_t, u32 at, const void *, u32, u64 flags) = (void *)9;
 static long (*const bpf_l3_csum_replace)(skb_t, u32 at, u64 from, u64 to, u64 size) = (void *)10;
 static long (*const bpf_l4_csum_replace)(skb_t, u32 at, u64 from, u64 to, u64 flags) = (void *)11;
@@ -66,7 +70,10 @@ static long (*const bpf_skb_vlan_push)(skb_t, u32 type, u32 tci) = (void *)18;
 static long (*const bpf_skb_vlan_pop)(skb_t) = (void *)19;
 static long (*const bpf_redirect)(u32 ifindex, u64 flags) = (void *)23;
 static long (*const bpf_skb_load_bytes)(skb_t, u32 at, void *to, u32 size) = (void *)26;
+static u64 (*const bpf_jiffies64)(void) = (void *)118;
+static u64 (*const bpf_ktime_get_boot_ns)(void) = (void *)125;
 static long (*const bpf_loop)(u32 most, void *callback, void *context, u64 flags) = (void *)181;
+static u64 (*const bpf_ktime_get_tai_ns)(void) = (void *)208;
 
 /* x86-64 and aarch64 are both little-endian, and allow unaligned reads. */
 #define swap16 __builtin_bswap16

@@ -1,6 +1,7 @@
 /*
  * The datapath of a kernel bridge. It runs at the ingress of each port, and at the egress of the
- * bridge's own device. `deno task bpf` builds it, and makes constants.h from the TypeScript.
+ * bridge's own device. With the gate, a second load of it guards that device's ingress, and runs no
+ * rule. `deno task bpf` builds it, and makes constants.h from the TypeScript.
  *
  * It takes no lock. It looks a frame up in the half of the image that is published, checks that the
  * agent has not begun to overwrite that half meanwhile, and only then counts, edits and sends.
@@ -15,6 +16,11 @@
 #include "plan.h"
 
 #include "execute.h"
+
+#include "policy.h"
+
+#include "gate.h"
+#include "usage.h"
 
 /* A retry is needed only if two commits happen during one frame's lookups. */
 #define MAX_ATTEMPTS 4
@@ -42,18 +48,27 @@ INLINE void decide(struct context *context, skb_t skb, struct state *state, bool
   u32 link = skb->ifindex;
   /* BPF_PROG_TEST_RUN accepts any ingress_ifindex, but ifindex must be a real interface. */
   if (LOADED(is_dry_run)) link = skb->ingress_ifindex;
-  const struct port *port = find_port(half, &((const struct half *)half)->by_link, link);
   state->drop_reason = NO_DROP;
   state->in_port_flags = 0;
   state->best_slot = 0;
   state->hit_count = 0;
   state->has_plan = false;
-  if (unlikely(port->link != link) || is_for_stacked_vlan(skb, state, half, port)) return;
-  state->in_port_flags = port->flags;
-  state->bridge_at = port->bridge_at;
-  state->key[PORT_WORD] = port->key;
+  if (LOADED(has_gate)) open_gate(state);
+  if (LOADED(guards_router)) {
+    state->in_port_flags = FLAG_IN_BRIDGE;
+  } else {
+    const struct port *port = find_port(half, &((const struct half *)half)->by_link, link);
+    if (unlikely(port->link != link) || is_for_stacked_vlan(skb, state, half, port)) return;
+    state->in_port_flags = port->flags;
+    state->bridge_at = port->bridge_at;
+    state->key[PORT_WORD] = port->key;
+  }
   parse(context, skb, state);
   if (unlikely(state->drop_reason != NO_DROP)) return;
+  if (LOADED(has_gate)) {
+    check_access(context, state);
+    if (unlikely(state->drop_reason != NO_DROP) || LOADED(guards_router)) return;
+  }
   state->probes = 0;
   look_up(context, state, 0, is_hot);
   if (!needs_plan(state->best_program_at)) {
@@ -72,10 +87,7 @@ INLINE long attempt(skb_t skb, struct state *state, bool is_hot) {
   const volatile struct control *control = (const struct control *)LOADED(image);
   /* Each address in the half depends on this load, so no CPU reads the half ahead of it. */
   u32 generation = control->published;
-  u64 all_ones_if_odd = -(u64)(generation & 1);
-  OPAQUE(all_ones_if_odd);
-  u64 half_at = CONTROL_BYTES + (all_ones_if_odd & (LOADED(half_mask) + 1));
-  struct context context = {skb, state, (const u8 *)LOADED(image) + half_at};
+  struct context context = {skb, state, half_of(LOADED(image), LOADED(half_mask) + 1, generation)};
   decide(&context, skb, state, is_hot);
   /*
    * aarch64 could reorder the check below with the reads above. BPF has no fence, but an atomic
@@ -83,7 +95,9 @@ INLINE long attempt(skb_t skb, struct state *state, bool is_hot) {
    */
   if (LOADED(reorders_loads)) __sync_lock_test_and_set(&state->fence, 0);
   BARRIER();
-  if (likely(control->being_written - generation <= 1)) return STOP;
+  if (likely(is_intact(LOADED(image), generation))) {
+    if (!LOADED(has_gate) || likely(is_intact(LOADED(policy), state->gate.generation))) return STOP;
+  }
   state->drop_reason = COUNTER_BUSY;
   state->in_port_flags = FLAG_IN_BRIDGE;
   state->best_slot = 0;
@@ -124,9 +138,16 @@ INLINE int handle(skb_t skb, struct state *state) {
     bpf_loop(MAX_ATTEMPTS - 1, attempt_again, &context, 0);
   }
   if (unlikely(state->in_port_flags == 0)) return TC_ACT_UNSPEC;
-  state->counters[COUNTER_PACKETS]++;
+  if (!LOADED(guards_router)) {
+    state->counters[COUNTER_PACKETS]++;
+    if (LOADED(has_gate) && state->drop_reason != COUNTER_BUSY) count_usage(&context, skb, state);
+  }
   int verdict = TC_ACT_SHOT;
-  if (state->has_plan) {
+  if (LOADED(guards_router)) {
+    if (state->drop_reason == NO_DROP && keep_from_forwarding(&context, skb, state)) {
+      return hand_to_bridge(skb, state);
+    }
+  } else if (state->has_plan) {
     verdict = follow_plan(&context, skb, state);
   } else {
     if (state->best_slot != 0) count_rule(&context, state->best_slot);

@@ -83,6 +83,46 @@ struct position {
   u32 table;
 };
 
+/* A key of the set of the router's own addresses. `type` is an Ethernet type, or 0 for a MAC. */
+struct own_address {
+  u32 type;
+  u32 words[4];
+};
+
+/* The gate's part of the state. */
+struct gate {
+  /* The clocks in seconds, as read during this tick of the kernel's timer. */
+  u64 tick;
+  u32 tai;
+  u32 uptime;
+
+  u32 generation;
+  /* The access of the frame's two ends, and their MAC addresses, or 0 if they are not counted. */
+  u32 sender;
+  u32 receiver;
+  u64 sender_mac;
+  u64 receiver_mac;
+  /* The bridge's own device, if `normal` must lead there and nowhere else. Otherwise 0. */
+  u32 only_link;
+  u32 frame_bytes;
+  struct own_address address;
+
+  /* The search of a timeline under way. */
+  u32 moment;
+  u32 changes_at;
+  u32 changes_left;
+  u32 found_access;
+
+  /* The search of the byte counts under way. */
+  u64 counted_mac;
+  u64 up;
+  u64 down;
+  u64 victim_key;
+  u64 victim_bytes;
+  u32 victim_offset;
+  u32 first_slot;
+};
+
 /* The value of `drop_reason` while the frame is not to be dropped. */
 #define NO_DROP COUNTER_PACKETS
 /* The key's size in words, rounded up to a power of two so that an AND bounds an index. */
@@ -120,6 +160,8 @@ struct state {
   u32 options_seen;
   u8 buffer[40];
 
+  struct gate gate;
+
   /* From the rules. */
   u32 bridge_at;
   u32 in_port_flags;
@@ -149,6 +191,18 @@ struct context {
   struct state *state;
   const u8 *half;
 };
+
+/* Returns the half of the image or of the policy that has this generation. */
+INLINE const u8 *half_of(u64 array, u64 half_bytes, u32 generation) {
+  u64 all_ones_if_odd = -(u64)(generation & 1);
+  OPAQUE(all_ones_if_odd);
+  return (const u8 *)array + (CONTROL_BYTES + (all_ones_if_odd & half_bytes));
+}
+
+/* Whether the agent has not yet begun to overwrite the half that has this generation. */
+INLINE bool is_intact(u64 array, u32 generation) {
+  return ((const volatile struct control *)array)->being_written - generation <= 1;
+}
 
 /*
  * Returns the record at an offset. A half that is being overwritten yields nonsense, but never an
