@@ -75,6 +75,7 @@ export class StoreWatcher {
   start(): void {
     this.#isRunning = true;
     this.#store.arbiter = (change) => this.#decide(change);
+    this.#look();
     this.#pollAfterChange();
   }
 
