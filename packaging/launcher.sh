@@ -43,6 +43,18 @@ if [ -n "$cache" ] && { [ "$tool" = serve ] || [ "$tool" = self-test ]; }; then
 	cache=/dev/null
 fi
 
+# A router's cache is empty after each boot. A tool that scripts call often then runs once with
+# $OVSAGENT_WARM_UP, which caches every function that it compiles. See loader.js.
+name=${runtime##*/}
+[ "$name" != ovsagent ] || name=$tool
+case $name in
+ovsh | osps | status | flow)
+	if [ -d "$cache" ] && [ ! -e "$cache/warm-$name" ] && true 2>/dev/null >"$cache/warm-$name"; then
+		export OVSAGENT_WARM_UP=1
+	fi
+	;;
+esac
+
 [ -z "$cache" ] || export DENO_DIR="$cache"
 export DENO_NO_UPDATE_CHECK=1 NO_COLOR=1
 exec "$runtime" run --allow-all --no-config --no-lock --no-npm --no-remote $no_cache \

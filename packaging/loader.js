@@ -6,8 +6,10 @@ const file = Deno.openSync(path);
 const decoder = new TextDecoder();
 const HEADER_BYTES = 8;
 const indexBytes = Number(read(0, HEADER_BYTES));
-/** Each has `start`, `length` and `imports`, and later gets its `code` and `exports`. */
-const chunks = JSON.parse(read(HEADER_BYTES, indexBytes));
+const { ends, imports } = JSON.parse(read(HEADER_BYTES, indexBytes));
+/** By chunk: its function once it is compiled, and its exports, or their promise, once it has run. */
+const codes = [];
+const results = [];
 const isWarmingUp = Deno.env.has("OVSAGENT_WARM_UP");
 
 function read(start, length) {
@@ -17,22 +19,29 @@ function read(start, length) {
   return decoder.decode(bytes);
 }
 
-/** Stands for `import()`. The chunks that are new become one script, since each script has a cost. */
-function load(number) {
-  if (!chunks[number].code) {
-    const wanted = new Set([number]);
-    for (const each of wanted) {
-      for (const other of chunks[each].imports) if (!chunks[other].code) wanted.add(other);
-    }
-    const added = [...wanted].map((each) => chunks[each]);
-    const texts = added.map(({ start, length }) => read(HEADER_BYTES + indexBytes + start, length));
-    const script = `"use strict";[${texts.join(",\n")}]`;
-    const name = `${import.meta.url}/${number}-${script.length}`;
-    const codes = evaluate(script, name);
-    if (isWarmingUp) addEventListener("unload", () => cacheAgain(script, name));
-    added.forEach((chunk, i) => chunk.code = codes[i]);
+/** Stands for `import()`. */
+// deno-lint-ignore require-await
+async function load(number) {
+  if (!codes[number]) compile(number);
+  return run(number);
+}
+
+/** Compiles a chunk and those of its imports that are new as one script, since each has a cost. */
+function compile(number) {
+  const wanted = new Set([number]);
+  for (const each of wanted) {
+    for (const other of imports[each]) if (!codes[other]) wanted.add(other);
   }
-  return chunks[number].exports ??= run(chunks[number]);
+  const added = [...wanted];
+  const script = `"use strict";[${added.map(textOf).join(",\n")}]`;
+  const name = `${import.meta.url}/${number}-${script.length}`;
+  evaluate(script, name).forEach((code, i) => codes[added[i]] = code);
+  if (isWarmingUp) addEventListener("unload", () => cacheAgain(script, name));
+}
+
+function textOf(number) {
+  const start = ends[number - 1] ?? 0;
+  return read(HEADER_BYTES + indexBytes + start, ends[number] - start);
 }
 
 /** Unlike `eval`, this keeps the compiled code in Deno's cache, under `name` and the text's hash. */
@@ -51,10 +60,14 @@ function cacheAgain(script, name) {
   evaluate(script, name);
 }
 
-async function run({ code, imports }) {
-  const imported = [];
-  for (const other of imports) imported.push(await load(other));
-  return await code(load, ...imported) ?? {};
+/** Returns a promise only if the chunk, or one that it imports, has a top-level `await`. */
+function run(number) {
+  return results[number] ??= call(codes[number], imports[number].map(run));
+}
+
+function call(code, imported) {
+  if (!imported.some((it) => it instanceof Promise)) return code(load, ...imported);
+  return Promise.all(imported).then((settled) => code(load, ...settled));
 }
 
 await load(0);

@@ -1,7 +1,7 @@
 /**
  * Packs the program's chunks into the file that packaging/loader.js reads. It has a line with the
- * index's length, the index, and then each chunk as a script. The index is a JSON list with
- * `{start, length, imports}` for each chunk, where `start` counts bytes from the index's end.
+ * index's length, the index, and then each chunk as a script. The index is JSON with two
+ * lists by chunk: `ends`, in bytes from the index's end, and the numbers of its `imports`.
  * @module
  */
 import { encodeUtf8 } from "../../src/base/text.ts";
@@ -21,17 +21,16 @@ export function packChunks(modules: ReadonlyMap<string, string>): string {
   };
   const chunks = names.map((name) => toScript(modules.get(name)!, numberOf));
   let end = 0;
-  const index = JSON.stringify(chunks.map(({ script, imports }) => {
-    const start = end;
-    end += encodeUtf8(script).length;
-    return { start, length: end - start, imports };
-  }));
+  const index = JSON.stringify({
+    ends: chunks.map(({ script }) => end += encodeUtf8(script).length),
+    imports: chunks.map(({ imports }) => imports),
+  });
   return `${String(index.length).padStart(7)}\n${index}${chunks.map((it) => it.script).join("")}`;
 }
 
 /**
  * Turns a module into a function that takes the loader's `load` and each import's exports, and
- * resolves to its own exports. Those are copies, so no module may assign to a variable it exports.
+ * returns its own exports. Those are copies, so no module may assign to a variable it exports.
  */
 function toScript(
   module: string,
@@ -39,10 +38,21 @@ function toScript(
 ): { script: string; imports: number[] } {
   const imports = [...module.matchAll(IMPORT)];
   const parameters = imports.map(([, names = "{}"]) => names.replaceAll(" as ", ":"));
-  const body = module.replace(IMPORT, "")
-    .replace(DYNAMIC_IMPORT, (_, name) => `$load(${numberOf(name)})`)
-    .replace(EXPORTS, (_, names) => `return{${names.replace(/([^,]+) as ([^,]+)/g, "$2:$1")}};`);
-  const script = `(async function(${["$load", ...parameters]}){${body}})`;
+  const exported = EXPORTS.exec(module)?.[1].replace(/([^,]+) as ([^,]+)/g, "$2:$1") ?? "";
+  const body = module.replace(IMPORT, "").replace(EXPORTS, "")
+    .replace(DYNAMIC_IMPORT, (_, name) => `$load(${numberOf(name)})`);
+  const keyword = hasTopLevelAwait(body) ? "async function" : "function";
+  const script = `(${keyword}(${["$load", ...parameters]}){${body};return{${exported}}})`;
   new Function(script); // Throws if something is left that only a module may have.
   return { script, imports: imports.map(([, , name]) => numberOf(name)) };
+}
+
+/** A class's static block is like a module's top level, except that it may not await. */
+function hasTopLevelAwait(body: string): boolean {
+  try {
+    new Function(`class C{static{${body}\n}}`);
+    return false;
+  } catch {
+    return true;
+  }
 }
