@@ -26,7 +26,7 @@ import type { AgentParts } from "./parts.ts";
 import { checkPaths } from "./paths.ts";
 import { removeRowCopies, startPersistence } from "./persistence.ts";
 import { startDatabase, type Startup } from "./startup.ts";
-import { type AgentStatus, statusCommand } from "./status.ts";
+import { type AgentStatus, renderStatus, statusCommand } from "./status.ts";
 import { serveUbusObject } from "./ubus_object.ts";
 
 export class Agent {
@@ -146,6 +146,8 @@ export class Agent {
     const files = () => this.#logFile === undefined ? [] : [this.#logFile];
     const textCommands = [
       command("status", "", () => JSON.stringify(this.#status(parts))),
+      // The agent renders the text, so that the tool need not load every feature's record.
+      command("status/text", "", () => renderStatus(this.#status(parts))),
       command("reset", "", () =>
         this.#resetting ??= this.#reset(parts.database.schema)
           .finally(() => this.#resetting = undefined)),

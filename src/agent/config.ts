@@ -3,6 +3,7 @@ import {
   DEFAULT_RUN_DIR,
   DEFAULT_STATE_DIR,
   findConfigFile,
+  runPathsIn,
   socketOf,
 } from "../base/config_file.ts";
 import { UserError } from "../base/errors.ts";
@@ -92,7 +93,7 @@ export function loadConfig(configPath?: string): Config {
     path: file?.path,
     socket,
     clientSocket: Deno.env.get("PLUME_OVSDB_SOCK_PATH") || socket,
-    controlSocket: `${settings.runDir}/ovsagent.ctl`,
+    ...runPathsIn(settings.runDir as string),
     databaseFile: `${settings.runDir}/conf.db`,
     errorAt,
   };

@@ -1,5 +1,6 @@
 /** The command `status`: what it returns, and how that is shown. @module */
 import type { Json } from "../base/json/json.ts";
+import { printable } from "../base/text.ts";
 import { defineCommand } from "../manager/command.ts";
 import type { ServerCounts } from "../server/server.ts";
 import { FEATURES } from "./features.ts";
@@ -56,7 +57,7 @@ function kibibytes(bytes: number): string {
   return `${Math.ceil(bytes / 1024)} KiB`;
 }
 
-export function renderStatus(status: AgentStatus): string[] {
+export function renderStatus(status: AgentStatus): string {
   const { clients, database } = status;
   const sections: Record<string, readonly string[]> = {
     agent: [`running ${status.version}, pid ${status.pid}, up ${status.uptimeSeconds} s`],
@@ -78,6 +79,6 @@ export function renderStatus(status: AgentStatus): string[] {
     if (render !== undefined && own !== undefined) sections[name] = render(own as never);
   }
   return Object.entries(sections).flatMap(([name, lines]) =>
-    lines.map((line, i) => `${(i === 0 ? name : "").padEnd(12)} ${line}`)
-  );
+    lines.map((line, i) => `${(i === 0 ? name : "").padEnd(12)} ${printable(line)}\n`)
+  ).join("");
 }

@@ -1,6 +1,6 @@
 /**
- * Finds the configuration file, and the agent's socket and `stateDir` in it. The agent, `ovsh` and
- * the libraries all use this, so they agree on both. It knows no other key, and so stays small.
+ * Finds the configuration file, and the agent's sockets and folders in it. The agent, the tools and
+ * the libraries all use this, so they agree on those. It knows no other key, and so stays small.
  * @module
  */
 import { distance } from "fastest-levenshtein";
@@ -50,10 +50,28 @@ export function clientSocket(configPath?: string, runtime: Runtime = Deno): stri
   return socketOf(readPaths(file, ["socket", "runDir"]), folderOf(file.path));
 }
 
-export function configuredStateDir(): string {
-  const file = findConfigFile();
-  const stateDir = file && readPaths(file, ["stateDir"]).stateDir as string | undefined;
-  return stateDir === undefined ? DEFAULT_STATE_DIR : resolvePath(folderOf(file!.path), stateDir);
+export function configuredStateDir(configPath?: string): string {
+  return configuredFolder(configPath, "stateDir") ?? DEFAULT_STATE_DIR;
+}
+
+/** Where a tool finds the running agent. */
+export interface RunPaths {
+  readonly runDir: string;
+  readonly controlSocket: string;
+}
+
+export function configuredRunPaths(configPath?: string): RunPaths {
+  return runPathsIn(configuredFolder(configPath, "runDir") ?? DEFAULT_RUN_DIR);
+}
+
+export function runPathsIn(runDir: string): RunPaths {
+  return { runDir, controlSocket: `${runDir}/ovsagent.ctl` };
+}
+
+function configuredFolder(configPath: string | undefined, key: string): string | undefined {
+  const file = findConfigFile(configPath);
+  const typed = file && readPaths(file, [key])[key] as string | undefined;
+  return typed && resolvePath(folderOf(file!.path), typed);
 }
 
 /** Checks only `keys`, and near misses of them, which would send the caller to a default unawares. */

@@ -1,6 +1,10 @@
 /** The program's tools: those of the core, and those that the features' records add. @module */
+import { configuredRunPaths } from "../base/config_file.ts";
 import { findSubcommand, type Tool } from "../base/tool.ts";
+import type { Feature } from "../manager/feature.ts";
 import { runCommandLine } from "./command_line.ts";
+
+type WithTools = Pick<Feature<never>, "tools">;
 
 interface ListedTool {
   /** Its line in `--help`. */
@@ -39,24 +43,36 @@ const OTHER_TOOLS: Record<string, ListedTool> = {
   "--version": tool(undefined, () => import("./version.ts")),
 };
 
-async function allTools(): Promise<Record<string, ListedTool>> {
-  const { FEATURES } = await import("../agent/features.ts");
-  const { loadConfig } = await import("../agent/config.ts");
-  const tools = { ...MAIN_TOOLS };
-  for (const feature of FEATURES) {
+/**
+ * The records of the tools that scripts call often. Any other tool of a feature is found by loading
+ * every record, which takes a few milliseconds more.
+ */
+const RECORD_OF_TOOL: Record<string, () => Promise<WithTools>> = {
+  flow: async () => (await import("../flow/feature.ts")).flowsFeature,
+};
+
+function toolsOf(features: readonly WithTools[]): Record<string, ListedTool> {
+  const tools: Record<string, ListedTool> = {};
+  for (const feature of features) {
     for (const [name, { summary, load }] of Object.entries(feature.tools ?? {})) {
       const run: Tool = async (invocation) =>
-        (await load())({ ...invocation, config: () => loadConfig(invocation.configPath) });
+        (await load())({ ...invocation, config: () => configuredRunPaths(invocation.configPath) });
       tools[name] = { summary, load: () => Promise.resolve(run) };
     }
   }
-  return { ...tools, ...OTHER_TOOLS };
+  return tools;
 }
 
-/** A tool of the core starts without loading the features' records. */
+async function allTools(): Promise<Record<string, ListedTool>> {
+  const { FEATURES } = await import("../agent/features.ts");
+  return { ...MAIN_TOOLS, ...toolsOf(FEATURES), ...OTHER_TOOLS };
+}
+
 async function load(name: string): Promise<Tool> {
-  const core = { ...MAIN_TOOLS, ...OTHER_TOOLS };
-  return await findSubcommand(Object.hasOwn(core, name) ? core : await allTools(), name).load();
+  let tools = { ...MAIN_TOOLS, ...OTHER_TOOLS };
+  if (Object.hasOwn(RECORD_OF_TOOL, name)) tools = toolsOf([await RECORD_OF_TOOL[name]()]);
+  else if (!Object.hasOwn(tools, name)) tools = await allTools();
+  return await findSubcommand(tools, name).load();
 }
 
 async function help(): Promise<string> {

@@ -1,5 +1,5 @@
 /** `ovsagent osps`: OpenSync's tool for key-value stores, with its commands. @module */
-import { loadConfig } from "../agent/config.ts";
+import { configuredStateDir } from "../base/config_file.ts";
 import { UserError } from "../base/errors.ts";
 import { getopt } from "../base/getopt.ts";
 import { readAtMost } from "../base/input.ts";
@@ -76,7 +76,7 @@ export async function run({ args, configPath }: Invocation): Promise<number> {
     const command = findSubcommand(COMMANDS, name);
     checkOperands(name, `STORE ${command.usage}`, args.slice(options.length + 1));
 
-    const { stateDir } = loadConfig(configPath);
+    const stateDir = configuredStateDir(configPath);
     const store = storeAt(stateDir, storeName, { preserved: given.has("preserve") });
     // An erase must work on a store that cannot be read.
     const exists = name === "erase" ? store.hasFiles() : await whenUnlocked(() => store.exists());

@@ -1,10 +1,11 @@
 /** `ovsagent status` @module */
-import { loadConfig } from "../agent/config.ts";
-import { renderStatus, statusCommand } from "../agent/status.ts";
+import { configuredRunPaths } from "../base/config_file.ts";
 import { UserError } from "../base/errors.ts";
+import { print } from "../base/output.ts";
+import { printableJson } from "../base/text.ts";
 import { defineTool } from "../base/tool.ts";
-import { callAgent, printResult } from "../client/commands.ts";
 import { RpcError } from "../client/connection.ts";
+import { callControl } from "../client/control.ts";
 
 const HELP = `Usage: ovsagent status [--json]
 
@@ -21,15 +22,18 @@ export const run = defineTool({
   help: HELP,
   allOptions: { json: { type: "boolean" } },
   async run({ configPath, options }) {
-    const { controlSocket } = loadConfig(configPath);
+    const { controlSocket } = configuredRunPaths(configPath);
+    const printLines = (text: string) => print(`${printableJson(text.trimEnd())}\n`);
     try {
-      printResult(await callAgent(controlSocket, statusCommand), options, renderStatus);
+      printLines(await callControl(controlSocket, options.json ? "status" : "status/text"));
     } catch (cause) {
       if (!(cause instanceof UserError)) throw cause;
-      printResult({ healthy: false, error: cause.message }, options, () => []);
       // An agent that refuses the call is running.
-      if (cause.cause instanceof RpcError) throw cause;
-      throw new UserError(`the agent is down: ${cause.message}`, 1, { cause });
+      const isDown = !(cause instanceof RpcError);
+      // A fault in the configuration is the likeliest reason, and says more than the socket does.
+      if (isDown) (await import("../agent/config.ts")).loadConfig(configPath);
+      if (options.json) printLines(JSON.stringify({ healthy: false, error: cause.message }));
+      throw isDown ? new UserError(`the agent is down: ${cause.message}`, 1, { cause }) : cause;
     }
   },
 });

@@ -1,9 +1,10 @@
 /**
  * A feature is described in one plain record. From the list of those records the agent builds its
- * configuration, its schema, its managers, its commands, `status` and the command line. Every tool
+ * configuration, its schema, its managers, its commands, `status` and the command line. Every start
  * loads every record, so a record imports its manager and its tools only when they are needed.
  * @module
  */
+import type { RunPaths } from "../base/config_file.ts";
 import type { UserError } from "../base/errors.ts";
 import type { JsonPath } from "../base/json/jsonc.ts";
 import type { Logger } from "../base/logger.ts";
@@ -29,15 +30,15 @@ export type ConfigWith<Describe extends (folder: string) => Members> =
   & CoreConfig
   & ValuesOf<ReturnType<Describe>>;
 
-export interface FeatureInvocation<Config = CoreConfig> extends Invocation {
-  /** Reads the configuration file. */
-  config(): Config;
+export interface FeatureInvocation extends Invocation {
+  /** Reads only these from the configuration file, since the other keys need every record. */
+  config(): RunPaths;
 }
 
-export interface FeatureTool<Config> {
+export interface FeatureTool {
   /** Its line in `ovsagent --help`. */
   readonly summary: string;
-  load(): Promise<Tool<FeatureInvocation<Config>>>;
+  load(): Promise<Tool<FeatureInvocation>>;
 }
 
 type Created<M> = M | undefined | Promise<M | undefined>;
@@ -74,7 +75,7 @@ export interface Feature<Parts, Config = CoreConfig, M = Manager, Status = never
   /** Each runs with the manager that `create` returned. */
   readonly commands?: readonly Command<M>[];
   /** By the word that follows `ovsagent`. */
-  readonly tools?: Readonly<Record<string, FeatureTool<Config>>>;
+  readonly tools?: Readonly<Record<string, FeatureTool>>;
   /** Returns its lines in `ovsagent status`, from what its manager's `status` returned. */
   render?(status: Status): string[];
 }

@@ -40,5 +40,5 @@ Deno.test("status does not say that an agent which refuses the call is down", as
   Deno.writeTextFileSync(`${folder.path}/c.jsonc`, '{"runDir": "."}');
   const { code, stderr } = await runInProcess("--config", `${folder.path}/c.jsonc`, "status");
   assert.equal(code, 1);
-  assert.match(stderr, /^ovsagent status: there is no command "status"/);
+  assert.match(stderr, /^ovsagent status: "status\/text" is not a valid command/);
 });
