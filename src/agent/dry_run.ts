@@ -4,8 +4,8 @@ import { exists } from "../base/files.ts";
 import { type Logger, silentLogger } from "../base/logger.ts";
 import { StateFile } from "../features/checkpoint/state_file.ts";
 import { hasTls } from "../net/tls_settings.ts";
-import { storeFolder, whenUnlocked } from "../osps/stores.ts";
-import { ROW_STORE_NAME, rowStoreAt } from "../psm/format/row_store.ts";
+import { AGENT_STORE_NAME, storeFolder, whenUnlocked } from "../osps/stores.ts";
+import { rowStoreAt } from "../psm/format/row_store.ts";
 import { UndoableStore } from "../psm/format/undoable_store.ts";
 import type { Persister } from "../psm/persister.ts";
 import { assemble } from "./assemble.ts";
@@ -43,7 +43,7 @@ export async function dryRunRestore<T>(
   const { startup, host } = await bootInMemory(config, silentLogger);
   const store = new UndoableStore(
     storeFolder(config.stateDir, { preserved: true }),
-    ROW_STORE_NAME,
+    AGENT_STORE_NAME,
   );
   const { open } = exists(config.databaseFile) ? new StateFile(config.runDir, thisBoot).read() : {};
   const isByHand = open?.remotes.length === 0;

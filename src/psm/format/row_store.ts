@@ -111,10 +111,8 @@ const utf8 = new TextDecoder();
 /** Rows are written as bytes: as strings, a large one would take several times its size. */
 const out = new JsonWriter();
 
-export const ROW_STORE_NAME = AGENT_STORE_NAME;
-
 export function rowStoreAt(stateDir: string): Store {
-  return storeAt(stateDir, ROW_STORE_NAME, { preserved: true });
+  return storeAt(stateDir, AGENT_STORE_NAME, { preserved: true });
 }
 
 /** Reads the rows of a store that is not open, for a tool. They are plain JSON, with no LongList. */
