@@ -11,7 +11,8 @@ import type { TlsSetting } from "../net/tls_settings.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import { AGENT } from "../ovsdb/change_set.ts";
 import type { Database } from "../ovsdb/database.ts";
-import { columnsOf, readRows, rowStoreAt, type StoredRows } from "../psm/format/row_store.ts";
+import { columnsOf } from "../psm/format/row_records.ts";
+import { readRows, rowStoreAt, type StoredRows } from "../psm/format/row_store.ts";
 import {
   columnValues,
   isColumnReference,

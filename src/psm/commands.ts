@@ -10,7 +10,7 @@ import { UserError } from "../base/errors.ts";
 import { stringifyJson } from "../base/json/json.ts";
 import { whenUnlocked } from "../osps/stores.ts";
 import { hasLostRows } from "./damage.ts";
-import { addressText, type RowAddress } from "./format/row_store.ts";
+import { addressText, type RowAddress } from "./format/row_records.ts";
 import { ImportFiles } from "./import_files.ts";
 import { OTHER_ROWS, type RowState } from "./listing.ts";
 import type { Persister } from "./persister.ts";

@@ -2,7 +2,7 @@
 import { equalDatums } from "../ovsdb/datum.ts";
 import type { Row } from "../ovsdb/row.ts";
 import type { Datum } from "../ovsdb/types.ts";
-import type { RowAddress, RowContent } from "./format/row_store.ts";
+import type { RowAddress, RowContent } from "./format/row_records.ts";
 import { listColumns, type Placement } from "./restore/placement.ts";
 import type { TableInfo } from "./schema.ts";
 import { targetsOf } from "./view.ts";

@@ -12,7 +12,7 @@ import { permissionError } from "../ovsdb/rbac.ts";
 import type { Row } from "../ovsdb/row.ts";
 import { hasLostRows } from "./damage.ts";
 import type { Persister } from "./persister.ts";
-import { headOf } from "./format/row_store.ts";
+import { headOf } from "./format/row_records.ts";
 import { erasePlainStore } from "./plain_stores.ts";
 
 /** What `history` shows as the cause of a change that a request has made. */

@@ -12,7 +12,7 @@ import {
   type RowContent,
   type StoredRow,
   supplementText,
-} from "./format/row_store.ts";
+} from "./format/row_records.ts";
 import { linkByIds } from "./import_links.ts";
 import { BYTES_PER_ROW, type Persister, tooManyRows } from "./persister.ts";
 import { valuesKey } from "./restore/placement.ts";

@@ -5,7 +5,8 @@
  * @module
  */
 import { isObject, type Json, type JsonObject, stringifyJson } from "../base/json/json.ts";
-import { addressText, encodeContent, type RowStore, type Supplement } from "./format/row_store.ts";
+import { addressText, encodeContent, type Supplement } from "./format/row_records.ts";
+import type { RowStore } from "./format/row_store.ts";
 import { type PlanOptions, planRestore } from "./restore/plan.ts";
 import type { View } from "./view.ts";
 

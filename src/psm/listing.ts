@@ -1,7 +1,7 @@
 /** What `psm list` shows of the stored rows. @module */
 import { compareUtf8, encodeUtf8 } from "../base/text.ts";
 import type { JsonObject } from "../base/json/json.ts";
-import { addressText, columnsOf, type StoredRow } from "./format/row_store.ts";
+import { addressText, columnsOf, type StoredRow } from "./format/row_records.ts";
 import { maskSecrets } from "./secrets.ts";
 
 /** Why a stored row is not in the database, or not in full. */

@@ -27,11 +27,10 @@ import {
   addressText,
   type EncodedRow,
   type RowAddress,
-  RowStore,
   type StoredRow,
-  type StoredRows,
   supplementText,
-} from "./format/row_store.ts";
+} from "./format/row_records.ts";
+import { RowStore, type StoredRows } from "./format/row_store.ts";
 import { type ProblemSummary, summarize } from "./status.ts";
 import { type Change, type View, viewBefore } from "./view.ts";
 

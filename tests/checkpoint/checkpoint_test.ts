@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { renderHistoryEntry } from "../../src/features/checkpoint/reports.ts";
-import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { amended, insert, optional, reference, remove, setOf, update } from "../psm/support.ts";
 import { Router, wan } from "./support.ts";
 

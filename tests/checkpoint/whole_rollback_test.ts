@@ -6,7 +6,8 @@ import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { encodeUtf8 } from "../../src/base/text.ts";
 import { storeAt } from "../../src/osps/stores.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
-import { encodeContent, readRows, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { readRows, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { amended, insert, remove, update } from "../psm/support.ts";
 import { Router, wan } from "./support.ts";
 

@@ -1,7 +1,8 @@
 // Other programs change the store under a running agent.
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
-import { encodeContent, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { mustRun, until } from "../support/processes.ts";
 import { PPPOE, RealRouter } from "./real_router.ts";
 import { insert, pppoe, Router, update } from "./support.ts";

@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { ConnectionError, OvsdbClient } from "../../src/client/client.ts";
 import { callControl } from "../../src/client/control.ts";
-import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { holdLock, NEEDS_PYTHON } from "../osps/support.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";

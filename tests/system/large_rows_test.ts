@@ -1,7 +1,8 @@
 // Rows that reach the limits, in the real agent under its default heap cap.
 import assert from "node:assert/strict";
 import { OvsdbClient, TransactionError } from "../../src/client/client.ts";
-import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { insert, pppoe, update } from "../psm/support.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { startAgent, tempFolder } from "../support/processes.ts";

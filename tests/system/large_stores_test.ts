@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { OvsdbClient } from "../../src/client/client.ts";
-import { encodeContent, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
+import { encodeContent } from "../../src/psm/format/row_records.ts";
+import { RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { insert, pppoe } from "../psm/support.ts";
 import { ROOT } from "../support/needs.ts";
 import { startAgent, tempFolder, until } from "../support/processes.ts";

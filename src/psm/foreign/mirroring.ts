@@ -7,7 +7,8 @@
 import type { Comparison, Snapshot } from "../../osps/foreign_change.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import { decode } from "../format/decode.ts";
-import { addressText, isMainKey, rowsIn, type StoredRow } from "../format/row_store.ts";
+import { addressText, isMainKey, type StoredRow } from "../format/row_records.ts";
+import { rowsIn } from "../format/row_store.ts";
 import type { Persister } from "../persister.ts";
 import { valuesKey } from "../restore/placement.ts";
 import { isPersistent, type TableInfo } from "../schema.ts";

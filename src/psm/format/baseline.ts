@@ -6,7 +6,8 @@
  * @module
  */
 import { compareBytes } from "../../osps/record.ts";
-import { type Records, type RowEdit, RowStore, withId } from "./row_store.ts";
+import { withId } from "./row_records.ts";
+import { type Records, type RowEdit, RowStore } from "./row_store.ts";
 
 /** Old values by key. An empty one means that the key did not exist. */
 export interface Layer {

@@ -2,7 +2,7 @@
 import { parseDatum } from "../../ovsdb/datum_json.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import { type Catalog, FLAG, type TableInfo, tryParse } from "../schema.ts";
-import { columnsOf, type RowContent } from "./row_store.ts";
+import { columnsOf, type RowContent } from "./row_records.ts";
 
 export interface DecodedRow {
   readonly table: TableInfo;

@@ -8,7 +8,7 @@ import { type BaseType, type Datum, ZERO_UUID } from "../../ovsdb/types.ts";
 import { datumMember, jsonMember, type Member, roundedReal } from "./canonical.ts";
 import type { KeptColumns } from "../entry.ts";
 import { isPersistent, isReference, type TableInfo } from "../schema.ts";
-import { type EncodedRow, encodeRow } from "./row_store.ts";
+import { type EncodedRow, encodeRow } from "./row_records.ts";
 import type { View } from "../view.ts";
 
 export interface Encoding {

@@ -14,8 +14,8 @@ import {
   parseRowJson,
   type RowAddress,
   type RowContent,
-  type StoredRows,
-} from "./row_store.ts";
+} from "./row_records.ts";
+import type { StoredRows } from "./row_store.ts";
 
 const FORMAT = "ovsagent-psm-1";
 const NOT_A_ROW = 'a row needs a "table" and an object "row"; "id" must be a uuid, ' +

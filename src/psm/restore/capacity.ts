@@ -7,7 +7,7 @@ import CRC32 from "crc-32";
 import { LongList } from "../../base/json/long_list.ts";
 import { growthBytes } from "../../ovsdb/row_weight.ts";
 import type { DecodedRow } from "../format/decode.ts";
-import type { StoredHead, StoredRow } from "../format/row_store.ts";
+import type { StoredHead, StoredRow } from "../format/row_records.ts";
 import type { ProblemSummary } from "../status.ts";
 
 export const TOO_LARGE = "the stored rows take more memory than limits.databaseBytes allows";

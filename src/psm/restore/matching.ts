@@ -5,7 +5,7 @@ import type { Row } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import type { Aliases } from "../aliases.ts";
-import { addressText } from "../format/row_store.ts";
+import { addressText } from "../format/row_records.ts";
 import { differIn, listColumns, type Placement, valuesKey } from "./placement.ts";
 import { isPersistent, isReference, type TableInfo } from "../schema.ts";
 import type { SeededRows } from "../seeded_rows.ts";

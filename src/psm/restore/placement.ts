@@ -8,7 +8,7 @@ import type { Row } from "../../ovsdb/row.ts";
 import type { Column } from "../../ovsdb/schema.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import type { DecodedRow } from "../format/decode.ts";
-import type { StoredHead } from "../format/row_store.ts";
+import type { StoredHead } from "../format/row_records.ts";
 
 /** The row of a running database that a stored row is known to be. That stored row is "bound". */
 export interface Binding {

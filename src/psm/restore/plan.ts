@@ -25,13 +25,8 @@ import { link } from "./linking.ts";
 import { Matcher } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo, unflagged } from "../schema.ts";
-import {
-  addressText,
-  headOf,
-  type StoredHead,
-  type StoredRow,
-  type StoredRows,
-} from "../format/row_store.ts";
+import { addressText, headOf, type StoredHead, type StoredRow } from "../format/row_records.ts";
+import type { StoredRows } from "../format/row_store.ts";
 import type { View } from "../view.ts";
 
 export interface PlanOptions {

@@ -1,6 +1,7 @@
 /** What a restore needs to know when the stored rows have just gone back to a checkpoint's. @module */
 import { decode } from "../format/decode.ts";
-import { addressText, prefixOfRecord, type StoredRows } from "../format/row_store.ts";
+import { addressText, prefixOfRecord } from "../format/row_records.ts";
+import type { StoredRows } from "../format/row_store.ts";
 import type { Undone, UndoScope } from "../format/undoable_store.ts";
 import { isPersistent } from "../schema.ts";
 import type { View } from "../view.ts";
