@@ -75,8 +75,8 @@ export class StoreWatcher {
   start(): void {
     this.#isRunning = true;
     this.#store.arbiter = (change) => this.#decide(change);
-    this.#look();
-    this.#pollAfterChange();
+    // Not at once, which would slow the start, but before the start's garbage is collected.
+    this.#pollAfter(PENDING_POLL_MS);
   }
 
   stop(): void {
