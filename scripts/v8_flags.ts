@@ -20,10 +20,12 @@ const MEMORY_FLAGS = [
 const COMPILER_FLAGS = [
   "--invocation-count-for-maglev=150",
   "--minimum-invocations-after-ic-update=30",
-  "--invocation-count-for-turbofan=3200",
-  // The loops of a start are over before their compiled code is ready.
+  // TurboFan's own work is up to half of a bulk load. A later start saves more of that, but slows
+  // the next 30,000 short connections by over a tenth.
+  "--invocation-count-for-turbofan=6000",
+  // The loops of a start or a bulk load are over before their compiled code is ready.
   "--invocation-count-for-maglev-osr=1000",
-  "--invocation-count-for-osr=5000",
+  "--invocation-count-for-osr=50000",
 ];
 
 /** Each of these flags must also exist in Deno 1.41's V8, which is 12.1. */
