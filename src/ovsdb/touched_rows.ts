@@ -23,23 +23,32 @@ export class TouchedRows {
   /** In the order in which they were first touched. */
   readonly list: TouchedRow[] = [];
   #uuidsByTable: Map<Table, Set<string>> | undefined;
+  /** How many rows of the list the index has. */
+  #indexed = 0;
 
   has(table: Table, uuid: string): boolean {
-    if (this.#uuidsByTable !== undefined) return this.#uuidsByTable.get(table)?.has(uuid) ?? false;
+    if (this.list.length > MAX_UNINDEXED) return this.#index().get(table)?.has(uuid) ?? false;
     for (const row of this.list) if (row.uuid === uuid && row.table === table) return true;
     return false;
   }
 
   /** Does nothing for a row that was touched before. */
   add(table: Table, uuid: string, before: Row | undefined): void {
-    if (this.has(table, uuid)) return;
-    this.list.push({ table, uuid, before, after: undefined });
-    if (this.list.length <= MAX_UNINDEXED) return;
-    const unindexed = this.#uuidsByTable === undefined ? this.list : [{ table, uuid }];
-    const index = this.#uuidsByTable ?? new Map<Table, Set<string>>();
-    for (const row of unindexed) {
-      index.set(row.table, (index.get(row.table) ?? new Set()).add(row.uuid));
+    if (!this.has(table, uuid)) this.list.push({ table, uuid, before, after: undefined });
+  }
+
+  /** Adds a row that is being inserted with a uuid that is known to be unused. */
+  addNew(table: Table, uuid: string): void {
+    this.list.push({ table, uuid, before: undefined, after: undefined });
+  }
+
+  /** Brings the index up to date. A transaction that only inserts never asks, and so has none. */
+  #index(): Map<Table, Set<string>> {
+    const index = this.#uuidsByTable ??= new Map<Table, Set<string>>();
+    for (; this.#indexed < this.list.length; this.#indexed++) {
+      const { table, uuid } = this.list[this.#indexed];
+      if (index.get(table)?.add(uuid) === undefined) index.set(table, new Set([uuid]));
     }
-    this.#uuidsByTable = index;
+    return index;
   }
 }

@@ -57,6 +57,7 @@ export class Transaction {
   insert(table: Table, values: readonly Datum[], uuid?: string): Row {
     if (uuid !== undefined) this.checkUnused(table, uuid);
     const row = { uuid: uuid ?? crypto.randomUUID(), values, serial: nextSerial() };
+    this.touchedRows.addNew(table, row.uuid);
     this.#put(table, row.uuid, undefined, row);
     return row;
   }
@@ -70,12 +71,15 @@ export class Transaction {
   update(table: Table, row: Row, values: readonly Datum[]): Row {
     const current = table.rows.get(row.uuid)!;
     const updated = { uuid: current.uuid, values, serial: current.serial };
+    this.touchedRows.add(table, current.uuid, current);
     this.#put(table, current.uuid, current, updated);
     return updated;
   }
 
   delete(table: Table, row: Row): void {
-    this.#put(table, row.uuid, table.rows.get(row.uuid), undefined);
+    const current = table.rows.get(row.uuid);
+    this.touchedRows.add(table, row.uuid, current);
+    this.#put(table, row.uuid, current, undefined);
   }
 
   /** Counts work, so that one request cannot keep every other client waiting. */
@@ -111,7 +115,6 @@ export class Transaction {
   }
 
   #put(table: Table, uuid: string, current: Row | undefined, next: Row | undefined): void {
-    this.touchedRows.add(table, uuid, current);
     const growth = growthBytes(table.schema, current, next);
     this.grownBytes += growth;
     if (this.grownBytes > this.allowance.bytes && growth > 0) {
