@@ -138,7 +138,7 @@ export class RuleSet {
 
   /** Returns a term's value with each combination of its tags' values. Only for installed rules. */
   valuesOf(text: string): string[] {
-    return fillIn(text, this.#tags);
+    return [...fillIn(text, this.#tags)];
   }
 
   /**

@@ -39,6 +39,8 @@ interface Hosted {
   startFailure?: string;
   /** The questions that threw when they were last asked. */
   readonly brokenQuestions: Set<Question>;
+  /** What `check` was shown of a commit. `changed` gets the same, with the rows already made. */
+  readonly checked: WeakMap<ChangeSet, Changes>;
 }
 
 export class ManagerHost {
@@ -109,6 +111,7 @@ export class ManagerHost {
       needsLoad: false,
       failure: undefined,
       brokenQuestions: new Set(),
+      checked: new WeakMap(),
     };
     this.#hosted.push(hosted);
     this.#watched = undefined;
@@ -229,7 +232,9 @@ export class ManagerHost {
     for (const hosted of this.#hosted) {
       if (hosted.manager.check === undefined) continue;
       const changes = changesFor(hosted, changeSet);
-      if (changes !== undefined) hosted.manager.check(changes, freeBytes);
+      if (changes === undefined) continue;
+      hosted.manager.check(changes, freeBytes);
+      hosted.checked.set(changeSet, changes);
     }
   }
 
@@ -243,8 +248,9 @@ export class ManagerHost {
   #committed(changeSet: ChangeSet): void {
     if (!this.#isWatched(changeSet)) return;
     for (const hosted of this.#hosted) {
-      const changes = changesFor(hosted, changeSet);
+      const changes = hosted.checked.get(changeSet) ?? changesFor(hosted, changeSet);
       if (changes === undefined) continue;
+      hosted.checked.delete(changeSet);
       if (!hosted.needsLoad) this.#tell(hosted, changes);
       this.#wake(hosted);
     }

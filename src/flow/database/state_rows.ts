@@ -44,6 +44,8 @@ export class StateRows {
   readonly #lackingReason = new Set<string>();
   /** The bytes that are reserved for state rows which are not written yet. */
   #reservedBytes = 0;
+  /** What `check` found for a commit's rows, so that `changed` need not read them all again. */
+  readonly #checkedGrowth = new WeakMap<Changes["rows"], number>();
 
   /** `stateOf` returns undefined for a row that is not a rule, or is no longer one. */
   constructor(
@@ -54,6 +56,7 @@ export class StateRows {
 
   check({ rows, cause }: Changes, freeBytes: number): void {
     const growth = this.#growthOf(rows);
+    this.#checkedGrowth.set(rows, growth);
     // A restore also adds tags, which must not use the space reserved for the rules restored before
     // them.
     if (growth <= 0 && cause !== "restore") return;
@@ -66,7 +69,7 @@ export class StateRows {
 
   changed({ rows, cause }: Changes): void {
     if (cause === "load") this.#reset();
-    this.#reservedBytes += this.#growthOf(rows);
+    this.#reservedBytes += this.#checkedGrowth.get(rows) ?? this.#growthOf(rows);
     for (const change of rows) {
       if (change.table === CONFIG_TABLE) this.markDue(change.uuid);
       else if (change.table === STATE_TABLE) this.#stateChanged(change);

@@ -102,7 +102,7 @@ export class TagCache {
         if (reads <= FREE_READS) return this.#readSmall(key, term);
         if (!this.#mayRead(key, reads)) throw new ReadQuotaExceeded({ key, reads });
         const cached = this.#charged.get(key) ?? this.#earlier.get(key) ??
-          { key, reads, values: this.#parse(term) };
+          { key, reads, values: this.#parse(term, this.#maxKept(reads)) };
         this.#charge(cached);
         used.push(cached);
         return cached.values;
@@ -152,13 +152,17 @@ export class TagCache {
     if (this.#charged.has(key)) return;
     this.#charged.set(key, term);
     this.#reads += reads + READS_PER_TERM;
-    const isSparse = values.kept * SPARSE <= reads;
-    if (!isSparse && this.#keptValues + values.kept > MAX_FLOWS) values.forget();
+    if (values.kept > this.#maxKept(reads)) values.forget();
     this.#keptValues += values.kept;
   }
 
-  #parse(term: FieldTerm): TaggedValues {
-    return new TaggedValues(term, () => fillIn(term.text, this.tags));
+  /** The most parsed values that may be cached for a further term, which takes `reads` reads. */
+  #maxKept(reads: number): number {
+    return Math.max(reads / SPARSE, MAX_FLOWS - this.#keptValues);
+  }
+
+  #parse(term: FieldTerm, maxKept?: number): TaggedValues {
+    return new TaggedValues(term, () => fillIn(term.text, this.tags), maxKept);
   }
 }
 
@@ -173,12 +177,15 @@ export class ReadQuotaExceeded extends RuleError {
  * Tags are substituted after the match is split into terms, so a tag's value cannot add terms or
  * tags.
  */
-export function fillIn(text: string, tags: Tags): string[] {
+export function fillIn(text: string, tags: Tags): Iterable<string> {
   const [first, ...literals] = text.split(TAG_REFERENCE);
-  let texts = [first];
+  let texts: Iterable<string> = [first];
   for (const [index, reference] of referencesIn(text).entries()) {
-    const values = tags.valuesOf(reference);
-    texts = texts.flatMap((start) => values.map((value) => start + value + literals[index]));
+    texts = extendEach(texts, tags.valuesOf(reference), literals[index]);
   }
   return texts;
+}
+
+function* extendEach(starts: Iterable<string>, values: readonly string[], end: string) {
+  for (const start of starts) for (const value of values) yield start + value + end;
 }

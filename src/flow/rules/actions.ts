@@ -84,6 +84,7 @@ function isNormal({ name, value }: Term): boolean {
 
 /** Returns the prerequisites that the rule's match must meet for its `set_field` actions. */
 export function prerequisitesOf(text: string): { name: string; needs: Prerequisite }[] {
+  if (!/set_field/i.test(text)) return [];
   return splitTerms(text).flatMap(({ name, value }) => {
     if (name.toLowerCase() !== "set_field") return [];
     const { field } = splitAssignment(value);

@@ -68,9 +68,16 @@ export class TaggedValues implements FieldValues {
   skipped: Skipped | undefined;
   #parsed: readonly Parsed[] | undefined;
 
-  /** `texts` returns the term's text with each combination of its tags' values filled in. */
-  constructor(readonly term: FieldTerm, private readonly texts: () => readonly string[]) {
-    this.#parsed = this.#parseAll();
+  /**
+   * `texts` yields the term's text with each combination of its tags' values filled in. If there are
+   * more than `maxKept` values, they are only counted, and so never leave the young generation.
+   */
+  constructor(
+    readonly term: FieldTerm,
+    private readonly texts: () => Iterable<string>,
+    maxKept = Infinity,
+  ) {
+    this.#parsed = this.#parseAll(maxKept);
   }
 
   /** The number of parsed values in memory. */
@@ -84,12 +91,12 @@ export class TaggedValues implements FieldValues {
   }
 
   choices(): Iterable<Choice> {
-    return expand(this.term.field, this.#parsed ?? this.#parseAll());
+    return expand(this.term.field, this.#parsed ?? this.#parseAll(Infinity)!);
   }
 
-  #parseAll(): Parsed[] {
+  #parseAll(maxKept: number): Parsed[] | undefined {
     const { term } = this;
-    const values: Parsed[] = [];
+    let values: Parsed[] | undefined = [];
     const skipped = new SkippedValues();
     this.count = 0;
     for (const text of this.texts()) {
@@ -100,7 +107,7 @@ export class TaggedValues implements FieldValues {
       }
       this.count += countOf(parsed);
       if (this.count > MAX_FLOWS_PER_RULE) return [];
-      values.push(parsed);
+      if (values !== undefined && values.push(parsed) > maxKept) values = undefined;
     }
     this.skipped = skipped.summary();
     return values;

@@ -49,13 +49,13 @@ export function bitsOf({ bits }: Field): bigint {
 type Parser = (text: string) => bigint | undefined;
 
 function maskable(description: string, parseBound: Parser, hasPrefixes = false): Syntax {
+  const parseMask = (text: string, width: number) =>
+    (hasPrefixes ? parsePrefixLength(text, width) : undefined) ?? parseBound(text);
   const parse = (text: string, width: number) => {
-    const [valueText, maskText, extra] = text.split("/");
-    const value = parseBound(valueText);
-    const mask = maskText === undefined
-      ? ones(width)
-      : (hasPrefixes ? parsePrefixLength(maskText, width) : undefined) ?? parseBound(maskText);
-    if (value === undefined || mask === undefined || extra !== undefined) return undefined;
+    const slash = text.indexOf("/");
+    const value = parseBound(slash < 0 ? text : text.slice(0, slash));
+    const mask = slash < 0 ? ones(width) : parseMask(text.slice(slash + 1), width);
+    if (value === undefined || mask === undefined) return undefined;
     // A mask may be written as wide as the bytes that the field takes in OpenFlow.
     if (value > ones(width) || mask > ones(Math.ceil(width / 16) * 16)) return undefined;
     return { value: value & mask, mask: mask & ones(width) };

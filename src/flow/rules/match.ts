@@ -106,6 +106,7 @@ export function expandMatch({ count, requirements, fixed, ranges, tagged }: Matc
     const choices = [...values.choices()];
     flows = flows.flatMap((flow) => choices.map((choice) => combine(flow, choice, term.name)));
   }
+  if (tagged.length === 0) return { flows, skipped: undefined };
   // Tags that decide the protocol go last, so that they are blamed for a missing prerequisite.
   const deciding = tagged.filter(({ term }) => decidesProtocol(term.field));
   const others = tagged.filter((clause) => !deciding.includes(clause));

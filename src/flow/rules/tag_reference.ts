@@ -14,7 +14,7 @@ export interface TagName {
 }
 
 export function referencesIn(text: string): string[] {
-  return text.match(TAG_REFERENCE) ?? [];
+  return text.includes("$") ? text.match(TAG_REFERENCE) ?? [] : [];
 }
 
 export function isGroupReference(reference: string): boolean {

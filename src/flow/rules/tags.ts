@@ -118,6 +118,8 @@ export class Tags {
    * Summaries by reference, cached until the next change because a group can be slow to summarize.
    */
   readonly #groupSummaries = new Map<string, TagSummary>();
+  /** The last answer of `valuesOf`, until the next change. Rules often read one tag in a row. */
+  #lastValues: { readonly reference: string; readonly values: readonly string[] } | undefined;
   #changedTags = new Set<string>();
   #changedGroups = new Set<string>();
   #wasCleared = false;
@@ -134,12 +136,14 @@ export class Tags {
     this.#lists[kind].set(name, row, values);
     if (kind === "group") this.#changedGroups.add(name);
     else this.#changedTags.add(name);
+    this.#lastValues = undefined;
     if (this.#groupSummaries.size > 0) this.#groupSummaries.clear();
   }
 
   clear(): void {
     this.#wasCleared = true;
     this.#lists = createLists();
+    this.#lastValues = undefined;
     this.#groupSummaries.clear();
   }
 
@@ -177,17 +181,20 @@ export class Tags {
   /** Whether the tag or the group has a row. */
   has(reference: string): boolean {
     const { name } = parseReference(reference);
-    const kinds = isGroupReference(reference) ? ["group"] as const : VALUE_KINDS;
-    return kinds.some((kind) => this.#lists[kind].has(name));
+    return isGroupReference(reference) ? this.#lists.group.has(name) : this.#hasTag(name);
   }
 
   summaryOf(reference: string): TagSummary {
-    const { name } = parseReference(reference);
-    if (!isGroupReference(reference)) return this.#summarize(reference, 0);
+    const { name, kinds } = parseReference(reference);
+    if (!isGroupReference(reference)) {
+      const values = this.#countValues(name, kinds);
+      const missing = values > 0 || this.#hasTag(name) ? [] : [`\${${name}}`];
+      return { values, members: 0, missing };
+    }
     const groups = this.#lists.group;
     if (!groups.has(name)) return { values: 0, members: 0, missing: [`$[${name}]`] };
     const summary = this.#groupSummaries.get(reference) ??
-      this.#summarize(reference, groups.size(name));
+      this.#summarizeGroup(reference, groups.size(name));
     this.#groupSummaries.set(reference, summary);
     return summary;
   }
@@ -196,22 +203,30 @@ export class Tags {
    * Returns the values sorted and without duplicates, so that they do not depend on the order of
    * the rows. The spaces and line ends that a pasted value brings with it are removed.
    */
-  valuesOf(reference: string): string[] {
+  valuesOf(reference: string): readonly string[] {
+    if (this.#lastValues?.reference === reference) return this.#lastValues.values;
     const values = new Set<string>();
     for (const [name, kinds] of this.#resolve(reference).found) {
       for (const kind of kinds) {
         for (const value of this.#lists[kind].values(name)) values.add(value.trim());
       }
     }
-    return [...values].sort();
+    this.#lastValues = { reference, values: [...values].sort() };
+    return this.#lastValues.values;
   }
 
-  #summarize(reference: string, members: number): TagSummary {
+  #hasTag(name: string): boolean {
+    return VALUE_KINDS.some((kind) => this.#lists[kind].has(name));
+  }
+
+  #countValues(name: string, kinds: readonly ValueKind[]): number {
+    return kinds.reduce((sum, kind) => sum + this.#lists[kind].size(name), 0);
+  }
+
+  #summarizeGroup(reference: string, members: number): TagSummary {
     const { found, missing } = this.#resolve(reference);
     let values = 0;
-    for (const [name, kinds] of found) {
-      for (const kind of kinds) values += this.#lists[kind].size(name);
-    }
+    for (const [name, kinds] of found) values += this.#countValues(name, kinds);
     return { values, members, missing: [...missing].map((name) => `\${${name}}`) };
   }
 
@@ -227,7 +242,7 @@ export class Tags {
     const missing = new Set<string>();
     for (const member of members) {
       const { name, kinds } = parseTagName(member);
-      if (VALUE_KINDS.some((kind) => this.#lists[kind].has(name))) {
+      if (this.#hasTag(name)) {
         const earlier = found.get(name) ?? [];
         found.set(name, outer.kinds.filter((it) => kinds.includes(it) || earlier.includes(it)));
       } else if (missing.size < MAX_MISSING_SHOWN) {

@@ -7,22 +7,18 @@ export interface Term {
   readonly value: string;
 }
 
-const SEPARATOR = /[,\s]/;
-const END_OF_NAME = /[:=(,\s]/;
+/** Skips separators, and captures a name and the character that opens its value. */
+const NAME = /[,\s]*([^:=(,\s]*)([:=(]?)/y;
+const PARENTHESIS_OR_SEPARATOR = /[(),\s]/g;
 
 export function splitTerms(text: string): Term[] {
   const terms: Term[] = [];
   for (let at = 0; at < text.length; at++) {
-    if (SEPARATOR.test(text[at])) continue;
-    const nameStart = at;
-    while (at < text.length && !END_OF_NAME.test(text[at])) at++;
-    const name = text.slice(nameStart, at);
-    if (at === text.length || SEPARATOR.test(text[at])) {
-      terms.push({ name, value: "" });
-      continue;
-    }
-    const valueStart = at + 1;
-    at = endOfValue(text, valueStart, text[at] === "(");
+    NAME.lastIndex = at;
+    const { 1: name, 2: opening } = NAME.exec(text)!;
+    if (name === "" && opening === "") break;
+    const valueStart = NAME.lastIndex;
+    at = opening === "" ? valueStart : endOfValue(text, valueStart, opening === "(");
     terms.push({ name, value: text.slice(valueStart, at) });
   }
   return terms;
@@ -30,11 +26,13 @@ export function splitTerms(text: string): Term[] {
 
 function endOfValue(text: string, start: number, inParentheses: boolean): number {
   let depth = inParentheses ? 1 : 0;
-  for (let at = start; at < text.length; at++) {
+  PARENTHESIS_OR_SEPARATOR.lastIndex = start;
+  while (PARENTHESIS_OR_SEPARATOR.test(text)) {
+    const at = PARENTHESIS_OR_SEPARATOR.lastIndex - 1;
     if (text[at] === "(") depth++;
-    else if (text[at] === ")" && depth > 0) {
-      if (--depth === 0 && inParentheses) return at;
-    } else if (depth === 0 && SEPARATOR.test(text[at])) return at;
+    else if (text[at] !== ")") {
+      if (depth === 0) return at;
+    } else if (depth > 0 && --depth === 0 && inParentheses) return at;
   }
   if (depth > 0) throw new RuleError("a parenthesis is not closed", quote(text));
   return text.length;

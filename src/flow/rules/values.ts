@@ -21,8 +21,11 @@ const FRAGMENT_KINDS = new Map([
   ["not_later", [0, LATER_FRAGMENT]],
 ]);
 
+/** By width. Each value of a tag needs several of these, and every BigInt is an allocation. */
+const ONES: bigint[] = [];
+
 export function ones(width: number): bigint {
-  return (1n << BigInt(width)) - 1n;
+  return ONES[width] ??= (1n << BigInt(width)) - 1n;
 }
 
 /** As in C: `0x` starts hexadecimal and `0` octal. */
@@ -34,7 +37,7 @@ export function parseInteger(text: string): bigint | undefined {
 /** Besides Open vSwitch's form with colons, it reads those that Windows, Cisco and labels use. */
 export function parseMac(text: string): bigint | undefined {
   if (/^[\da-f]{1,2}([:-])[\da-f]{1,2}(\1[\da-f]{1,2}){4}$/i.test(text)) {
-    return fromBytes(text.split(/[:-]/).map((byte) => parseInt(byte, 16)));
+    return BigInt(text.split(text.includes(":") ? ":" : "-").reduce(addHexByte, 0));
   }
   const isInWords = /^[\da-f]{4}([.-]?)[\da-f]{4}\1[\da-f]{4}$/i.test(text);
   return isInWords ? BigInt(`0x${text.replace(/[.-]/g, "")}`) : undefined;
@@ -42,8 +45,15 @@ export function parseMac(text: string): bigint | undefined {
 
 /** As in ovs-ofctl, and unlike in `parseInteger`, a leading zero does not mean octal. */
 export function parseIpv4(text: string): bigint | undefined {
-  const bytes = /^(\d+)\.(\d+)\.(\d+)\.(\d+)$/.exec(text)?.slice(1).map(Number);
-  return bytes?.every((byte) => byte <= 255) ? fromBytes(bytes) : undefined;
+  const parts = /^(\d+)\.(\d+)\.(\d+)\.(\d+)$/.exec(text);
+  if (parts === null) return undefined;
+  let address = 0;
+  for (let i = 1; i < parts.length; i++) {
+    const byte = Number(parts[i]);
+    if (byte > 255) return undefined;
+    address = 256 * address + byte;
+  }
+  return BigInt(address);
 }
 
 export function parseIpv6(text: string): bigint | undefined {
@@ -52,11 +62,11 @@ export function parseIpv6(text: string): bigint | undefined {
   if (!/^[\da-f:.]+$/i.test(bare) || !URL.canParse(`http://[${bare}]`)) return undefined;
   // ipaddr.js reads ::1.2.3.4 as ::ffff:1.2.3.4, which is a different address.
   if (/^::[^:]*\./.test(bare)) return parseIpv4(bare.slice(2));
-  return fromBytes(ipaddr.IPv6.parse(bare).toByteArray());
+  return ipaddr.IPv6.parse(bare).parts.reduce((sum, part) => sum << 16n | BigInt(part), 0n);
 }
 
-function fromBytes(bytes: readonly number[]): bigint {
-  return bytes.reduce((sum, byte) => sum << 8n | BigInt(byte), 0n);
+function addHexByte(sum: number, digits: string): number {
+  return 256 * sum + parseInt(digits, 16);
 }
 
 export function parsePrefixLength(text: string, width: number): bigint | undefined {
