@@ -1,5 +1,5 @@
 /** The network interfaces, as netlink lists them. @module */
-import { formatMac, macAt } from "../address_text.ts";
+import { macText } from "../address_text.ts";
 import { attribute, Attributes, type Netlink, words } from "./socket.ts";
 
 const RTM_GETLINK = 18;
@@ -93,7 +93,7 @@ function parseLink(body: DataView): LinkInfo {
     lower: attributes.view(IFLA_LINK_NETNSID) ? undefined : attributes.u32(IFLA_LINK),
     mtu: attributes.u32(IFLA_MTU)!,
     isEthernet: body.getUint16(2, true) === ARPHRD_ETHER,
-    mac: address?.byteLength === 6 ? formatMac(macAt(address, 0)) : undefined,
+    mac: address?.byteLength === 6 ? macText(address) : undefined,
     isUp: (flags & IFF_UP) !== 0,
     hasCarrier: (flags & IFF_LOWER_UP) !== 0,
     isForwarding: portSetting(IFLA_BRPORT_STATE) === BR_STATE_FORWARDING,

@@ -1,11 +1,12 @@
 /** The kernel's cache of neighbours, which ARP and IPv6's neighbour discovery fill. @module */
-import { formatMac, macAt } from "../address_text.ts";
+import { ipText, macText } from "../address_text.ts";
 import {
   attribute,
   Attributes,
   type Netlink,
   NLM_F_CREATE,
   NLM_F_REPLACE,
+  withNetlink,
   words,
 } from "./socket.ts";
 
@@ -25,6 +26,7 @@ const RTA_PREFSRC = 7;
 const RTA_VIA = 18;
 const NDA_DST = 1;
 const NDA_LLADDR = 2;
+const NDA_CACHEINFO = 3;
 const NTF_USE = 0x01;
 const NUD_REACHABLE = 0x02;
 const NUD_STALE = 0x04;
@@ -44,6 +46,35 @@ export interface NextHop {
   readonly linkIndex: number;
   /** The address that the router sends from. */
   readonly source: Uint8Array | undefined;
+}
+
+export interface NeighbourEntry {
+  readonly mac: string;
+  readonly address: string;
+  readonly isReachable: boolean;
+  /** The time since it last answered, in hundredths of a second. */
+  readonly silentTicks: number;
+}
+
+/** Returns the neighbours on these interfaces, among the first `limit` of both families. */
+export function readNeighbours(linkIndexes: ReadonlySet<number>, limit: number): NeighbourEntry[] {
+  const entries: NeighbourEntry[] = [];
+  const take = (body: DataView) => {
+    const state = body.getUint16(8, true);
+    if (!linkIndexes.has(body.getInt32(4, true)) || state & NUD_NOARP) return;
+    const attributes = new Attributes(body, NEIGHBOUR_HEADER_BYTES);
+    // An entry that is unanswered, or has failed, has no MAC address.
+    const mac = attributes.view(NDA_LLADDR);
+    if (mac?.byteLength !== 6) return;
+    entries.push({
+      mac: macText(mac),
+      address: ipText(attributes.view(NDA_DST)!),
+      isReachable: (state & (NUD_REACHABLE | NUD_PERMANENT)) !== 0,
+      silentTicks: attributes.u32(NDA_CACHEINFO) ?? 0,
+    });
+  };
+  withNetlink((netlink) => netlink.visit(RTM_GETNEIGH, [words(0, 0, 0)], limit, take));
+  return entries;
 }
 
 /** Throws a SystemError if there is no route. */
@@ -101,7 +132,7 @@ export function macOf(
 ): string | undefined {
   const entry = entryOf(netlink, linkIndex, address);
   const mac = entry && new Attributes(entry, NEIGHBOUR_HEADER_BYTES).view(NDA_LLADDR);
-  return mac && formatMac(macAt(mac, 0));
+  return mac && macText(mac);
 }
 
 function stateOf(netlink: Netlink, linkIndex: number, address: Uint8Array): number | undefined {

@@ -51,30 +51,61 @@ export class Netlink {
     throw new SystemError("netlink", EAGAIN);
   }
 
+  /**
+   * Like `dump`, for a table that strangers can fill. It keeps nothing: a body is valid only while
+   * `visit` has it. Returns false if it stopped after `limit` bodies, and the socket is then fit only
+   * to be closed.
+   */
+  visit(
+    type: number,
+    parts: Uint8Array[],
+    limit: number,
+    visit: (body: DataView) => void,
+  ): boolean {
+    let count = 0;
+    return this.#converse(type, NLM_F_DUMP, parts, (body) => (visit(body), ++count < limit)) !==
+      "stopped";
+  }
+
   close(): void {
     libc.close(this.#fd);
   }
 
   #exchange(type: number, flags: number, parts: Uint8Array[]) {
+    const bodies: DataView[] = [];
+    const keep = ({ byteOffset: at, byteLength }: DataView) =>
+      bodies.push(new DataView(datagram.buffer.slice(at, at + byteLength))) > 0;
+    return { bodies, wasInterrupted: this.#converse(type, flags, parts, keep) === "interrupted" };
+  }
+
+  /** Sends a request, and passes each reply to `take` for as long as that returns true. */
+  #converse(
+    type: number,
+    flags: number,
+    parts: Uint8Array[],
+    take: (body: DataView) => boolean,
+  ): "done" | "interrupted" | "stopped" {
     const body = concatenate(parts);
     const length = MESSAGE_HEADER_BYTES + body.length;
     const sequence = ++this.#sequence;
     const header = words(length, (flags | NLM_F_REQUEST) << 16 | type, sequence, 0);
     checked("netlink", libc.send(this.#fd, concatenate([header, body]), length, 0));
-    const bodies: DataView[] = [];
+    const view = new DataView(datagram.buffer);
     let wasInterrupted = false;
     while (true) {
       const received = checked("netlink", libc.recv(this.#fd, datagram, DATAGRAM_BYTES, 0));
-      for (const message of messagesIn(datagram.slice(0, received).buffer)) {
-        if (message.sequence !== sequence) continue;
-        wasInterrupted ||= (message.flags & NLM_F_DUMP_INTR) !== 0;
-        if (message.type !== NLMSG_ERROR && message.type !== NLMSG_DONE) {
-          bodies.push(message.body);
-          continue;
+      for (let at = 0; at < received; at += aligned(view.getUint32(at, true))) {
+        if (view.getUint32(at + 8, true) !== sequence) continue;
+        wasInterrupted ||= (view.getUint16(at + 6, true) & NLM_F_DUMP_INTR) !== 0;
+        const bodyBytes = view.getUint32(at, true) - MESSAGE_HEADER_BYTES;
+        const body = new DataView(datagram.buffer, at + MESSAGE_HEADER_BYTES, bodyBytes);
+        const replyType = view.getUint16(at + 4, true);
+        if (replyType === NLMSG_ERROR || replyType === NLMSG_DONE) {
+          const status = body.getInt32(0, true);
+          if (status < 0) throw new SystemError("netlink", -status);
+          return wasInterrupted ? "interrupted" : "done";
         }
-        const status = message.body.getInt32(0, true);
-        if (status < 0) throw new SystemError("netlink", -status);
-        return { bodies, wasInterrupted };
+        if (!take(body)) return "stopped";
       }
     }
   }
@@ -90,35 +121,20 @@ export function withNetlink<T>(action: (netlink: Netlink) => T, protocol = NETLI
   }
 }
 
-function* messagesIn(buffer: ArrayBuffer) {
-  const view = new DataView(buffer);
-  for (let at = 0; at < view.byteLength; at += aligned(view.getUint32(at, true))) {
-    const bodyBytes = view.getUint32(at, true) - MESSAGE_HEADER_BYTES;
-    yield {
-      type: view.getUint16(at + 4, true),
-      flags: view.getUint16(at + 6, true),
-      sequence: view.getUint32(at + 8, true),
-      body: new DataView(buffer, at + MESSAGE_HEADER_BYTES, bodyBytes),
-    };
-  }
-}
-
 /** The attributes that follow a message's fixed header, or that are nested in another attribute. */
 export class Attributes {
-  readonly #values = new Map<number, DataView>();
+  constructor(private readonly whole: DataView | undefined, private readonly headerBytes = 0) {}
 
-  constructor(view: DataView | undefined, headerBytes = 0) {
-    for (let at = headerBytes; view && at + ATTRIBUTE_HEADER_BYTES <= view.byteLength;) {
-      const length = view.getUint16(at, true);
-      const start = view.byteOffset + at + ATTRIBUTE_HEADER_BYTES;
-      const value = new DataView(view.buffer, start, length - ATTRIBUTE_HEADER_BYTES);
-      this.#values.set(view.getUint16(at + 2, true) & ATTRIBUTE_TYPE_MASK, value);
-      at += aligned(length);
-    }
-  }
-
+  /** A message has few attributes, and a reader wants fewer, so a search is cheaper than an index. */
   view(type: number): DataView | undefined {
-    return this.#values.get(type);
+    const { whole } = this;
+    const end = (whole?.byteLength ?? 0) - ATTRIBUTE_HEADER_BYTES;
+    for (let at = this.headerBytes; whole && at <= end; at += aligned(whole.getUint16(at, true))) {
+      if ((whole.getUint16(at + 2, true) & ATTRIBUTE_TYPE_MASK) !== type) continue;
+      const length = whole.getUint16(at, true) - ATTRIBUTE_HEADER_BYTES;
+      return new DataView(whole.buffer, whole.byteOffset + at + ATTRIBUTE_HEADER_BYTES, length);
+    }
+    return undefined;
   }
 
   bytes(type: number): Uint8Array | undefined {
@@ -140,12 +156,15 @@ export class Attributes {
   }
 }
 
-/** Encodes an attribute that contains text, a 32-bit number or other attributes. */
-export function attribute(type: number, value: string | number | Uint8Array[]): Uint8Array {
+/** Encodes an attribute that contains text, a 32-bit number, bytes or other attributes. */
+export function attribute(
+  type: number,
+  value: string | number | Uint8Array | Uint8Array[],
+): Uint8Array {
   let bytes: Uint8Array;
   if (typeof value === "string") bytes = encodeUtf8(`${value}\0`);
   else if (typeof value === "number") bytes = words(value);
-  else bytes = concatenate(value);
+  else bytes = Array.isArray(value) ? concatenate(value) : value;
   return concatenate([words(type << 16 | ATTRIBUTE_HEADER_BYTES + bytes.length), bytes]);
 }
 

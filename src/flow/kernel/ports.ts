@@ -1,5 +1,5 @@
 /** A kernel bridge's ports: their present state, and the addresses learnt on them. @module */
-import { readForwardingEntries } from "../../base/netlink/addresses.ts";
+import { readForwardingTable } from "../../base/netlink/forwarding.ts";
 import type { LinkInfo } from "../../base/netlink/links.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
 import type { Bridge } from "../bridge.ts";
@@ -95,8 +95,9 @@ export function readLearntAddresses(ports: readonly KernelPort[]): PortAddress[]
   const local = ports.find((port) => port.number === PORT.local);
   if (local === undefined) return [];
   const byLinkIndex = new Map(ports.map((port) => [port.linkIndex, port]));
-  const entries = withNetlink((netlink) => readForwardingEntries(netlink, local.linkIndex));
-  return entries.flatMap(({ mac, vlan, ageSeconds, isLocal, linkIndex }) => {
+  const { entries } = withNetlink((netlink) => readForwardingTable(netlink, local.linkIndex));
+  return entries.flatMap(({ mac, vlan, ageMs, isLocal, linkIndex }) => {
+    const ageSeconds = Math.floor(ageMs / 1000);
     const port = isLocal ? local : byLinkIndex.get(linkIndex);
     return port ? { mac, vlan, port: port.number, ageSeconds, portName: port.name } : [];
   });
