@@ -24,7 +24,7 @@ const BRIDGES = { "br-lan": { kernel: true, portNumbers: { tap0: TAP_PORT } } };
 /** `await using router = await Router.create()`. It has no bridge and no agent yet. */
 export class Router extends AsyncDisposableStack {
   static async create() {
-    const router = new Router();
+    const router = new this();
     router.folder = router.use(tempFolder()).path;
     router.space = router.use(await Namespace.create());
     return router;

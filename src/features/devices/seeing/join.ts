@@ -41,7 +41,7 @@ export class Join {
   readonly #owners = new Map<string, string>();
 
   constructor(readonly reading: LanReading, private readonly dateMs: number) {
-    const { neighbours, leases } = reading;
+    const { neighbours, leases = NONE } = reading;
     for (const neighbour of neighbours) {
       const family = neighbour.address.includes(":") ? this.#ipv6 : this.#ipv4;
       const list = family.get(neighbour.mac);

@@ -30,6 +30,12 @@ export interface LanOptions {
   readonly fillsLeases: boolean;
 }
 
+/** When a step last ended, and how long it took. */
+interface Run {
+  readonly endMs: number;
+  readonly costMs: number;
+}
+
 const SAMPLE_MS = 2000;
 /** The least time between two writes of the paced columns. */
 const PACE_MS = 10_000;
@@ -44,7 +50,7 @@ const SETTLE_MS = 50;
  */
 const REST_FACTOR = 1000;
 const MAX_REST_MS = 5000;
-/** The same for commands, so that polling during a flood cannot keep the agent busy. */
+/** The same for commands, so that paging or polling a long list cannot keep the agent busy. */
 const COMMAND_REST_FACTOR = 5;
 /** A smaller difference between the date and our own clock is drift. */
 const DATE_STEP_MS = 2000;
@@ -58,14 +64,15 @@ export class LanWatcher implements Lan {
   /** By what failed, why. */
   readonly #failures = new Map<string, string>();
   #traffic!: Traffic;
-  #leases: readonly Lease[] = [];
+  #leases: readonly Lease[] | undefined;
   #isStarted = false;
   #isRosterSaved = true;
   /** Our own time is the manager's clock plus this. It goes on from the last run's, and never jumps. */
   #originMs = 0;
   /** The date is our own time plus this. */
   #dateOffsetMs = 0;
-  #scan = { endMs: -Infinity, costMs: 0 };
+  #scan: Run = { endMs: -Infinity, costMs: 0 };
+  #sampling: Run = { endMs: -Infinity, costMs: 0 };
   readonly #lastMs = { pace: 0, roster: 0, traffic: 0 };
 
   constructor(private readonly context: ManagerContext, private readonly options: LanOptions) {
@@ -107,9 +114,12 @@ export class LanWatcher implements Lan {
   }
 
   refresh(): void {
-    const { endMs, costMs } = this.#scan;
-    if (this.#nowMs >= endMs + COMMAND_REST_FACTOR * costMs) this.#scanNow();
-    this.#sample();
+    if (this.#mayRepeat(this.#scan)) this.#scanNow();
+    if (this.#mayRepeat(this.#sampling)) this.#sample();
+  }
+
+  catchUp(): void {
+    if (this.#scanTimer.isRunning && this.#mayRepeat(this.#scan)) this.#scanNow();
   }
 
   sightings(): ReadonlyMap<string, Sighting> {
@@ -137,6 +147,7 @@ export class LanWatcher implements Lan {
     if (this.#rows.isPacedDue) this.#lastMs.pace = this.#nowMs;
     this.#attempt("cannot write the devices' rows", () => {
       this.#rows.writeDevices(this.sightings().values(), (mac) => this.usage(mac), standingOf);
+      if (this.#leases === undefined) return;
       this.#rows.writeLeases(this.#leases, Math.floor(this.options.source.dateMs() / 1000));
     });
   }
@@ -154,6 +165,10 @@ export class LanWatcher implements Lan {
 
   get #nowMs(): number {
     return this.context.clock.now() + this.#originMs;
+  }
+
+  #mayRepeat({ endMs, costMs }: Run): boolean {
+    return this.#nowMs >= endMs + COMMAND_REST_FACTOR * costMs;
   }
 
   #restore(): void {
@@ -233,10 +248,12 @@ export class LanWatcher implements Lan {
   }
 
   #sample(): void {
+    const startMs = this.#nowMs;
     this.#attempt("cannot read the devices' counters", () => {
       const counts = this.options.counters().readCounts(this.#roster.sightings.keys());
       this.#traffic.sample(this.#nowMs, counts);
     });
+    this.#sampling = { endMs: this.#nowMs, costMs: this.#nowMs - startMs };
   }
 
   #forgetTraffic(macs: readonly string[]): void {

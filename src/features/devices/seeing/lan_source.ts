@@ -24,7 +24,8 @@ export interface LanReading {
   readonly entries: ReadonlyMap<string, BridgeEntry>;
   /** The one that has answered last comes first. */
   readonly neighbours: readonly Neighbour[];
-  readonly leases: readonly Lease[];
+  /** Undefined just after the start, until the lease files have been looked for. */
+  readonly leases: readonly Lease[] | undefined;
   /** The names that DHCPv6 clients gave, by their addresses. */
   readonly namesByIpv6: ReadonlyMap<string, string>;
   /** The Wi-Fi stations, each with its signal in dBm if the driver reports one. */

@@ -68,6 +68,8 @@ export interface Lan {
    * costs little if they have just been read.
    */
   refresh(): void;
+  /** Like `refresh`, for a command that must act at once: it reads only what is known to have changed. */
+  catchUp(): void;
   /** At most `MAX_DEVICES`, by MAC address. Every configured device is among them. */
   sightings(): ReadonlyMap<string, Sighting>;
   /** Without a MAC address, this and `series` describe the whole home. */

@@ -31,7 +31,8 @@ export class SystemSource implements LanSource {
   #stopWatchingNeighbours: (() => void) | undefined;
   /** Undefined once an interface or its addresses have changed. */
   #reader: BridgeReader | undefined;
-  #leaseFiles: LeaseFile[] = [];
+  /** Undefined until they have been looked for. */
+  #leaseFiles: LeaseFile[] | undefined;
   /** Undefined once a file or an interface has changed. */
   #leases: { readonly list: Lease[]; readonly firstEnd: number } | undefined;
   readonly #findTimer: Timer;
@@ -83,7 +84,7 @@ export class SystemSource implements LanSource {
   }
 
   problems(): Problem[] {
-    return this.#leaseFiles.flatMap(({ problem }) =>
+    return (this.#leaseFiles ?? []).flatMap(({ problem }) =>
       problem ? { kind: "devices", text: problem } : []
     );
   }
@@ -95,7 +96,7 @@ export class SystemSource implements LanSource {
     const leases = this.#currentLeases(reader);
     let macs: Set<string> | undefined;
     const entries = reader.entries(() =>
-      macs ??= new Set([...known, ...[...leases, ...neighbours].map(({ mac }) => mac)])
+      macs ??= new Set([...known, ...[...leases ?? [], ...neighbours].map(({ mac }) => mac)])
     );
     this.#odhcpd.refresh(false);
     const stations = this.#stations(entries);
@@ -155,24 +156,25 @@ export class SystemSource implements LanSource {
     const { bus, logger } = this.options;
     const paths = await findLeaseFiles(bus).catch((error) => void logger?.bug("devices", error));
     if (this.#stops.length === 0) return;
-    if (paths?.length) this.#followLeaseFiles(paths);
+    if (paths?.length || this.#leaseFiles === undefined) this.#followLeaseFiles(paths ?? []);
     this.#findTimer.start(paths?.length ? FIND_MS.some : FIND_MS.none, () => this.#findDnsmasq());
   }
 
   #followLeaseFiles(paths: readonly string[]): void {
     const before = this.#leaseFiles;
-    if (before.map(({ path }) => path).join("\0") === paths.join("\0")) return;
+    if (before?.map(({ path }) => path).join("\0") === paths.join("\0")) return;
     const changed = () => {
       this.#leases = undefined;
       this.#wake();
     };
     this.#leaseFiles = paths.map((path) => new LeaseFile(path, this.options.clock, changed));
-    for (const file of before) file.close();
+    for (const file of before ?? []) file.close();
     changed();
   }
 
   /** Returns the same list until something has changed. A stopped dnsmasq removes no lease. */
-  #currentLeases(reader: BridgeReader): Lease[] {
+  #currentLeases(reader: BridgeReader): Lease[] | undefined {
+    if (this.#leaseFiles === undefined) return undefined;
     const now = Date.now() / 1000;
     if (this.#leases === undefined || now >= this.#leases.firstEnd) {
       const list = this.#leaseFiles.flatMap(({ leases }) => [...leases.values()])
