@@ -6,7 +6,7 @@ const file = Deno.openSync(path);
 const decoder = new TextDecoder();
 const HEADER_BYTES = 8;
 const indexBytes = Number(read(0, HEADER_BYTES));
-const { ends, imports } = JSON.parse(read(HEADER_BYTES, indexBytes));
+const { digest, ends, imports } = JSON.parse(read(HEADER_BYTES, indexBytes));
 /** By chunk: its function once it is compiled, and its exports, or their promise, once it has run. */
 const codes = [];
 const results = [];
@@ -34,7 +34,9 @@ function compile(number) {
   }
   const added = [...wanted];
   const script = `"use strict";[${added.map(textOf).join(",\n")}]`;
-  const name = `${import.meta.url}/${number}-${script.length}`;
+  // Deno tells long texts apart only by their length, so the name must stand for the contents.
+  const selection = added.reduce((hash, each) => (31 * hash + each) >>> 0);
+  const name = `${import.meta.url}/${digest}/${number}-${selection}`;
   evaluate(script, name).forEach((code, i) => codes[added[i]] = code);
   if (isWarmingUp) addEventListener("unload", () => cacheAgain(script, name));
 }
@@ -44,7 +46,7 @@ function textOf(number) {
   return read(HEADER_BYTES + indexBytes + start, ends[number] - start);
 }
 
-/** Unlike `eval`, this keeps the compiled code in Deno's cache, under `name` and the text's hash. */
+/** Unlike `eval`, this keeps the compiled code in Deno's cache, under `name`. */
 function evaluate(script, name) {
   const [result, failure] = Deno[Deno.internal].core.evalContext(script, name);
   if (failure) throw failure.thrown;

@@ -1,9 +1,11 @@
 /**
  * Packs the program's chunks into the file that packaging/loader.js reads. It has a line with the
- * index's length, the index, and then each chunk as a script. The index is JSON with two
- * lists by chunk: `ends`, in bytes from the index's end, and the numbers of its `imports`.
+ * index's length, the index, and then each chunk as a script. The index is JSON with a
+ * `digest` of all scripts, and two lists by chunk: `ends`, in bytes from the end of the index, and
+ * the numbers of its `imports`.
  * @module
  */
+import { sha256Hex } from "../../src/base/digest.ts";
 import { encodeUtf8 } from "../../src/base/text.ts";
 
 const ENTRY = "main.js";
@@ -20,12 +22,14 @@ export function packChunks(modules: ReadonlyMap<string, string>): string {
     return names.indexOf(name);
   };
   const chunks = names.map((name) => toScript(modules.get(name)!, numberOf));
+  const scripts = chunks.map(({ script }) => script).join("");
   let end = 0;
   const index = JSON.stringify({
+    digest: sha256Hex(scripts).slice(0, 16),
     ends: chunks.map(({ script }) => end += encodeUtf8(script).length),
     imports: chunks.map(({ imports }) => imports),
   });
-  return `${String(index.length).padStart(7)}\n${index}${chunks.map((it) => it.script).join("")}`;
+  return `${String(index.length).padStart(7)}\n${index}${scripts}`;
 }
 
 /**

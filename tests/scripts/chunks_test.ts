@@ -33,7 +33,9 @@ Deno.test("a chunk runs once, after its imports, and only if it is imported", as
 Deno.test("the cached code of another version is not used", async () => {
   using folder = tempFolder();
   for (const version of [1, 1, 2]) {
-    const start = install(folder.path, { "main.js": `console.log("${version}");` });
+    // V8's hash of a long text is its length.
+    const text = `console.log("${version}");${";".repeat(20_000)}`;
+    const start = install(folder.path, { "main.js": text });
     assert.equal((await start()).stdout, `${version}\n`);
   }
 });
