@@ -1,5 +1,6 @@
 /** The agent's features. To add one, add its record to this list. @module */
 import { checkpointFeature, historyFeature } from "../features/checkpoint/feature.ts";
+import { devicesFeature } from "../features/devices/feature.ts";
 import { forwardsFeature } from "../features/forwards/feature.ts";
 import { reservationsFeature } from "../features/reservations/feature.ts";
 import { routerStateFeature } from "../features/router_state/feature.ts";
@@ -18,6 +19,8 @@ export const FEATURES: readonly Feature<AgentParts>[] = [
   checkpointFeature,
   leftoversFeature,
   flowsFeature,
+  // Devices follow the flows, whose program enforces their access.
+  devicesFeature,
   wanFeature,
   reservationsFeature,
   forwardsFeature,

@@ -47,6 +47,7 @@ const SIGNATURES = {
   socket: { parameters: ["i32", "i32", "i32"], result: "i32" },
 
   // Waiting
+  adjtimex: { parameters: ["buffer"], result: "i32" },
   clock_gettime: { parameters: ["i32", "buffer"], result: "i32" },
   epoll_create1: { parameters: ["i32"], result: "i32" },
   epoll_ctl: { parameters: ["i32", "i32", "i32", "buffer"], result: "i32" },

@@ -19,7 +19,7 @@ A compiled ovsagent (see --version) imports FILE, so FILE cannot use import.meta
 form, Deno.mainModule === import.meta.url is true in FILE alone.
 
 Example:
-  ovsagent run bedtime.ts br-lan kids 21:00 07:00
+  ovsagent run allowance.ts kids 2000
 `;
 
 /** Only the first word is ours. What follows FILE is the manager's, whatever it looks like. */

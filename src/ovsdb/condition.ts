@@ -3,7 +3,7 @@ import type { Json } from "../base/json/json.ts";
 import { countShared, equalDatums, sizeOf, stepsToCompare } from "./datum.ts";
 import { parseDatum, type UuidNames } from "./datum_json.ts";
 import { errorAt, OvsdbError, quoted, syntaxError } from "./error.ts";
-import { placeOf, type Row, valueOf } from "./row.ts";
+import { placeOf, respelled, type Row, valueOf } from "./row.ts";
 import { type Column, findColumn, type TableSchema } from "./schema.ts";
 import {
   type ColumnType,
@@ -46,7 +46,7 @@ function parseClause(table: TableSchema, json: Json, names?: UuidNames): Clause 
   }
   try {
     const argument = parseDatum(argumentType(column.type, operator), json[2], names);
-    return { column, operator, argument };
+    return { column, operator, argument: respelled(column, argument) };
   } catch (error) {
     throw errorAt(`condition on ${placeOf(table, column)}`, error);
   }

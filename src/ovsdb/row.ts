@@ -46,6 +46,10 @@ export function placeOf(table: TableSchema, column: Column): string {
   return `column ${column.name} of table ${table.name}`;
 }
 
+export function respelled({ respell }: Column, datum: Datum): Datum {
+  return respell !== undefined && typeof datum === "string" ? respell(datum) : datum;
+}
+
 /** The columns that a JSON row names, with their checked values. */
 export function parseAssignments(table: TableSchema, json: Json, names?: UuidNames): Assignment[] {
   if (!isObject(json)) throw syntaxError("a row must be an object");
@@ -53,7 +57,8 @@ export function parseAssignments(table: TableSchema, json: Json, names?: UuidNam
   for (const name in json) {
     const column = findColumn(table, name);
     try {
-      assignments.push({ column, datum: parseDatum(column.type, json[name]!, names) });
+      const datum = respelled(column, parseDatum(column.type, json[name]!, names));
+      assignments.push({ column, datum });
     } catch (error) {
       throw errorAt(placeOf(table, column), error, "row", name);
     }

@@ -20,6 +20,8 @@ export interface Column {
   readonly ephemeral: boolean;
   /** The column's name as an encoded JSON member, cached when it is first written. */
   label?: Fragment;
+  /** For a string with several spellings: returns the one that rows and conditions get. */
+  respell?: (typed: string) => string;
 }
 
 export interface TableSchema {

@@ -29,6 +29,7 @@ const FULL = {
     lan: { kernel: true, portNumbers: { tap0: 3001 } },
   },
   workers: 3,
+  devices: { leases: "dhcp.leases" },
   wan: { device: "eth1" },
   reservations: true,
   forwards: false,

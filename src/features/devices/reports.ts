@@ -60,6 +60,8 @@ export interface ColumnsReport {
   readonly schedule: readonly string[];
   readonly paused: boolean | null;
   readonly until: number | null;
+  /** False for a row that a reboot will lose. */
+  readonly os_persist: boolean;
 }
 
 /** A row of `IP_Port_Forward` or `DHCP_reserved_IP`, with `status` and `reason`. */

@@ -1,0 +1,52 @@
+/** Joins the manager to the kernel's gate and to the LAN. @module */
+import type { Gate, GateOwner } from "../../flow/kernel/gate_types.ts";
+import type { FlowConfig } from "../../flow/settings.ts";
+import type { ManagerHost } from "../../manager/host.ts";
+import type { ManagerContext } from "../../manager/manager.ts";
+import type { Bus } from "../../openwrt/ubus/bus.ts";
+import { checkColumns } from "./deciding/check.ts";
+import { HomeClock } from "./deciding/home_clock.ts";
+import { type RouterTime, systemTime } from "./deciding/router_time.ts";
+import { DevicesManager } from "./manager.ts";
+import type { LanSource } from "./seeing/lan_source.ts";
+import { LanWatcher } from "./seeing/lan.ts";
+import { SystemSource } from "./seeing/system_source.ts";
+
+/** Stands in for the kernel and the system, in tests and the demo. No configuration file can set it. */
+interface Home {
+  readonly source: LanSource;
+  readonly gate: Gate;
+  readonly time?: RouterTime;
+}
+
+export interface Parts {
+  readonly bus: Bus;
+  readonly host: ManagerHost;
+  readonly config: FlowConfig & {
+    readonly devices?: { readonly leases?: string };
+    readonly home?: Home;
+  };
+}
+
+export async function create(context: ManagerContext, parts: Parts): Promise<DevicesManager> {
+  const { bus, host, config } = parts;
+  const { home, runDir, devices: { leases } = {} } = config;
+  const bridges = [...config.bridges].filter(([, { kernel }]) => kernel).map(([name]) => name);
+  const fault = bridges.length === 0 && home === undefined
+    ? 'a kernel bridge, such as "bridges": { "br-lan": { "kernel": true } }'
+    : checkColumns(context.db.schema);
+  if (fault !== undefined) throw config.errorAt(["devices"], `devices needs ${fault}`);
+  const source = home?.source ?? new SystemSource({ bridges, leases, bus, ...context });
+  const flows = host.find("flows") as unknown as GateOwner;
+  const gate = home?.gate ?? await flows.useGate(() => manager.decider.firstPolicy());
+  const lan = new LanWatcher(context, {
+    source,
+    counters: () => gate,
+    configured: () => manager.decider.registry.devices,
+    runDir,
+    fillsLeases: config.schema === undefined,
+  });
+  const clock = new HomeClock(home?.time ?? systemTime, runDir);
+  const manager: DevicesManager = new DevicesManager(context, gate, lan, clock);
+  return manager;
+}

@@ -1,0 +1,174 @@
+/** Carries out the write commands. Each is stored and in force when it returns. @module */
+import { didYouMean, printable } from "../../base/text.ts";
+import { badArgument } from "../../manager/command.ts";
+import type { ManagerTransaction } from "../../manager/manager.ts";
+import type { PlainValue, PlainValues } from "../../ovsdb/plain_row.ts";
+import type { Decider } from "./deciding/decider.ts";
+import { formatPeriod, parsePeriod, ScheduleError } from "./deciding/schedule.ts";
+import { type Action, notesAfter } from "./notes.ts";
+import type { Queries } from "./queries.ts";
+import type { Access, ChangeReport } from "./reports.ts";
+import type { Lan } from "./seeing/lan_types.ts";
+import { CONFIG_TABLE, GROUP_TABLE, NEW_GROUP } from "./tables.ts";
+import { readsAsName, type Target } from "./who.ts";
+
+const MAX_NAME_LENGTH = 64;
+const MAX_SCHEDULES = 16;
+
+/** An empty value clears its column. */
+export interface Columns {
+  readonly name?: string;
+  readonly group?: string;
+  readonly access?: Access | "";
+  readonly schedule?: readonly string[];
+}
+
+export class Edits {
+  constructor(
+    private readonly queries: Queries,
+    private readonly decider: Decider,
+    private readonly lan: Lan,
+    private readonly commit: (change: (transaction: ManagerTransaction) => void) => void,
+  ) {}
+
+  set(who: string, { name, group, access, schedule }: Columns): ChangeReport {
+    const target = this.queries.find(who);
+    const values: Record<string, PlainValue> = { os_persist: true };
+    if (access !== undefined) values.access = access || undefined;
+    if (schedule !== undefined) values.schedule = storedSchedule(schedule);
+    if (target.kind === "group") {
+      if (group !== undefined) throw badArgument("group", "a group cannot be in another group");
+      checkName("who", target.name);
+      return this.#setGroup(target.name, name, values);
+    }
+    if (name !== undefined) values.name = deviceName(name);
+    if (group !== undefined) values.group = this.#groupName("group", group);
+    else if (this.decider.registry.groupOf(target.mac) === NEW_GROUP) values.group = undefined;
+    this.commit((transaction) => this.#put(transaction, target, values));
+    return this.#report("set", target);
+  }
+
+  pause(who: string, seconds?: number): ChangeReport {
+    return this.#setPaused("pause", this.#findKnown(who), true, seconds);
+  }
+
+  resume(who: string, seconds?: number): ChangeReport {
+    const paused = seconds === undefined ? undefined : false;
+    return this.#setPaused("resume", this.#findKnown(who), paused, seconds);
+  }
+
+  forget(who: string): ChangeReport {
+    const target = this.#findKnown(who);
+    const { table, row } = this.#rowOf(target);
+    this.commit((transaction) => row && transaction.delete(table, { _uuid: row._uuid }));
+    if (target.kind === "device") this.lan.forget(target.mac);
+    return this.#report("forget", target);
+  }
+
+  #setGroup(old: string, typedName: string | undefined, values: PlainValues): ChangeReport {
+    const name = typedName === undefined ? old : this.#newGroupName(old, typedName);
+    this.commit((transaction) => {
+      this.#put(transaction, { kind: "group", name: old }, { ...values, name });
+      if (name === old) return;
+      transaction.update(CONFIG_TABLE, { group: old }, { group: name });
+    });
+    return this.#report("set", { kind: "group", name });
+  }
+
+  #newGroupName(old: string, typed: string): string {
+    const found = this.#groupName("name", typed);
+    if (found === undefined) throw badArgument("name", "a group needs a name");
+    if (old === NEW_GROUP && found !== old) throw badArgument("name", "@new cannot be renamed");
+    if (found === old) return old === NEW_GROUP ? old : bareGroupName(typed);
+    if (!this.decider.registry.groupNames().includes(found)) return found;
+    throw badArgument("name", `there is a group @${found} already`);
+  }
+
+  #setPaused(action: Action, target: Target, paused?: boolean, seconds?: number): ChangeReport {
+    const { clock } = this.decider;
+    const until = seconds === undefined ? undefined : Math.round(clock.read().exactly) + seconds;
+    // A reboot drops a row that is not stored, so clearing its pause is no reason to store it.
+    const staysVolatile = paused === undefined && this.#rowOf(target).row?.os_persist === false;
+    this.commit((transaction) => {
+      const uuid = this.#put(transaction, target, { paused, until, os_persist: !staysVolatile });
+      if (until !== undefined) clock.noteUntil(uuid, until);
+    });
+    return this.#report(action, target);
+  }
+
+  /** A group that has no row and no member is a typing mistake, and pausing it would stop nobody. */
+  #findKnown(who: string): Target {
+    const target = this.queries.find(who);
+    const names = this.decider.registry.groupNames();
+    if (target.kind === "device" || names.includes(target.name)) return target;
+    const all = names.map((name) => `@${name}`);
+    const hint = didYouMean(`@${target.name}`, all) || `; the groups are ${all.join(", ")}`;
+    throw badArgument("who", `there is no group @${target.name}${hint}`);
+  }
+
+  #groupName(argument: string, typed: string): string | undefined {
+    const name = checkName(argument, bareGroupName(typed));
+    return name === "" ? undefined : this.queries.groupNamed(name);
+  }
+
+  #rowOf(target: Target) {
+    const { devices, groups } = this.decider.registry;
+    return target.kind === "device"
+      ? { table: CONFIG_TABLE, row: devices.get(target.mac) }
+      : { table: GROUP_TABLE, row: groups.get(target.name) };
+  }
+
+  /** Returns the row's uuid. A device's new row keeps it in `new`, unless `values` says otherwise. */
+  #put(transaction: ManagerTransaction, target: Target, values: PlainValues): string {
+    const { table, row } = this.#rowOf(target);
+    if (row !== undefined) {
+      transaction.update(table, { _uuid: row._uuid }, values);
+      return row._uuid;
+    }
+    const key = target.kind === "device"
+      ? { mac: target.mac, group: NEW_GROUP }
+      : { name: target.name };
+    return transaction.insert(table, { ...key, ...values });
+  }
+
+  #report(action: Action, target: Target): ChangeReport {
+    const { queries, decider } = this;
+    const report = target.kind === "device"
+      ? queries.device(target.mac)
+      : queries.group(target.name);
+    return { ...report, note: notesAfter(action, report, queries, decider.plan).join(" ") };
+  }
+}
+
+function bareGroupName(typed: string): string {
+  return typed.trim().replace(/^@\s*/, "");
+}
+
+function checkName(argument: string, name: string): string {
+  if ([...name].length > MAX_NAME_LENGTH) {
+    throw badArgument(argument, `a name has at most ${MAX_NAME_LENGTH} characters`);
+  }
+  if (printable(name) === name && name.isWellFormed()) return name;
+  throw badArgument(argument, "a name cannot contain control characters");
+}
+
+function deviceName(typed: string): string | undefined {
+  const name = checkName("name", typed.trim());
+  if (readsAsName(name)) return name || undefined;
+  throw badArgument("name", "a name cannot start with @, or look like a MAC or IP address");
+}
+
+function storedSchedule(typed: readonly string[]): string[] {
+  const entries = typed.filter((entry) => entry.trim() !== "");
+  if (entries.length > MAX_SCHEDULES) {
+    throw badArgument("schedule", `a device or a group has at most ${MAX_SCHEDULES} schedules`);
+  }
+  return entries.map((entry) => {
+    try {
+      return formatPeriod(parsePeriod(entry));
+    } catch (error) {
+      if (!(error instanceof ScheduleError)) throw error;
+      throw badArgument("schedule", `schedule "${entry.slice(0, 128)}": ${error.message}`);
+    }
+  });
+}

@@ -1,0 +1,36 @@
+/** The home's devices as a feature: who is there, what they use, and who may pass. @module */
+import { object, optional, path } from "../../base/values.ts";
+import { defineFeature } from "../../manager/feature.ts";
+import { DEVICE_COMMANDS } from "./commands.ts";
+import type { Parts } from "./create.ts";
+import { renderDevicesStatus } from "./status.ts";
+import { CONFIG_TABLE, GROUP_TABLE, STATE_TABLE } from "./tables.ts";
+
+function settings(folder: string) {
+  const leases = optional("The DHCP server's lease file. By default, dnsmasq's.", path(folder));
+  return {
+    devices: optional(
+      "Follow the devices of every kernel bridge: names, usage, pauses and schedules.",
+      object({ leases }),
+    ),
+  };
+}
+
+export const devicesFeature = defineFeature({
+  name: "devices",
+  settings,
+  isOn: ({ devices }: Parts["config"]) => devices !== undefined,
+  whyOff: 'the configuration has no "devices" key; add "devices": {} and ' +
+    '"bridges": { "br-lan": { "kernel": true } } to it, and restart the agent',
+  tables: [CONFIG_TABLE, GROUP_TABLE, STATE_TABLE],
+  stateTables: [STATE_TABLE],
+  create: async (context, parts: Parts) => (await import("./create.ts")).create(context, parts),
+  commands: Object.values(DEVICE_COMMANDS),
+  tools: {
+    devices: {
+      summary: "who is on the LAN and what they use; pause them, or set a bedtime",
+      load: async () => (await import("./cli/tool.ts")).devices,
+    },
+  },
+  render: renderDevicesStatus,
+});

@@ -1,0 +1,166 @@
+/** The devices' manager. It joins what is seen on the LAN with what the rows decide. @module */
+import { messageOf, UserError } from "../../base/errors.ts";
+import { isExpected } from "../../base/linux.ts";
+import { normalMac } from "../../base/mac.ts";
+import type { Gate } from "../../flow/kernel/gate_types.ts";
+import { badArgument } from "../../manager/command.ts";
+import type {
+  Changes,
+  Manager,
+  ManagerContext,
+  ManagerDatabase,
+  ManagerTransaction,
+  Problem,
+} from "../../manager/manager.ts";
+import { OvsdbError } from "../../ovsdb/error.ts";
+import { checkChanges, checkPeriods } from "./deciding/check.ts";
+import { Decider } from "./deciding/decider.ts";
+import type { HomeClock } from "./deciding/home_clock.ts";
+import { Registry } from "./deciding/registry.ts";
+import { Edits } from "./edits.ts";
+import { Queries } from "./queries.ts";
+import type { DeviceReport } from "./reports.ts";
+import type { Lan, Sighting } from "./seeing/lan_types.ts";
+import { CLOCK_NOTES, type DevicesStatus } from "./status.ts";
+import { CONFIG_TABLE, GROUP_TABLE } from "./tables.ts";
+
+const OWN_TABLES = [CONFIG_TABLE, GROUP_TABLE];
+
+export class DevicesManager implements Manager {
+  readonly tables: readonly string[];
+  readonly db: ManagerDatabase;
+  readonly decider: Decider;
+  readonly #queries: Queries;
+  readonly #edits: Edits;
+
+  constructor(
+    private readonly context: ManagerContext,
+    private readonly gate: Gate,
+    private readonly lan: Lan,
+    clock: HomeClock,
+  ) {
+    this.tables = [...OWN_TABLES, ...lan.tables];
+    this.db = context.db;
+    this.decider = new Decider(context, clock, gate);
+    this.#queries = new Queries(this.db, this.decider, lan);
+    this.#edits = new Edits(this.#queries, this.decider, lan, (change) => this.#commit(change));
+  }
+
+  /** For a read command. The answers are live. */
+  queries(): Queries {
+    this.#followTime();
+    this.lan.refresh();
+    return this.#queries;
+  }
+
+  /** For a write command. */
+  edits(): Edits {
+    this.#followTime();
+    this.lan.catchUp();
+    return this.#edits;
+  }
+
+  /** Returns the MAC address that WHO means, for a command that takes no group. */
+  findDevice(who: string): string {
+    const target = this.queries().find(who);
+    if (target.kind === "group") throw badArgument("who", "this takes one device, not a group");
+    return target.mac;
+  }
+
+  report(mac: string): DeviceReport {
+    return this.#queries.device(mac);
+  }
+
+  leaseOf(mac: string): Sighting["lease"] {
+    return this.lan.sightings().get(mac)?.lease;
+  }
+
+  check(changes: Changes): void {
+    checkChanges(changes, this.db, this.decider.registry);
+  }
+
+  changed(changes: Changes): void {
+    if (changes.cause === "load") {
+      const mac = this.db.schema.tables.get(CONFIG_TABLE)?.columnsByName.get("mac");
+      if (mac !== undefined) mac.respell = (typed) => normalMac(typed) ?? typed;
+    }
+    if (changes.cause === "load" || changes.rows.some(({ table }) => OWN_TABLES.includes(table))) {
+      this.decider.rowsChanged();
+    }
+    this.lan.changed(changes);
+  }
+
+  start(): void {
+    this.lan.start();
+  }
+
+  reconcile(): void {
+    try {
+      this.#enforce();
+      this.decider.tidy();
+    } finally {
+      this.lan.writeRows((mac) => this.#queries.standing(mac));
+    }
+  }
+
+  hasTakenEffect(): boolean {
+    return this.decider.isGiven && this.gate.failure() === undefined;
+  }
+
+  problems(): Problem[] {
+    const problems = [...this.decider.problems(), ...this.gate.problems(), ...this.lan.problems()];
+    if (this.#queries.clockState() !== "unset") return problems;
+    return [...problems, { kind: "clock", text: CLOCK_NOTES.unset }];
+  }
+
+  status(): DevicesStatus {
+    return this.queries().status();
+  }
+
+  stop(): void {
+    this.decider.stop();
+    this.lan.stop();
+  }
+
+  #followTime(): void {
+    if (this.decider.refresh()) this.context.wake();
+  }
+
+  #enforce(): void {
+    try {
+      this.decider.enforce();
+    } catch (cause) {
+      if (!isExpected(cause)) throw cause;
+      throw new UserError(`the kernel refuses the policy: ${messageOf(cause)}`, 1, { cause });
+    }
+  }
+
+  /**
+   * Commits a command's change, and puts it in force. The host neither checks a manager's own commit
+   * nor tells it of one.
+   */
+  #commit(change: (transaction: ManagerTransaction) => void): void {
+    const before = this.decider.registry;
+    try {
+      this.db.write((transaction) => {
+        change(transaction);
+        checkPeriods(new Registry(this.db), before);
+      });
+    } catch (cause) {
+      if (!(cause instanceof OvsdbError)) throw cause;
+      throw new UserError(`nothing has changed: ${cause.details}`, 1, { cause });
+    }
+    this.decider.rowsChanged();
+    let failure: string | undefined;
+    try {
+      this.#enforce();
+      failure = this.gate.failure();
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      failure = error.message;
+    } finally {
+      this.context.wake();
+    }
+    if (failure !== undefined) throw new UserError(`stored, but not in force yet: ${failure}`);
+  }
+}

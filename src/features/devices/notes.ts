@@ -1,0 +1,92 @@
+/** What a user should know after a write command, which its result alone does not show. @module */
+import { didYouMean } from "../../base/text.ts";
+import type { Plan } from "./deciding/plan.ts";
+import type { Queries } from "./queries.ts";
+import type { AccessReport, DeviceReport, GroupReport } from "./reports.ts";
+import { CLOCK_NOTES } from "./status.ts";
+import { NEW_GROUP } from "./tables.ts";
+import { foldName } from "./who.ts";
+
+export type Action = "set" | "pause" | "resume" | "forget";
+
+const MAX_NAMES_SHOWN = 5;
+
+/** Returns whole sentences. */
+export function notesAfter(
+  action: Action,
+  report: DeviceReport | GroupReport,
+  queries: Queries,
+  plan: Plan,
+): string[] {
+  const notes = "mac" in report
+    ? deviceNotes(action, report, queries, plan)
+    : groupNotes(action, report, queries, plan);
+  const clock = queries.clockState();
+  return [...notes, ...clock === "fine" ? [] : [`${CLOCK_NOTES[clock]}.`]];
+}
+
+function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, plan: Plan) {
+  const { mac, group, access, reason } = device;
+  const { registry } = plan;
+  const row = registry.devices.get(mac);
+  if (action === "forget") {
+    if (access !== "full") yield `It is in @${NEW_GROUP} again, whose access is ${access}.`;
+    return;
+  }
+  if (device.last_seen === null && !device.online) yield "This address has not been seen yet.";
+  if (action === "resume" && access !== "full") {
+    const isOwn = reason === "schedule" && row?.schedule.length ||
+      reason === "access" && row?.access;
+    yield stillHeld(device, isOwn ? undefined : group);
+  }
+  if (action === "set" && row?.name) {
+    const namesakes = queries.candidates().filter((other) =>
+      other.mac !== mac && foldName(other.givenName) === foldName(row.name!)
+    );
+    if (namesakes.length > 0) yield `${namesakes[0].mac} has the same name.`;
+  }
+  if (action === "set" && group !== "" && group !== NEW_GROUP && !registry.groups.has(group)) {
+    const hint = didYouMean(`@${group}`, Array.from(registry.groups.keys(), (name) => `@${name}`));
+    yield `@${group} has no settings yet${hint || "."}`;
+  }
+  const isLimited = access !== "full" || registry.weekOf(registry.rowsOfDevice(mac)).length > 0;
+  const isNewOpen = plan.ofGroup(NEW_GROUP).report.access === "full";
+  if (action !== "resume" && device.random_mac && isLimited && isNewOpen) {
+    yield "Its MAC address is a random one, and with another it would be a new device. " +
+      `To make new devices wait for approval, set the access of @${NEW_GROUP} to none.`;
+  }
+}
+
+function* groupNotes(action: Action, group: GroupReport, queries: Queries, plan: Plan) {
+  const { name, now } = group;
+  const members = queries.reports(group.members);
+  if (action === "forget") {
+    if (members.length > 0 && name !== NEW_GROUP) yield `Still in the group: ${namesOf(members)}.`;
+    return;
+  }
+  if (action === "resume" && now.access !== "full") yield stillHeld(now, undefined);
+  if (members.length === 0 && name !== NEW_GROUP) {
+    const others = plan.registry.groupNames().filter((it) => it !== name).map((it) => `@${it}`);
+    yield `No device is in this group${didYouMean(`@${name}`, others) || " yet."}`;
+  }
+  const exempt = members.filter(({ access }) => access !== now.access);
+  if (exempt.length > 0) yield `Settings of their own still decide for: ${namesOf(exempt)}.`;
+  const waiting = members.filter(({ online, access }) => online && access !== "full");
+  if (name === NEW_GROUP && action === "set" && now.reason === "access" && waiting.length > 0) {
+    yield `Waiting for approval: ${namesOf(waiting)}. Naming a device approves it.`;
+  }
+}
+
+/** `group` is undefined if the cause is in the row that was resumed. */
+function stillHeld({ access, reason }: AccessReport, group: string | undefined): string {
+  if (reason === "paused") return `It is still paused, because @${group} is.`;
+  const cause = group === undefined ? `its ${reason}` : `the ${reason} of @${group}`;
+  if (reason === "access") return `It is still held, because ${cause} is ${access}.`;
+  return `It is still held by ${cause}. Resuming it for a time sets that aside.`;
+}
+
+function namesOf(devices: readonly DeviceReport[]): string {
+  const names = devices.slice(0, MAX_NAMES_SHOWN).map(({ name, mac }) => name || mac);
+  const more = devices.length - names.length;
+  return names.join(", ") + (more > 0 ? `, and ${more} more` : "");
+}

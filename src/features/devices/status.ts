@@ -1,0 +1,26 @@
+/** The devices' part of `ovsagent status`. @module */
+
+export type DevicesStatus = {
+  readonly devices: number;
+  readonly online: number;
+  /** Those in the group `new`. */
+  readonly new: number;
+  /** Those whose access is not `full`. */
+  readonly restricted: number;
+  /** `waiting` for NTP, `unset` once that has taken too long, and `fine` if it is set or no row needs it. */
+  readonly clock: "waiting" | "unset" | "fine";
+};
+
+export const CLOCK_NOTES = {
+  waiting: "NTP has not set the clock yet, so every device with a schedule is blocked, " +
+    "for ten minutes after the boot at most",
+  unset: "NTP has not set the clock, so schedules may follow the wrong time",
+};
+
+export function renderDevicesStatus(status: DevicesStatus): string[] {
+  const { devices, online, restricted, clock } = status;
+  return [
+    `${online} of ${devices} online, ${status.new} new, ${restricted} without full access`,
+    ...clock === "waiting" ? [CLOCK_NOTES.waiting] : [],
+  ];
+}
