@@ -94,7 +94,7 @@ testWith(
     write("manager.ts", MANAGER);
     // The examples must suit today's built-in schema.
     write("schema.ts", await types());
-    const examples = ["bedtime.ts", "quarantine.ts", "controller.ts"];
+    const examples = ["allowance.ts", "quarantine.ts", "controller.ts"];
     for (const name of examples) write(name, Deno.readTextFileSync(`${ROOT}/examples/${name}`));
     const check = [
       Deno.execPath(),

@@ -7,6 +7,7 @@ import { LEASE_TABLE } from "../../scripts/bench/ovsdb/leases.ts";
 import { BUILTIN_SCHEMA } from "../../src/agent/builtin_schema.ts";
 import { VERSION } from "../../src/base/version.ts";
 import { connect } from "../../src/client/mod.ts";
+import { Router } from "../devices/support.ts";
 import { needs, ROOT, testWith } from "../support/needs.ts";
 import { freePort } from "../support/ovsdb_server.ts";
 import { issue } from "../support/pki.ts";
@@ -237,30 +238,22 @@ testWith(NPM_NEEDS, "the npm package has types, and works on Deno and on Node", 
   }
 });
 
-Deno.test("the bedtime example pauses a tag's devices at night, and not by day", async () => {
-  using folder = tempFolder();
-  await using agent = await startAgent(folder.path, { bridges: { br0: { ports: [] } } });
-  using db = await connect(`unix:${agent.socket}`);
-  await db.upsert("Openflow_Tag", { name: "kids" }, { device_value: ["02:00:00:00:00:0a"] });
-  const rules = await db.watch("Openflow_Config");
-  const hoursFromNow = (hours) => new Date(Date.now() + hours * 3600e3).toTimeString().slice(0, 5);
-  const command = [...OVSAGENT, "--config", agent.configPath, "run", example("bedtime")];
-  const schedule = (...hours) =>
-    startProcess([...command, "br0", "kids", ...hours.map(hoursFromNow)]);
-  const flowsFor = async (mac) => {
-    const { stdout } = await agent.cli("flow", "trace", "br0", `in_port=1,dl_src=${mac}`, "--json");
-    return JSON.parse(stdout).flows.map(({ token }) => token);
-  };
-  {
-    await using _night = schedule(-1, -2);
-    await until("the pause", () => rules.rows.size === 1);
-  }
-  assert.deepEqual(await flowsFor("02:00:00:00:00:0a"), ["bedtime_kids"]);
-  await using _day = schedule(1, -1);
-  await until("the morning", () => rules.rows.size === 0);
+Deno.test("the allowance example pauses a group's heavy user until midnight", async () => {
+  await using router = await Router.boot({ date: new Date().toISOString(), size: 3 });
+  router.home.update("living-room-tv", { rate: { up: 0, down: 5e6 } });
+  router.home.update("iPhone", { rate: { up: 0, down: 5e6 } });
+  router.home.update("tablet", { rate: { up: 0, down: 100 } });
+  for (const who of ["iPhone", "tablet"]) await router.call("set", { who, group: "kids" });
+  const command = [...OVSAGENT, "--config", router.configPath, "run", example("allowance")];
+  await using manager = startProcess([...command, "kids", "2"]);
+  await until("the pause", () => router.home.accessOf("iPhone") === "none");
+  const held = (await router.call("devices")).filter(({ access }) => access !== "full");
+  const midnight = new Date().setHours(24, 0, 0, 0) / 1000;
+  assert.deepEqual(held.map(({ name, until }) => [name, until]), [["iPhone", midnight]]);
+  assert.equal(manager.stderr, "");
 
   const readme = Deno.readTextFileSync(`${ROOT}/README.md`);
-  assert(readme.includes(Deno.readTextFileSync(example("bedtime"))), "the README's copy differs");
+  assert(readme.includes(Deno.readTextFileSync(example("allowance"))), "the README's copy differs");
 });
 
 Deno.test("the quarantine example tags new devices until they are trusted", async () => {
