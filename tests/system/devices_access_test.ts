@@ -1,0 +1,118 @@
+// An owner's commands, from the command line to real packets.
+import assert from "node:assert/strict";
+import { INTERNET, ROUTER, Router, ROUTER_NEEDS } from "../flow/kernel/router.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { mustRun, run, sleep, until } from "../support/processes.ts";
+
+async function createHome() {
+  const router = await Router.create();
+  await router.addBridge();
+  await router.addWan();
+  const hosts = [await router.addHost(1), await router.addHost(2)];
+  return Object.assign(router, {
+    hosts,
+    start: (more) => router.startAgent({ devices: {}, ubusSocket: "none", ...more }),
+    async devices(...args) {
+      const { code, stdout, stderr } = await router.cli("devices", ...args, "--json");
+      assert.equal(code, 0, stderr);
+      return JSON.parse(stdout);
+    },
+    /** Whether each host gets an answer from the Internet. */
+    whoPasses: () => Promise.all(hosts.map((host) => reaches(host, INTERNET))),
+  });
+}
+
+async function reaches(host, address) {
+  return (await run(host.wrap("ping", "-c1", "-W1", address))).code === 0;
+}
+
+const sleepUntil = (seconds) => sleep(1000 * seconds - Date.now());
+
+testWith(ROUTER_NEEDS, "a pause holds with the agent killed, and ends on time", async () => {
+  await using home = await createHome();
+  const [tablet, laptop] = home.hosts;
+  await home.start();
+  assert.deepEqual(await home.whoPasses(), [true, true]);
+  await until("both devices", async () => (await home.devices()).length === 2);
+  await home.devices("set", tablet.address, "--name", "tablet");
+  await home.devices("pause", laptop.mac);
+  const { until: end } = await home.devices("pause", "tablet", "--for", "8s");
+  await home.agent.stop("SIGKILL");
+  assert.deepEqual(await home.whoPasses(), [false, false]);
+  assert(await reaches(laptop, ROUTER.address));
+  await sleepUntil(end + 0.1);
+  assert.deepEqual(await home.whoPasses(), [true, false]);
+  await home.start();
+  assert.equal((await home.devices("show", "tablet")).config.paused, null);
+  await home.devices("resume", laptop.mac);
+  assert.deepEqual(await home.whoPasses(), [true, true]);
+});
+
+testWith(ROUTER_NEEDS, "a bedtime starts and ends in local time with the agent dead", async () => {
+  await using home = await createHome();
+  // A zone with odd seconds brings the next whole minute near.
+  const odd = 59 - (Math.floor(Date.now() / 1000) + 16) % 60, offset = 5 * 3600 + odd;
+  await home.start({ under: ["env", `TZ=ODD-5:00:${odd}`] });
+  const edge = 60 * Math.ceil((Date.now() / 1000 + offset + 10) / 60) - offset;
+  const time = (hours) =>
+    new Date(1000 * (edge + offset + 3600 * hours)).toISOString().slice(11, 16);
+  const [early, late] = home.hosts;
+  await home.devices("set", early.mac, "--schedule", `${time(-1)}-${time(0)}`);
+  const report = await home.devices("set", late.mac, "--schedule", `${time(0)}-${time(1)}`);
+  assert.equal(report.until, edge);
+  await home.agent.stop("SIGKILL");
+  assert.deepEqual(await home.whoPasses(), [false, true]);
+  await sleepUntil(edge + 0.1);
+  assert.deepEqual(await home.whoPasses(), [true, false]);
+});
+
+testWith(
+  ROUTER_NEEDS,
+  "after a reboot, a pause and @new hold, and a new MAC escapes nothing",
+  async () => {
+    await using before = await createHome();
+    await before.start();
+    await before.devices("set", before.hosts[0].mac, "--name", "tablet");
+    await before.devices("set", before.hosts[1].mac, "--name", "laptop");
+    await before.devices("pause", "tablet");
+    await before.devices("set", "@new", "--access", "none");
+    await before.agent.stop("SIGKILL");
+
+    await using home = await createHome();
+    await home.start({ stateDir: `${before.folder}/state` });
+    assert.deepEqual(await home.whoPasses(), [false, true]);
+    await home.agent.stop("SIGKILL");
+    const [tablet] = home.hosts, disguise = "06:12:34:56:78:9a";
+    await tablet.ip(`link set eth0 address ${disguise}`);
+    assert(await reaches(tablet, ROUTER.address));
+    assert.deepEqual(await home.whoPasses(), [false, true]);
+    await home.start({ stateDir: `${before.folder}/state` });
+    const { group, access, random_mac } = await home.devices("show", disguise);
+    assert.deepEqual([group, access, random_mac], ["new", "none", true]);
+    await home.devices("set", disguise);
+    assert.deepEqual(await home.whoPasses(), [true, true]);
+  },
+);
+
+testWith(
+  [...ROUTER_NEEDS, needs.program("unshare")],
+  "on full flash a pause is refused and changes nothing, and forget still frees a device",
+  async () => {
+    await using home = await createHome();
+    const state = `${home.folder}/state`;
+    Deno.mkdirSync(state);
+    const mount = 'mount -t tmpfs -o size=32k flash "$0"; exec "$@"';
+    await home.start({ under: ["unshare", "--mount", "sh", "-ec", mount, state] });
+    const [tablet, laptop] = home.hosts;
+    await home.devices("pause", tablet.mac);
+    const filler = `/proc/${(await home.status()).pid}/root${state}/filler`;
+    await mustRun(["sh", "-c", 'cat /dev/zero > "$0"; true', filler]);
+    const pause = (number) => home.cli("devices", "pause", `02:00:00:00:01:${number}`);
+    for (let number = 10; (await pause(number)).code === 0; number++) assert(number < 99);
+    const { stderr } = await home.cli("devices", "pause", laptop.mac);
+    assert.match(stderr, /nothing has changed: .*No space left on device/);
+    assert.deepEqual(await home.whoPasses(), [false, true]);
+    await home.devices("forget", tablet.mac);
+    assert.deepEqual(await home.whoPasses(), [true, true]);
+  },
+);
