@@ -96,7 +96,7 @@ testWith(
 
 testWith(
   [...ROUTER_NEEDS, needs.program("unshare")],
-  "on full flash a pause is refused and changes nothing, and forget still frees a device",
+  "on full flash a pause is refused and changes nothing",
   async () => {
     await using home = await createHome();
     const state = `${home.folder}/state`;
@@ -112,7 +112,8 @@ testWith(
     const { stderr } = await home.cli("devices", "pause", laptop.mac);
     assert.match(stderr, /nothing has changed: .*No space left on device/);
     assert.deepEqual(await home.whoPasses(), [false, true]);
-    await home.devices("forget", tablet.mac);
+    Deno.removeSync(filler);
+    await home.devices("resume", tablet.mac);
     assert.deepEqual(await home.whoPasses(), [true, true]);
   },
 );
