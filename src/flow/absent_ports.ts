@@ -18,30 +18,45 @@ export function isAbsentInPort(flowSwitch: Switch, bridge: Bridge, text: string)
   return number !== undefined && isAbsent(flowSwitch, bridge, number, "in");
 }
 
+/** The absent ports that a text names, by the index of its bridge. */
+type ByBridgeAndText = Map<string, readonly string[]>[];
+
+function remembered(
+  known: ByBridgeAndText,
+  bridge: Bridge,
+  text: string,
+  find: () => readonly string[],
+): readonly string[] {
+  const byText = known[bridge.index] ??= new Map<string, readonly string[]>();
+  return byText.get(text) ?? byText.set(text, find()).get(text)!;
+}
+
 /** A view of one moment, so make a new one for each report. */
 export class AbsentPorts {
-  /** By bridge and `in_port` text, since thousands of rules may have the same one. */
-  readonly #inPorts = new Map<string, readonly string[]>();
+  /** By the text of `in_port` and of the actions, since thousands of rules may have the same. */
+  readonly #inPorts: ByBridgeAndText = [];
+  readonly #outputs: ByBridgeAndText = [];
   #resubmitted: Set<string> | undefined;
 
   constructor(private readonly flowSwitch: Switch) {}
 
   /** Returns them as the rule or its tag has them. */
-  of(rule: Rule): string[] {
-    return rule.slot === 0 ? [] : [...this.#inPortsOf(rule), ...this.#outputsOf(rule)];
+  of(rule: Rule): readonly string[] {
+    if (rule.slot === 0) return [];
+    const { bridge, actions } = rule.row;
+    const inPorts = this.#inPortsOf(rule);
+    const outputs = remembered(this.#outputs, bridge, actions, () => this.#outputsOf(rule));
+    return outputs.length === 0 ? inPorts : [...inPorts, ...outputs];
   }
 
   #inPortsOf({ row: { bridge, match }, keys }: Rule): readonly string[] {
     const text = inPortOf(match);
     // The tags of a rule without flows were never read, so their size has no limit.
     if (text === undefined || (keys.length === 0 && text.includes("$"))) return [];
-    const key = `${bridge.index} ${text}`;
-    const absent = this.#inPorts.get(key) ??
-      this.flowSwitch.ruleSet.valuesOf(text).filter((port) =>
-        isAbsentInPort(this.flowSwitch, bridge, port) && !this.isResubmitted(bridge, port)
-      );
-    this.#inPorts.set(key, absent);
-    return absent;
+    const isMissing = (port: string) =>
+      isAbsentInPort(this.flowSwitch, bridge, port) && !this.isResubmitted(bridge, port);
+    const find = () => this.flowSwitch.ruleSet.valuesOf(text).filter(isMissing);
+    return remembered(this.#inPorts, bridge, text, find);
   }
 
   #outputsOf(rule: Rule): string[] {

@@ -182,6 +182,10 @@ Deno.test("a tag's prefix picks device, cloud or local values, in groups too", (
   assert.equal(resolve("$[g]"), "#a #b *a @a both");
   assert.equal(resolve("$[@g]"), "@a both");
   assert.equal(resolve("${g}"), "");
+  tags.set("@", "g", "row g", ["new"]);
+  assert.equal(resolve("${g}"), "new");
+  tags.clear();
+  assert.equal(resolve("${g}"), "");
 });
 
 Deno.test("a range's prefixes cover each of its values once, and no other", () => {

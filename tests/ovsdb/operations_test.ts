@@ -83,6 +83,21 @@ Deno.test("a failed operation gets its error, later ones null, and earlier ones 
   assert.deepEqual(column(database, "Item", [], "name"), ["a"]);
 });
 
+Deno.test("a large transaction that edits its own inserts has one change for each row", () => {
+  const database = withItem({});
+  const operations = Array.from({ length: 20 }, (_, i) => [
+    op.insert("Item", { name: `new${i}` }),
+    op.insert("Item", { name: `gone${i}` }),
+    op.update("Item", `new${i}`, { count: i + 1 }),
+    op.delete("Item", `gone${i}`),
+  ]).flat();
+  assert.equal(refusal(database, ...operations, { op: "abort" }).error, "aborted");
+  let changes;
+  database.observe({ committed: (changeSet) => changes = changeSet.changes });
+  commit(database, ...operations);
+  assert.deepEqual(changes.map(({ before }) => before), Array(20).fill(undefined));
+});
+
 Deno.test("a malformed operation names the cause and the nearest valid name", () => {
   const database = withItem({});
   for (
