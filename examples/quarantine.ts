@@ -1,10 +1,10 @@
 // Puts each device that takes a lease into the tag "quarantine", until it is in the tag "trusted":
 //   ovsagent run quarantine.ts
-// It needs a schema with DHCP_leased_IP, such as OpenSync's.
+// With "devices" in its configuration, the agent fills DHCP_leased_IP from dnsmasq's leases.
 import { connect } from "ovsagent/client";
 import type { Schema } from "./schema.ts";
 
-const db = await connect<Schema & { DHCP_leased_IP: { hwaddr: string } }>();
+const db = await connect<Schema>();
 const leases = await db.watch("DHCP_leased_IP", { columns: ["hwaddr"] });
 const trusted = await db.watch("Openflow_Tag", { where: { name: "trusted" } });
 const QUARANTINE = { name: "quarantine" };

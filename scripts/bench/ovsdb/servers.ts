@@ -76,7 +76,7 @@ export function ramFolder(): string {
 
 export function startAgent(
   program: string,
-  schema: string,
+  schema: string | undefined,
   { limits = {}, env = {}, stateDir = "state", more = {} }: {
     limits?: JsonObject;
     /** Other keys of the configuration. */

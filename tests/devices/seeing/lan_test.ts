@@ -244,7 +244,7 @@ Deno.test("a flood fills the list, evicts no real device, keeps none out, and is
   seen.clock.advance(10_000);
   end();
   end = flood(seen, 50_000, 50_000);
-  seen.home.add({ hostname: "newcomer" });
+  seen.home.add({ hostname: "newcomer", online: true });
   seen.configured.add("00:16:3e:00:00:02");
   seen.clock.advance(100);
   const real = [...seen.configured, ...seen.home.devices.map(({ mac }) => mac)].sort();
@@ -266,7 +266,7 @@ Deno.test("when real devices fill the list, the one that has been away longest g
   seen.home.update("iPhone", { online: false });
   seen.clock.advance(10_000);
   seen.home.update("living-room-tv", { online: false });
-  seen.home.add({ hostname: "newcomer" });
+  seen.home.add({ hostname: "newcomer", online: true });
   seen.clock.advance(100);
   const isListed = (name) => seen.row(name) !== undefined;
   assert.deepEqual(["iPhone", "living-room-tv", "newcomer"].map(isListed), [false, true, true]);
