@@ -3,6 +3,7 @@ import { messageOf, UserError } from "../base/errors.ts";
 import { removeIfPresent, replaceFile } from "../base/files.ts";
 import { stringifyJson } from "../base/json/json.ts";
 import { journalFiles } from "../features/checkpoint/journal_files.ts";
+import { SavedLan } from "../features/devices/seeing/saved_lan.ts";
 import { eraseAllStores, eraseStore, whenUnlocked } from "../osps/stores.ts";
 import { type Schema, schemaToJson } from "../ovsdb/schema.ts";
 import { rowStoreAt } from "../psm/format/row_store.ts";
@@ -15,6 +16,7 @@ import { readSchema } from "./schema.ts";
 export function eraseRunDir(config: Config): void {
   removeIfPresent(config.databaseFile);
   journalFiles(config.runDir).remove();
+  new SavedLan(config.runDir).remove();
   removeRowCopies(config);
 }
 

@@ -61,6 +61,7 @@ testWith(DHCP_LAN_NEEDS, "devices come, are named, leave and return, across a ki
     return new SavedLan(`${lan.folder}/run`).roster.read()?.sightings.some(({ online }) => !online);
   });
   const before = await lan.listed(fixed);
+  lan.db.close();
   await lan.agent.stop("SIGKILL");
   await follow(lan);
   await lan.untilRow(fixed, { online: false, port: "lan1", last_seen: before.last_seen });

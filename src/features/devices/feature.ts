@@ -3,6 +3,7 @@ import { object, optional, path } from "../../base/values.ts";
 import { defineFeature } from "../../manager/feature.ts";
 import { DEVICE_COMMANDS } from "./commands.ts";
 import type { Parts } from "./create.ts";
+import { SavedLan } from "./seeing/saved_lan.ts";
 import { renderDevicesStatus } from "./status.ts";
 import { CONFIG_TABLE, GROUP_TABLE, STATE_TABLE } from "./tables.ts";
 
@@ -25,6 +26,12 @@ export const devicesFeature = defineFeature({
   tables: [CONFIG_TABLE, GROUP_TABLE, STATE_TABLE],
   stateTables: [STATE_TABLE],
   create: async (context, parts: Parts) => (await import("./create.ts")).create(context, parts),
+  async cleanUp({ db }, { config }: Parts) {
+    const saved = new SavedLan(config.runDir);
+    if (!saved.roster.exists) return undefined;
+    const { cleanUpLan } = await import("./seeing/clean_up.ts");
+    return cleanUpLan(db, saved, config.schema === undefined);
+  },
   commands: Object.values(DEVICE_COMMANDS),
   tools: {
     devices: {

@@ -99,7 +99,8 @@ export class LanWatcher implements Lan {
     this.#scanNow();
     this.#traffic.retain(this.#roster.sightings);
     this.#sample();
-    this.#lastMs.pace = this.#lastMs.roster = this.#lastMs.traffic = this.#nowMs;
+    this.#saveRoster();
+    this.#lastMs.pace = this.#lastMs.traffic = this.#nowMs;
     this.#tickTimer.start(SAMPLE_MS, () => this.#tick());
   }
 
