@@ -15,14 +15,18 @@ function tidy(output) {
   return output.replace(UUID, "UUID").replace(/ +$/gm, "").trimEnd();
 }
 
+/** Asserts that a script has succeeded, and has printed what the manual promises. */
+export function assertPrinted(promised, { code, stdout, stderr }) {
+  assert.match(tidy(stdout), patternOf(promised), `it printed:\n${stdout}${stderr}`);
+  assert.equal(code, 0, stdout + stderr);
+}
+
 /** `enter` starts the command line of a shell that has `ovsagent` on its PATH. */
 export async function runTour(enter, options) {
   const readme = Deno.readTextFileSync(`${ROOT}/README.md`);
   const [, tour] = /^## Tour\n[^]*?^```sh\n([^]*?)^```/m.exec(readme);
   assert.match(tour, /flow trace/, "the tour has lost its end");
-  const promised = tour.match(/(?<=^# => ).*/gm).join("\n");
-  const { code, stdout, stderr } = await run([...enter, "sh"], { ...options, input: tour });
-  assert.match(tidy(stdout), patternOf(promised), `it printed:\n${stdout}${stderr}`);
-  assert.doesNotMatch(stderr, /^(ovsagent|ovsh|error)/m);
-  assert.equal(code, 0, stderr);
+  const result = await run([...enter, "sh"], { ...options, input: tour });
+  assertPrinted(tour.match(/(?<=^# => ).*/gm).join("\n"), result);
+  assert.doesNotMatch(result.stderr, /^(ovsagent|ovsh|error)/m);
 }
