@@ -6,7 +6,9 @@ import { tryLockFolder, type Unlock } from "../base/file_lock.ts";
 import { realLocation } from "../base/files.ts";
 import { VERSION } from "../base/version.ts";
 import type { Problem } from "../manager/manager.ts";
+import { PlainDatabase } from "../manager/plain_database.ts";
 import { AGENT_STORE_NAME, storeFolder } from "../osps/stores.ts";
+import { AGENT } from "../ovsdb/change_set.ts";
 import type { DatabaseFile } from "../ovsdb/database_file.ts";
 import { OvsdbError } from "../ovsdb/error.ts";
 import type { Schema } from "../ovsdb/schema.ts";
@@ -212,7 +214,8 @@ export class Agent {
   }
 
   #router(parts: AgentParts): Router {
-    const { bus, database, commands } = parts;
+    const { bus, commands } = parts;
+    const database = new PlainDatabase(parts.database, AGENT);
     const agent: RunningAgent = {
       status: this.#status(parts),
       call: ({ name }, args = {}) => commands.call("control socket", [name, args]) as never,

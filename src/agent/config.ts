@@ -10,6 +10,7 @@ import { UserError } from "../base/errors.ts";
 import type { JsonPath } from "../base/json/jsonc.ts";
 import { folderOf } from "../base/paths.ts";
 import { type Members, object, oneOf, optional, path, read, text } from "../base/values.ts";
+import type { DevicesConfig } from "../features/devices/feature.ts";
 import type { WanConfig } from "../features/wan/feature.ts";
 import type { FlowConfig } from "../flow/settings.ts";
 import type { ConfigWith } from "../manager/feature.ts";
@@ -53,7 +54,13 @@ function coreSettings(folder: string) {
 
 /** Paths are absolute and defaults are filled in. It has the other features' settings too. */
 export interface Config
-  extends ConfigWith<typeof coreSettings>, PersistenceConfig, RemotesConfig, FlowConfig, WanConfig {
+  extends
+    ConfigWith<typeof coreSettings>,
+    PersistenceConfig,
+    RemotesConfig,
+    FlowConfig,
+    WanConfig,
+    DevicesConfig {
   /** The file that this came from, if any. */
   readonly path?: string;
   /** Where the agent listens. */

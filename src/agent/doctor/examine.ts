@@ -1,7 +1,17 @@
 /** Runs the doctor's checks, in the agent or, while that is down, in the command's process. @module */
 import { leanClock } from "../../base/clock.ts";
-import { messageOf } from "../../base/errors.ts";
-import { type Finding, type Verdict, warning } from "./finding.ts";
+import { messageOf, UserError } from "../../base/errors.ts";
+import { checkBridges, checkOffloads } from "./bridges.ts";
+import {
+  checkAccess,
+  checkLease,
+  checkPresence,
+  checkRules,
+  type Device,
+  gatewayOf,
+} from "./device.ts";
+import { findDevice } from "./find_device.ts";
+import { capitalized, failed, type Finding, skipped, type Verdict, warning } from "./finding.ts";
 import {
   checkClock,
   checkFlash,
@@ -12,8 +22,9 @@ import {
 } from "./machine.ts";
 import { checkCertificates, checkControllers } from "./remotes.ts";
 import { readTheLog, type Router } from "./router.ts";
+import { checkDns, checkForwarding, checkNat, type Gateway } from "./routing.ts";
 import { checkAgent, checkConfiguration, checkProblems, checkService } from "./service.ts";
-import { checkWanIfRouter, checkWanNames } from "./wan.ts";
+import { checkWan, checkWanIfRouter, checkWanNames } from "./wan.ts";
 
 export type Check = (router: Router) => Verdict | Verdict[] | Promise<Verdict | Verdict[]>;
 
@@ -30,16 +41,49 @@ const ROUTER_CHECKS: Record<string, Check> = {
   configuration: checkConfiguration,
   service: checkService,
   agent: checkAgent,
-  problems: (router) => checkProblems(router, ["wan", "certificate"]),
+  problems: (router) => checkProblems(router, ["wan", "certificate", "bypass", "clock"]),
+  bridge: checkBridges,
+  offload: checkOffloads,
   wan: checkWanIfRouter,
   "wan names": checkWanNames,
   controller: checkControllers,
   certificates: checkCertificates,
 };
 
+/** In the order in which the device's packets meet them. */
+async function deviceChecks(router: Router, who: string): Promise<Record<string, Check>> {
+  const ofAgent = router.agent === undefined ? { agent: checkAgent } : undefined;
+  let device: Device;
+  try {
+    device = await findDevice(router, who);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    const fix = "`ovsagent devices` lists them. One that is not there has never reached the router";
+    return { ...ofAgent, device: () => failed(capitalized(error.message), fix), wan: checkWan };
+  }
+  const gateway = gatewayOf(router, device);
+  const viaGateway =
+    (check: (router: Router, gateway: Gateway) => ReturnType<Check>): Check => () =>
+      gateway
+        ? check(router, gateway)
+        : skipped("The router has no address on the device's bridge");
+  return {
+    ...ofAgent,
+    device: () => checkPresence(device),
+    lease: () => checkLease(device),
+    access: () => checkAccess(device),
+    rules: viaGateway((router, gateway) => checkRules(router, device, gateway)),
+    forwarding: viaGateway(checkForwarding),
+    nat: viaGateway(checkNat),
+    dns: viaGateway(checkDns),
+    wan: checkWan,
+  };
+}
+
 /** Checks the router, or with `who` that device's way to the Internet. */
-export async function examine(router: Router, _who?: string): Promise<Finding[]> {
-  const findings = Object.entries(ROUTER_CHECKS).map(async ([name, check]) =>
+export async function examine(router: Router, who?: string): Promise<Finding[]> {
+  const checks = who === undefined ? ROUTER_CHECKS : await deviceChecks(router, who);
+  const findings = Object.entries(checks).map(async ([name, check]) =>
     [await runCheck(check, router)].flat().map((verdict) => ({ name, ...verdict }))
   );
   return (await Promise.all(findings)).flat();

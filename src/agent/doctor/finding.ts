@@ -39,6 +39,10 @@ export function faultsOr(
   return found.length > 0 ? found : [ok(text)];
 }
 
+export function capitalized(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 function sentence(text: string): string {
   return /[.?]$/.test(text) ? text : `${text}.`;
 }

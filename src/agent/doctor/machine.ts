@@ -4,11 +4,20 @@ import { availableBytes, whyNotWritable } from "../../base/file_system.ts";
 import { nearestExisting, realLocation, sizeOf } from "../../base/files.ts";
 import { readTimeZone } from "../../base/time_zone.ts";
 import { VERSION } from "../../base/version.ts";
+import { systemTime } from "../../features/devices/deciding/router_time.ts";
+import { type AccessColumns, CONFIG_TABLE, GROUP_TABLE } from "../../features/devices/tables.ts";
 import { readIdentity } from "../../features/router_state/identity.ts";
 import { hasTls } from "../../net/tls_settings.ts";
 import { AGENT_STORE_NAME, storeFolder } from "../../osps/stores.ts";
 import { failed, faultsOr, ok, type Verdict, warning } from "./finding.ts";
-import { isOpenWrt, kernelBridges, type Machine, type Router, systemFile } from "./router.ts";
+import {
+  isOpenWrt,
+  kernelBridges,
+  type Machine,
+  type Router,
+  rowsOf,
+  systemFile,
+} from "./router.ts";
 
 const MIB = 1024 * 1024;
 /** The first kernel whose verifier accepts the rules' program. */
@@ -109,9 +118,17 @@ export function checkClock(router: Router): Verdict[] {
   const fix = isOpenWrt(router)
     ? "give the router a way to the Internet, and run `/etc/init.d/sysntpd restart`"
     : "set the date, or start an NTP client";
+  const fault = now < EARLIEST_DATE
+    ? failed(`The date is ${time}, so certificates are refused and schedules are wrong`, fix)
+    : !systemTime.isSet() && warning(`NTP has not set the clock, which says ${time}`, fix);
+  const hasSchedules = [CONFIG_TABLE, GROUP_TABLE].some((table) =>
+    rowsOf<AccessColumns>(router, table).some(({ schedule }) => schedule.length > 0)
+  );
+  const isDefaultZone = isOpenWrt(router) && systemFile(router, "/etc/TZ") === "UTC";
   return faultsOr([
-    now < EARLIEST_DATE &&
-    failed(`The date is ${time}, so certificates are refused and schedules are wrong`, fix),
+    fault,
+    hasSchedules && isDefaultZone &&
+    warning("No time zone is set, so schedules follow UTC", "set it in LuCI, under System"),
   ], `It is ${time}, ${zone}`);
 }
 

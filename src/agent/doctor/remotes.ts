@@ -2,12 +2,10 @@
 import { leanClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { silentLogger } from "../../base/logger.ts";
-import { PlainDatabase } from "../../manager/plain_database.ts";
 import { describeFailure } from "../../net/failure.ts";
 import { loadCredentials, loadSockets } from "../../net/loaders.ts";
 import { isLoopback, type Target } from "../../net/target.ts";
 import { hasTls } from "../../net/tls_settings.ts";
-import { AGENT } from "../../ovsdb/change_set.ts";
 import { RENEWAL_SECONDS } from "../../server/remotes/remotes.ts";
 import type { RemoteStatus } from "../../server/remotes/status_text.ts";
 import { WantedRemotes } from "../../server/remotes/wanted_remotes.ts";
@@ -20,7 +18,7 @@ const NO_ROWS = "It needs the rows, which cannot be read";
 function wantedRemotes({ config, database }: Router): WantedRemotes | undefined {
   if (database === undefined) return undefined;
   const { peerName: _, ...tls } = config.tls ?? {};
-  const databases = new Map([[database.name, new PlainDatabase(database, AGENT)]]);
+  const databases = new Map([[database.schema.name, database]]);
   const defaults = { runDir: config.runDir, isStrict: true };
   return new WantedRemotes(config.remotes, tls, databases, defaults, silentLogger);
 }

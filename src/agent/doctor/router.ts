@@ -4,9 +4,8 @@ import { exists } from "../../base/files.ts";
 import type { JsonObject } from "../../base/json/json.ts";
 import type { Members } from "../../base/values.ts";
 import type { Command } from "../../manager/command.ts";
-import type { Problem } from "../../manager/manager.ts";
+import type { ManagerDatabase, Problem } from "../../manager/manager.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
-import type { Database } from "../../ovsdb/database.ts";
 import type { Config } from "../config.ts";
 import type { AgentStatus } from "../status.ts";
 
@@ -20,7 +19,7 @@ export interface Router extends Machine {
   readonly config: Config;
   readonly bus: Bus;
   /** The served rows, or else those of the next boot. Undefined if a boot would fail. */
-  readonly database?: Database;
+  readonly database?: ManagerDatabase;
   readonly whyNoBoot?: UserError;
   /** The agent's problems. While it is down, those of the next boot's restore. */
   readonly problems: readonly Problem[];
@@ -52,6 +51,10 @@ export function systemFile({ root }: Machine, path: string): string {
 /** Returns what a feature's manager has put in `status`. */
 export function statusOf<Status>({ agent }: Router, feature: string): Status | undefined {
   return agent && Reflect.get(agent.status, feature);
+}
+
+export function rowsOf<Row>({ database }: Router, table: string): Row[] {
+  return database?.rows<Row>(table) ?? [];
 }
 
 export function kernelBridges({ config }: Router): string[] {

@@ -4,7 +4,7 @@ import { exists } from "../../base/files.ts";
 import { VERSION } from "../../base/version.ts";
 import type { CheckpointStatus } from "../../features/checkpoint/reports.ts";
 import { type Config, loadConfig } from "../config.ts";
-import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
+import { capitalized, failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
 import { isOpenWrt, type Machine, readTheLog, restartIt, type Router, statusOf } from "./router.ts";
 
 const INIT_SCRIPT = "/etc/init.d/ovsagent";
@@ -117,7 +117,7 @@ export function checkProblems(router: Router, reportedElsewhere: readonly string
   return faultsOr(
     router.problems.filter(({ kind }) => !reportedElsewhere.includes(kind)).map(({ kind, text }) =>
       (GRAVE_KINDS.includes(kind) ? failed : warning)(
-        text.charAt(0).toUpperCase() + text.slice(1),
+        capitalized(text),
         fixes[kind] ?? `correct the cause that is named, or ${readTheLog(router)}`,
       )
     ),

@@ -5,13 +5,13 @@ import { readLinks } from "../../base/netlink/links.ts";
 import { findNextHop } from "../../base/netlink/neighbours.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
 import { wanCommand } from "../../features/wan/commands.ts";
+import type { WanRow } from "../../features/wan/plan.ts";
 import { TABLE, type WanReport } from "../../features/wan/status.ts";
 import { OUR_INTERFACE, OWN_WAN } from "../../features/wan/view.ts";
-import { PlainDatabase } from "../../manager/plain_database.ts";
 import { readUci, type UciSection } from "../../openwrt/uci.ts";
-import { AGENT } from "../../ovsdb/change_set.ts";
+import type { PlainRow } from "../../ovsdb/plain_row.ts";
 import { failed, faultsOr, skipped, type Verdict, warning } from "./finding.ts";
-import { isOpenWrt, type Router } from "./router.ts";
+import { isOpenWrt, type Router, rowsOf } from "./router.ts";
 
 /** Stands for the Internet in route lookups and traces. Nothing is ever sent to it. */
 export const INTERNET_ADDRESS = "1.1.1.1";
@@ -45,20 +45,17 @@ export async function checkWan(router: Router): Promise<Verdict[]> {
   return faultsOr([...ofRows, ofRoute], `The way to the Internet is ${uplink}`);
 }
 
-function rowsOf({ database }: Router) {
-  type Row = { _uuid: string; enable: boolean; os_persist?: boolean };
-  return database ? new PlainDatabase(database, AGENT).rows<Row>(TABLE) : [];
-}
-
 /** With a schema of their own, the rows are for OpenSync's WAN manager. */
 function unusedRows(router: Router): Verdict | false {
   const { wan, schema } = router.config;
-  return !wan && !schema && rowsOf(router).some(({ enable }) => enable) &&
+  return !wan && !schema && rowsOf<WanRow>(router, TABLE).some(({ enable }) => enable) &&
     warning(`${TABLE} has rows, which are not applied`, 'add "wan": {} to the configuration');
 }
 
 function judgeRows(router: Router, { state, problems, rows }: WanReport): (Verdict | false)[] {
-  const persistent = rowsOf(router).filter((row) => row.os_persist).map((row) => row._uuid);
+  const persistent = rowsOf<PlainRow>(router, TABLE).filter((row) => row.os_persist).map((row) =>
+    row._uuid
+  );
   const faulty = rows.filter((row) => row.state === "failed" || row.state === "invalid");
   return [
     // When every row has failed, the rows' own reasons say more.

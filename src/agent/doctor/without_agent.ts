@@ -3,7 +3,9 @@ import { leanClock } from "../../base/clock.ts";
 import { UserError } from "../../base/errors.ts";
 import { exists } from "../../base/files.ts";
 import { silentLogger } from "../../base/logger.ts";
+import { PlainDatabase } from "../../manager/plain_database.ts";
 import { Bus } from "../../openwrt/ubus/bus.ts";
+import { AGENT } from "../../ovsdb/change_set.ts";
 import type { Config } from "../config.ts";
 import { dryRunRestore } from "../dry_run.ts";
 import { checkPaths } from "../paths.ts";
@@ -42,7 +44,8 @@ async function bootInMemory(
     checkPaths(config);
     return await dryRunRestore(config, (_, __, { database, host }) => {
       // Asking would create a missing `stateDir`, which has no rows to have problems with.
-      return { database, problems: exists(config.stateDir) ? host.problems() : [] };
+      const problems = exists(config.stateDir) ? host.problems() : [];
+      return { database: new PlainDatabase(database, AGENT), problems };
     });
   } catch (error) {
     if (error instanceof UserError) return { problems: [], whyNoBoot: error };

@@ -1,6 +1,6 @@
 /** The home's devices as a feature: who is there, what they use, and who may pass. @module */
 import { object, optional, path } from "../../base/values.ts";
-import { defineFeature } from "../../manager/feature.ts";
+import { type ConfigWith, defineFeature } from "../../manager/feature.ts";
 import { DEVICE_COMMANDS } from "./commands.ts";
 import type { Parts } from "./create.ts";
 import { SavedLan } from "./seeing/saved_lan.ts";
@@ -16,6 +16,8 @@ function settings(folder: string) {
     ),
   };
 }
+
+export type DevicesConfig = ConfigWith<typeof settings>;
 
 export const devicesFeature = defineFeature({
   name: "devices",

@@ -1,0 +1,137 @@
+/** Checks one device, from its link to the rules that its packets hit. @module */
+import ipaddr from "ipaddr.js";
+import { readIpv4Subnets } from "../../base/netlink/addresses.ts";
+import { readLinks } from "../../base/netlink/links.ts";
+import { withNetlink } from "../../base/netlink/socket.ts";
+import { readTimeZone } from "../../base/time_zone.ts";
+import { when } from "../../features/devices/cli/format.ts";
+import type { DeviceDetails } from "../../features/devices/reports.ts";
+import { NEW_GROUP } from "../../features/devices/tables.ts";
+import { FLOW_COMMANDS } from "../../flow/commands.ts";
+import { PORT } from "../../flow/packet/key.ts";
+import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
+import { kernelBridges, type Router } from "./router.ts";
+import type { Gateway } from "./routing.ts";
+import { INTERNET_ADDRESS } from "./wan.ts";
+
+/** What the checks need to know, with or without the agent. */
+export type Device =
+  & Pick<DeviceDetails, "mac" | "name" | "ipv4" | "bridge" | "port" | "online">
+  & Pick<DeviceDetails, "group" | "access" | "reason" | "until">
+  & Partial<Pick<DeviceDetails, "link" | "signal" | "last_seen" | "lease">>;
+
+/** Below this, Wi-Fi loses packets and falls back to its slowest rates. */
+const WEAK_DBM = -75;
+/** Stands for the port that the device picks for a new connection. */
+const OWN_PORT = 50_000;
+
+function localTime(seconds: number): string {
+  return when(seconds, { now: Date.now() / 1000, zone: readTimeZone() });
+}
+
+export function checkPresence(
+  { mac, name, online, last_seen, port, link, signal }: Device,
+): Verdict {
+  const who = name === "" ? mac : `${name} (${mac})`;
+  if (!online) {
+    const since = last_seen == null
+      ? "has never been seen"
+      : `was last seen at ${localTime(last_seen)}`;
+    return failed(
+      `${who} is not on the LAN, and ${since}`,
+      "switch it on, and check its cable or its Wi-Fi password. It may also have a new MAC address",
+    );
+  }
+  const text = `${who} is on ${port}, ${link === "wifi" ? "by Wi-Fi" : "by cable"}`;
+  if (signal == null) return ok(text);
+  if (signal >= WEAK_DBM) return ok(`${text} at ${signal} dBm`);
+  return warning(`${text}, with a weak signal of ${signal} dBm`, "move it nearer to the router");
+}
+
+export function checkLease({ lease, ipv4 }: Device): Verdict {
+  const [address] = ipv4.filter((it) => !it.startsWith("169.254."));
+  const renew = "disconnect it and connect it again";
+  if (address === undefined) {
+    return failed("It has no IPv4 address", `${renew}. If that fails, check the DHCP server`);
+  }
+  if (lease?.address === address) {
+    return ok(`It has ${address}${lease.expires > 0 ? ` until ${localTime(lease.expires)}` : ""}`);
+  }
+  if (lease) return warning(`It uses ${address}, though its lease is for ${lease.address}`, renew);
+  return warning(
+    `It uses ${address} with no lease, so it has its own gateway and DNS settings`,
+    "check those on the device, or set it to use DHCP",
+  );
+}
+
+/** The fixes name the MAC address, since a name may be a stranger's text. */
+export function checkAccess({ mac, group, access, reason, until }: Device): Verdict {
+  const end = until === null ? "" : ` until ${localTime(until)}`;
+  if (access === "full") return ok(`It has full access${end}`);
+  const run = (words: string) => `run \`ovsagent devices ${words}\``;
+  const inGroup = group === "" ? "" : `, by its own setting or that of @${group}`;
+  if (reason === "paused") {
+    const ofGroup = group === "" ? "" : ", or resume its group";
+    return failed(`It is paused${end}${inGroup}`, `${run(`resume ${mac}`)}${ofGroup}`);
+  }
+  if (reason === "schedule") {
+    return failed(
+      `A schedule blocks it${end}${inGroup}`,
+      `wait, or ${run(`resume ${mac} --for 1h`)}`,
+    );
+  }
+  if (group === NEW_GROUP) return failed("It is new, and waits for approval", run(`set ${mac}`));
+  return failed(`Its access is "${access}"${inGroup}`, run(`set ${mac} --access full`));
+}
+
+/** Returns the router's address on the device's subnet, or else the first one on its bridge. */
+export function gatewayOf(router: Router, { bridge, ipv4 }: Device): Gateway | undefined {
+  const bridges = kernelBridges(router).filter((name) => bridge === "" || name === bridge);
+  const [links, subnets] = withNetlink((it) => [readLinks(it), readIpv4Subnets(it)] as const);
+  const linkAt = (index?: number) => links.find((link) => link.index === index);
+  const gateways = subnets.flatMap(({ linkIndex, address, prefixLength }) => {
+    const link = linkAt(linkIndex)!;
+    if (!bridges.includes((link.kind === "vlan" ? linkAt(link.lower) : link)?.name ?? "")) {
+      return [];
+    }
+    const own = ipaddr.IPv4.parse(String(address));
+    const isNear = ipv4.some((it) => ipaddr.IPv4.parse(it).match(own, prefixLength));
+    return { device: link.name, mac: link.mac!, address: own.toString(), isNear };
+  });
+  return gateways.find(({ isNear }) => isNear) ?? gateways[0];
+}
+
+export async function checkRules(
+  { agent }: Router,
+  { mac, ipv4: [address], bridge, port, online, access }: Device,
+  gateway: Gateway,
+): Promise<Verdict | Verdict[]> {
+  if (agent === undefined) return skipped("Only the agent can trace the rules");
+  if (!online || address === undefined) return skipped("It sends no traffic to trace");
+  if (access !== "full") return skipped("Its access stops its traffic before any rule");
+  const sent =
+    `in_port=${port},dl_src=${mac},dl_dst=${gateway.mac},nw_src=${address},tp_src=${OWN_PORT}`;
+  const packets = {
+    "Its DNS query": `udp,${sent},nw_dst=${gateway.address},tp_dst=53`,
+    "Its request to the Internet":
+      `tcp,${sent},nw_dst=${INTERNET_ADDRESS},tp_dst=443,tcp_flags=syn`,
+    "The answer":
+      `tcp,in_port=LOCAL,dl_src=${gateway.mac},dl_dst=${mac},nw_src=${INTERNET_ADDRESS},` +
+      `nw_dst=${address},tp_src=443,tp_dst=${OWN_PORT},tcp_flags=syn|ack`,
+  };
+  const verdicts = Object.entries(packets).map(async ([what, fields]) => {
+    const packet = `${fields},nw_ttl=64`;
+    const { flows, outputs, undelivered } = await agent.call(FLOW_COMMANDS.trace, {
+      bridge,
+      packet,
+    });
+    if (flows.length === 0) return undefined;
+    const hit = `${what} hits the rule ${flows.map(({ token }) => `"${token}"`).join(", then ")}`;
+    const delivered = outputs.filter((output) => !undelivered.includes(output));
+    const fix = "change or delete that rule. `ovsagent flow dump` shows it";
+    if (delivered.length === 0) return failed(`${hit}, and is dropped`, fix);
+    const isDiverted = what !== "The answer" && !delivered.includes(PORT.local);
+    return isDiverted ? warning(`${hit}, and is sent elsewhere`, fix) : ok(`${hit}, and passes`);
+  });
+  return faultsOr(await Promise.all(verdicts), "No rule applies to its traffic");
+}

@@ -1,0 +1,106 @@
+// The doctor on a router in namespaces, with Debian's dnsmasq and nftables, and a real DHCP client.
+import assert from "node:assert/strict";
+import { DHCP_LAN_NEEDS, DhcpLan } from "../devices/dhcp_lan.ts";
+import { assertFound, readReport } from "../doctor/support.ts";
+import { INTERNET } from "../flow/kernel/router.ts";
+import { needs, testWith } from "../support/needs.ts";
+import { mustRun, until } from "../support/processes.ts";
+
+/** As firewall4 writes it: a chain for each zone, which the hook's chain picks by device. */
+const natFor = (device) =>
+  `flush ruleset
+  table inet fw4 {
+    chain srcnat_wan { meta nfproto ipv4 masquerade; }
+    chain srcnat {
+      type nat hook postrouting priority srcnat;
+      oifname { "${device}", "pppoe-wan" } jump srcnat_wan
+    }
+  }`;
+
+testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet", async (t) => {
+  await using lan = await DhcpLan.create(`address=/example.net/${INTERNET}`);
+  const doctor = async (...who) => readReport(await lan.cli("doctor", ...who, "--json"));
+  const nft = (input) => mustRun(lan.space.wrap("nft", "-f", "-"), { input });
+  const sysctl = (setting) => mustRun(lan.space.wrap("sh", "-c", setting));
+  await lan.addWan();
+  await lan.space.ip("link set lo up", `route add default via ${INTERNET}`);
+  await nft(natFor("wan"));
+  await lan.startAgent({ devices: { leases: lan.leaseFile } });
+  const tv = await lan.addDevice("tv");
+  await until("the lease", async () => (await lan.cli("devices")).stdout.includes(tv.address));
+
+  await t.step("every step passes while all is well", async () => {
+    const findings = await doctor("tv");
+    assert.deepEqual(
+      findings.map(({ name, result }) => `${name} ${result}`).join(", "),
+      "device ok, lease ok, access ok, rules ok, forwarding ok, nat ok, dns ok, wan ok",
+    );
+    assertFound(findings, "lease", new RegExp(`It has ${tv.address} until`));
+    assertFound(await doctor(), "bridge", /^ok: The rules' program is on br-lan, port1\.$/);
+  });
+
+  await t.step("a rule that drops its request or the answer is named", async () => {
+    const rule = (token, rule, action) => ({
+      op: "insert",
+      table: "Openflow_Config",
+      row: { bridge: "br-lan", priority: 5, token, rule, action },
+    });
+    await lan.transact(
+      rule("dns", "udp,tp_dst=53", "normal"),
+      rule("in", "tcp,tp_src=443", "drop"),
+    );
+    assertFound(
+      await doctor(tv.address),
+      "rules",
+      /^ok: Its DNS query hits the rule "dns", and passes/,
+      /^failed: The answer hits the rule "in", and is dropped/,
+    );
+    await lan.transact({ op: "delete", table: "Openflow_Config", where: [] });
+  });
+
+  await t.step("no forwarding, NAT on another device, and no DNS are each found", async () => {
+    await sysctl("echo 0 >/proc/sys/net/ipv4/ip_forward");
+    await nft(natFor("eth9"));
+    await lan.startDnsmasq();
+    const findings = await doctor("tv");
+    assertFound(findings, "forwarding", /^failed: The kernel forwards nothing from br-lan/);
+    assertFound(findings, "nat", /^warning: No rule of nftables translates addresses on wan/);
+    assertFound(findings, "dns", /^warning: The DNS server at 192.168.1.254 does not find/);
+    await lan.space.ip("route delete default");
+    assertFound(await doctor("tv"), "wan", /^failed: The router has no way to the Internet/);
+  });
+
+  await t.step("each kind of block has a fix that ends it", async () => {
+    const blocks = [
+      [["set", "@new", "--access", "none"], /waits for approval/],
+      [["pause", "tv", "--for", "1h"], /is paused until/],
+      [["set", "tv", "--schedule", "00:00-24:00"], /A schedule blocks it/],
+    ];
+    for (const [command, cause] of blocks) {
+      assert.equal((await lan.cli("devices", ...command)).code, 0);
+      const { text } = (await doctor("tv")).find(({ name }) => name === "access");
+      assert.match(text, cause);
+      await lan.cli(.../`ovsagent (.*?)`/.exec(text)[1].split(" "));
+      assertFound(await doctor("tv"), "access", /^ok/);
+    }
+  });
+
+  await t.step("with the agent dead, it still finds the device and its pause", async () => {
+    await lan.cli("devices", "set", "tv", "--name", "Big TV");
+    await lan.cli("devices", "pause", "Big TV");
+    await lan.agent.stop("SIGKILL");
+    const findings = await doctor("big tv");
+    assertFound(findings, "agent", /^failed: The agent is down/);
+    assertFound(findings, "device", /^ok: Big TV \(\S+\) is on port1, by cable/);
+    assertFound(findings, "lease", /^ok/);
+    assertFound(findings, "access", /^failed: It is paused/);
+    assertFound(await doctor("fridge"), "device", /^failed: No device is named "fridge"/);
+  });
+
+  await t.step("so is a port that has joined since, and a pulled cable", async () => {
+    await lan.addHost(7);
+    assertFound(await doctor(), "bridge", /^failed: The rules' program is not on lan7,/);
+    await lan.setCable(tv, false);
+    await until("the link to go", async () => /not on the LAN/.test((await doctor("tv"))[1].text));
+  });
+});
