@@ -20,6 +20,8 @@ export async function newRouter(home) {
   const router = await makeRouter({ hostPrograms: ["dropbear", "scp"] });
   await mustRun(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", `${home}/key`]);
   router.write("/root/.ssh/authorized_keys", Deno.readTextFileSync(`${home}/key.pub`), 0o600);
+  const cpus = "/sys/devices/system/cpu/possible";
+  router.write(cpus, Deno.readTextFileSync(cpus));
   const network = `ip link add br-lan type bridge; ip link set br-lan up
     ip address add 192.168.1.1/24 dev br-lan; ip address add 192.168.1.10/32 dev lo`;
   await mustRun([...router.onNetwork, "sh", "-ec", network]);
