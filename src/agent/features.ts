@@ -1,6 +1,7 @@
 /** The agent's features. To add one, add its record to this list. @module */
 import { checkpointFeature, historyFeature } from "../features/checkpoint/feature.ts";
 import { devicesFeature } from "../features/devices/feature.ts";
+import { settingsFeature } from "../features/devices/settings/feature.ts";
 import { forwardsFeature } from "../features/forwards/feature.ts";
 import { reservationsFeature } from "../features/reservations/feature.ts";
 import { routerStateFeature } from "../features/router_state/feature.ts";
@@ -24,6 +25,7 @@ export const FEATURES: readonly Feature<AgentParts>[] = [
   wanFeature,
   reservationsFeature,
   forwardsFeature,
+  settingsFeature,
   routerStateFeature,
   // Remotes come last, since they let clients in.
   remotesFeature,

@@ -27,7 +27,7 @@ export async function eraseEverything(config: Config): Promise<string[]> {
     eraseStore(rowStoreAt(config.stateDir)); // Even a folder in its place.
     eraseAllStores(config.stateDir);
   });
-  return await releaseFeatures(config);
+  return await releaseFeatures(config.runDir);
 }
 
 /**

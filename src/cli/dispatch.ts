@@ -26,6 +26,7 @@ const MAIN_TOOLS: Record<string, ListedTool> = {
   doctor: tool("say what is wrong with the router or a device", () => import("./doctor.ts")),
   ovsh: tool("read and change rows", () => import("./ovsh.ts")),
   psm: tool("list, restore, export, import or erase persistent rows", () => import("./psm.ts")),
+  settings: tool("list the port forwards and reserved addresses", () => import("./settings.ts")),
   reset: tool("the factory reset: erase every store and row", () => import("./reset.ts")),
 };
 

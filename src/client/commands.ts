@@ -24,7 +24,13 @@ export class AgentConnection {
   async call<Result>(command: Command<never, Members, Result>, args: JsonObject = {}) {
     try {
       const params = [command.name, args];
-      return await this.connection.callUnlessSilent("ovsagent", params, leanClock) as Result;
+      const patienceMs = COMMAND_PATIENCE_MS + (command.waitsMs ?? 0);
+      return await this.connection.callUnlessSilent(
+        "ovsagent",
+        params,
+        leanClock,
+        patienceMs,
+      ) as Result;
     } catch (cause) {
       if (cause instanceof RpcError) throw new UserError(cause.details ?? cause.tag, 1, { cause });
       if (!(cause instanceof NoAnswer) || command.access === "read") throw cause;

@@ -15,10 +15,15 @@ export interface Command<Target = never, Args extends Members = Members, Result 
   readonly access: "read" | "write";
   /** It serves one of our own tools, so only the control socket offers it. */
   readonly isInternal?: boolean;
+  /** How long it may wait for the router. The command line is that much more patient. */
+  readonly waitsMs?: number;
   readonly args: Args;
   /** `target` is the feature's manager. Refuses by throwing a UserError. No result becomes `{}`. */
-  run(target: Target, args: ValuesOf<Args>): Result | Promise<Result>;
+  run(target: Target, args: ValuesOf<Args>, asCaller: AsCaller): Result | Promise<Result>;
 }
+
+/** Runs `action` as part of the call. A commit after an `await` needs it, or `history` names nobody. */
+export type AsCaller = <T>(action: () => T) => T;
 
 /** Only lets TypeScript infer the types of the arguments and the result. */
 export function defineCommand<Target, const Args extends Members, Result>(
@@ -124,15 +129,18 @@ export class CommandSet {
     const checked = checkArguments(command.args, args);
     try {
       const who = typeof args.who === "string" ? args.who : undefined;
-      if (command.access === "write") {
-        this.#current = { command: name, who, caller: findCaller?.() };
-      }
-      let result: unknown;
-      try {
-        result = command.run(findTarget() as never, checked);
-      } finally {
-        this.#current = undefined;
-      }
+      const isWrite = command.access === "write";
+      const call = isWrite ? { command: name, who, caller: findCaller?.() } : undefined;
+      const asCaller: AsCaller = (action) => {
+        const outer = this.#current;
+        this.#current = call;
+        try {
+          return action();
+        } finally {
+          this.#current = outer;
+        }
+      };
+      const result = asCaller(() => command.run(findTarget() as never, checked, asCaller));
       // Neither JSON nor ubus can carry `undefined`.
       return await result as Json | undefined ?? {};
     } catch (cause) {

@@ -69,9 +69,9 @@ export interface Feature<Parts, Config = CoreConfig, M = Manager, Status = never
   ) => Created<Manager>;
   /**
    * Takes back whatever it has put into the router, while no manager runs: for `detach` and the
-   * factory reset. Rejects with a UserError.
+   * factory reset. It needs no sound configuration. Rejects with a UserError.
    */
-  release?(config: CoreConfig, logger: Logger): Promise<void>;
+  release?(runDir: string, logger: Logger): Promise<void>;
   /** Each runs with the manager that `create` returned. */
   readonly commands?: readonly Command<M>[];
   /** By the word that follows `ovsagent`. */

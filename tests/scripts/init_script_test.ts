@@ -134,7 +134,10 @@ testWith(ROUTER_NEEDS, "only detach takes the rules and the WAN away", async () 
   await router.sh(`${SERVICE} start; ${SERVICE} restart; [ ! -e /tmp/calls ]`);
   const { code, stderr } = await router.run(`${SERVICE} detach`);
   assert.deepEqual([code, stderr], [1, "ovsagent: rules may still be in force: no bpffs\n"]);
-  assert.equal(await router.sh("! ovsagent status; cat /tmp/calls"), "wan release\n");
+  assert.equal(
+    await router.sh("! ovsagent status; cat /tmp/calls"),
+    "wan release\nsettings release\n",
+  );
 });
 
 testWith(ROUTER_NEEDS, "managers start after the restore, and reload follows them", async () => {

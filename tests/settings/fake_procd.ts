@@ -21,6 +21,8 @@ export class FakeProcd {
   data = new Map();
   /** Whether procd reloads the firewall when its data changes. It does once the service has started. */
   hasTrigger = false;
+  /** If set, each reload awaits this with its rules. */
+  runNft;
   /** dnsmasq's process, and whether procd has the service. */
   dnsmasq;
   #hasDnsmasq = false;
@@ -118,6 +120,7 @@ export class FakeProcd {
       await pause();
       const rules = this.#saveState();
       await pause();
+      await this.runNft?.(rules);
       this.redirects = rules;
       this.counts.reloads++;
     }

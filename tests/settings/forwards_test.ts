@@ -49,7 +49,7 @@ Deno.test("with no rows, or only malformed ones, the router is left alone", asyn
   assert(agent.host.hasTakenEffect());
   await expectOutcomes(agent, [[forward(0), /^src_port: /]]);
   assert(agent.host.hasTakenEffect());
-  await forwardsFeature.release(router.config, silentLogger);
+  await forwardsFeature.release(router.folder, silentLogger);
   assert.deepEqual(router.procd.calls, []);
 });
 

@@ -35,7 +35,7 @@ Deno.test("only the first reservation of a boot restarts dnsmasq", async () => {
     await agent.marked();
     assert.deepEqual(procd.counts, { starts: 3, hangups: 2, reloads: 0 });
   }
-  await reservationsFeature.release(router.config, silentLogger);
+  await reservationsFeature.release(router.folder, silentLogger);
   assert.deepEqual([procd.dnsmasq.hosts, filesOf(router)], [[], []]);
   await using agent = await start(router, { database });
   await agent.effect();

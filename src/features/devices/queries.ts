@@ -12,6 +12,7 @@ import type {
 } from "./reports.ts";
 import type { Lan, Series } from "./seeing/lan_types.ts";
 import { averaged } from "./rates.ts";
+import { settingsOf } from "./settings/rows.ts";
 import type { DevicesStatus } from "./status.ts";
 import { NEW_GROUP } from "./tables.ts";
 import { type Candidate, foldName, resolveWho, type Target } from "./who.ts";
@@ -103,15 +104,15 @@ export class Queries {
   details(mac: string): DeviceDetails {
     const { registry } = this.decider;
     const row = registry.devices.get(mac);
+    const device = this.device(mac);
     return {
-      ...this.device(mac),
+      ...device,
       config: row ? { name: row.name ?? "", group: row.group ?? "", ...this.#columns(row) } : null,
       week: spansOf(registry.weekOf(registry.rowsOfDevice(mac))),
       lease: this.lan.sightings().get(mac)?.lease ?? null,
       recent: this.lan.series(mac, "recent"),
       day: this.lan.series(mac, "day"),
-      reservation: null,
-      forwards: [],
+      ...settingsOf(this.db, device),
     };
   }
 

@@ -3,6 +3,7 @@
  * enum, and "" for text. Times are Unix seconds, and rates are bytes a second.
  * @module
  */
+import type { DeviceSettings } from "./settings/reports.ts";
 
 export type Access = "full" | "local" | "none";
 /** The column that decided a device's access, or `default` if none is set. */
@@ -64,11 +65,8 @@ export interface ColumnsReport {
   readonly os_persist: boolean;
 }
 
-/** A row of `IP_Port_Forward` or `DHCP_reserved_IP`, with `status` and `reason`. */
-export type SettingRow = Readonly<Record<string, string | number | boolean | null>>;
-
 /** What `device` returns. */
-export interface DeviceDetails extends DeviceReport {
+export interface DeviceDetails extends DeviceReport, DeviceSettings {
   /** Null if the device has no row. */
   readonly config: ColumnsReport & { readonly name: string; readonly group: string } | null;
   /** The schedule that applies to it, which is its own or else its group's. */
@@ -78,8 +76,6 @@ export interface DeviceDetails extends DeviceReport {
   readonly recent: SeriesReport;
   /** The last 24 hours. */
   readonly day: SeriesReport;
-  readonly reservation: SettingRow | null;
-  readonly forwards: readonly SettingRow[];
 }
 
 /** One of the list that `groups` returns. */

@@ -41,10 +41,17 @@ export interface ApplierDefinition<Name extends string = string> {
   readonly table: string;
   /** What the key in the configuration turns on. */
   readonly description: string;
+  /** By column, the one spelling that the database keeps of a value, as for a MAC address. */
+  readonly spellings?: Readonly<Record<string, (typed: string) => string>>;
   load(): Promise<new (context: ApplierContext) => Applier>;
 }
 
+export interface Applied {
+  readonly ubusSocket: string;
+  readonly holders: Holders;
+}
+
 /** This file exists while the router may have anything from the applier. */
-export function holdersFile(runDir: string, name: string): RunFile<Holders> {
+export function appliedFile(runDir: string, name: string): RunFile<Applied> {
   return new RunFile(`${runDir}/${name}.applied`);
 }

@@ -8,12 +8,14 @@ import { Backoff } from "../../base/retry.ts";
 import type { RunFile } from "../../base/run_file.ts";
 import type { Changes, ManagerContext, Problem } from "../manager.ts";
 import {
+  type Applied,
+  appliedFile,
   type Applier,
   type ApplierContext,
   type ApplierDefinition,
-  holdersFile,
   PAUSE_MS,
 } from "./applier.ts";
+import { Latecomers } from "./latecomers.ts";
 import { Outcomes } from "./outcomes.ts";
 import { type AppliedRow, type Holders, Round } from "./round.ts";
 
@@ -31,7 +33,8 @@ const START_MS = 3000;
 export class ApplierDriver {
   readonly #applier: Applier;
   readonly #outcomes: Outcomes;
-  readonly #file: RunFile<Holders>;
+  readonly #latecomers: Latecomers;
+  readonly #file: RunFile<Applied>;
   readonly #timer: Timer;
   readonly #retry: Backoff;
   #holders: Holders;
@@ -53,13 +56,14 @@ export class ApplierDriver {
   constructor(
     private readonly definition: ApplierDefinition,
     create: new (context: ApplierContext) => Applier,
-    private readonly context: ManagerContext & Omit<ApplierContext, "pause">,
+    private readonly context: ManagerContext & Omit<ApplierContext, "pause"> & { stateDir: string },
   ) {
-    const { clock, db, runDir } = context;
+    const { clock, db, runDir, stateDir } = context;
     this.#applier = new create({ ...context, pause: () => this.#pause() });
     this.#outcomes = new Outcomes(db, definition.table);
-    this.#file = holdersFile(runDir, definition.name);
-    this.#holders = this.#file.read() ?? [];
+    this.#latecomers = new Latecomers(stateDir, definition.table);
+    this.#file = appliedFile(runDir, definition.name);
+    this.#holders = this.#file.read()?.holders ?? [];
     this.#timer = new Timer(clock);
     this.#retry = new Backoff(clock, RETRY_BACKOFF);
     this.#noteEdit();
@@ -67,10 +71,12 @@ export class ApplierDriver {
 
   /** Runs the first round at once, so that at boot the programs find the rows when they start. */
   async start(): Promise<void> {
+    this.#timer.cancel();
     this.#burstStartMs = undefined;
     this.#isBooting = !this.#file.exists;
     const limit = new Timer(this.context.clock);
-    await Promise.race([this.#run(), new Promise<void>((end) => limit.start(START_MS, end))]);
+    const first = this.#latecomers.load().catch(this.#warn).then(() => this.#run());
+    await Promise.race([first, new Promise<void>((end) => limit.start(START_MS, end))]);
     limit.cancel();
   }
 
@@ -132,7 +138,7 @@ export class ApplierDriver {
   }
 
   #rows(): AppliedRow[] {
-    return this.context.db.rows(this.definition.table);
+    return this.#latecomers.putLast(this.context.db.rows(this.definition.table));
   }
 
   #noteEdit(): void {
@@ -148,6 +154,7 @@ export class ApplierDriver {
   };
 
   async #run(): Promise<void> {
+    if (this.#isStopped) return;
     this.#isDue = this.#running !== undefined;
     if (this.#isDue) return;
     const hasEdits = this.#burstStartMs !== undefined;
@@ -172,7 +179,8 @@ export class ApplierDriver {
     this.#holders = isEmpty ? [] : round.holders;
     if (this.#isStopped || (isEmpty && !this.#file.exists)) return;
     // The file comes first, so that an agent that is killed now still knows to clean up.
-    this.#file.write(this.#holders);
+    this.#file.write({ ubusSocket: this.context.bus.path, holders: this.#holders });
+    this.#latecomers.save(round).catch(this.#warn);
     await apply();
     if (isEmpty && this.#applier.unhook === undefined) this.#file.remove();
   }
@@ -222,6 +230,10 @@ export class ApplierDriver {
     await sleep(this.context.clock, PAUSE_MS);
     if (this.#isStopped) throw new UserError("the agent is stopping");
   }
+
+  readonly #warn = (error: unknown): void => {
+    this.context.logger.warn(`${this.definition.name}: ${this.#describe(error)}`);
+  };
 
   #describe(error: unknown): string {
     if (isExpected(error)) return error.message;

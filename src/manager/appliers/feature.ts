@@ -1,19 +1,19 @@
 /** Makes a feature's record from an applier. The applier is loaded only once it has work. @module */
+import type { Logger } from "../../base/logger.ts";
 import { boolean, optional } from "../../base/values.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
 import { type CoreConfig, defineFeature, type Feature } from "../feature.ts";
 import type { Changes, Manager, ManagerContext, Problem } from "../manager.ts";
-import { type ApplierDefinition, holdersFile } from "./applier.ts";
+import { appliedFile, type ApplierDefinition } from "./applier.ts";
 import type { ApplierDriver } from "./driver.ts";
 
 type Parts = { bus: Bus; config: CoreConfig };
 
 export function applierFeature(definition: ApplierDefinition): Feature<{ bus: Bus }> {
   const { name, table, description } = definition;
-  const hasLeftovers = (config: CoreConfig) => holdersFile(config.runDir, name).exists;
-  const release: NonNullable<Feature<Parts>["release"]> = async (config, logger) => {
-    if (!hasLeftovers(config)) return;
-    await (await import("./release.ts")).releaseApplier(definition, config, logger);
+  const release = async (runDir: string, logger: Logger) => {
+    if (!appliedFile(runDir, name).exists) return;
+    await (await import("./release.ts")).releaseApplier(definition, runDir, logger);
   };
   return defineFeature({
     name,
@@ -29,8 +29,10 @@ export function applierFeature(definition: ApplierDefinition): Feature<{ bus: Bu
       if (durable === undefined) return new ApplierManager(definition, context, parts);
       throw parts.config.errorAt([name], `${name} needs ${table}.${durable} to be ephemeral`);
     },
-    cleanUp: ({ logger }, { config }: Parts) =>
-      hasLeftovers(config) ? { tables: [], reconcile: () => release(config, logger) } : undefined,
+    cleanUp({ logger }, { config: { runDir } }: Parts) {
+      if (!appliedFile(runDir, name).exists) return undefined;
+      return { tables: [], reconcile: () => release(runDir, logger) };
+    },
     release,
   });
 }
@@ -51,12 +53,18 @@ export class ApplierManager implements Manager {
   }
 
   async start(): Promise<void> {
-    if (this.#hasRows || holdersFile(this.parts.config.runDir, this.definition.name).exists) {
+    if (this.#hasRows || appliedFile(this.parts.config.runDir, this.definition.name).exists) {
       await (await this.driver()).start();
     }
   }
 
   changed(changes: Changes): void {
+    if (changes.cause === "load") {
+      const { table, spellings = {} } = this.definition;
+      for (const column of this.context.db.schema.tables.get(table)!.columns) {
+        if (Object.hasOwn(spellings, column.name)) column.respell = spellings[column.name];
+      }
+    }
     this.#driver?.changed(changes);
   }
 
@@ -83,12 +91,12 @@ export class ApplierManager implements Manager {
   }
 
   async #load(): Promise<ApplierDriver> {
-    const { definition, context, parts: { bus, config: { runDir } } } = this;
+    const { definition, context, parts: { bus, config: { runDir, stateDir } } } = this;
     const [{ ApplierDriver }, create] = await Promise.all([
       import("./driver.ts"),
       definition.load(),
     ]);
-    this.#driver = new ApplierDriver(definition, create, { ...context, bus, runDir });
+    this.#driver = new ApplierDriver(definition, create, { ...context, bus, runDir, stateDir });
     if (this.#isStopped) this.#driver.stop();
     return this.#driver;
   }

@@ -3,7 +3,7 @@ import type { Changes, ManagerDatabase } from "../manager.ts";
 import type { Round } from "./round.ts";
 
 /** Changing these asks for nothing new. */
-const NOT_SETTINGS = ["status", "reason", "os_persist"];
+export const NOT_SETTINGS = ["status", "reason", "os_persist"];
 
 export class Outcomes {
   /** By uuid, why a row is not in force, or "" if it is. A row that awaits its round has none. */

@@ -2,16 +2,18 @@
 import { sleep, systemClock as clock } from "../../base/clock.ts";
 import type { Logger } from "../../base/logger.ts";
 import { Bus } from "../../openwrt/ubus/bus.ts";
-import type { CoreConfig } from "../feature.ts";
-import { type ApplierDefinition, holdersFile, PAUSE_MS } from "./applier.ts";
+import { appliedFile, type ApplierDefinition, PAUSE_MS } from "./applier.ts";
 import { Round } from "./round.ts";
 
 /** Rejects with a UserError, and can then be tried again. */
 export async function releaseApplier(
   { name, load }: ApplierDefinition,
-  { runDir, ubusSocket }: CoreConfig,
+  runDir: string,
   logger: Logger,
 ): Promise<void> {
+  const file = appliedFile(runDir, name);
+  const { ubusSocket } = file.read() ?? {};
+  if (ubusSocket === undefined) return;
   const bus = new Bus(ubusSocket, clock, logger);
   try {
     const pause = () => sleep(clock, PAUSE_MS);
@@ -19,7 +21,7 @@ export async function releaseApplier(
     const apply = await applier.plan(new Round([]));
     await apply();
     applier.unhook?.();
-    holdersFile(runDir, name).remove();
+    file.remove();
   } finally {
     bus.close();
   }

@@ -25,6 +25,8 @@ export class Round<Row extends AppliedRow = AppliedRow> {
   readonly refused = new Map<string, string>();
   /** The rows that are sound, but that the router cannot act on now, by uuid. */
   readonly blocked = new Map<string, string>();
+  /** The rows that were refused only because another has what they want. */
+  outranked: readonly Row[] = [];
 
   /** `rows` are those that have not been refused. `holders` is at first the last round's. */
   constructor(public rows: readonly Row[], public holders: Holders = []) {}
@@ -72,6 +74,7 @@ export class Round<Row extends AppliedRow = AppliedRow> {
       }
     }
     this.holders = [...holders];
+    this.outranked = this.rows.filter(({ _uuid }) => faults.has(_uuid));
     this.refuse(({ _uuid }) => faults.get(_uuid));
   }
 }

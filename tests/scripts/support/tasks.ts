@@ -56,7 +56,7 @@ ${faults}
 self-test* | trial*) ;;
 *--print-state-dir) echo /etc/ovsagent/state ;;
 "serve --syslog"*) ready; exec busybox sleep 600 ;;
-serve* | flow* | wan*) echo "$*" >>/tmp/calls ;;
+serve* | flow* | wan* | settings*) echo "$*" >>/tmp/calls ;;
 *) read -r pid </var/run/serving && kill -0 "$pid" && echo '{"problemKinds":[]}' ;;
 esac
 `;

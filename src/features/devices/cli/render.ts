@@ -8,6 +8,7 @@ import type {
   GroupReport,
   SeriesReport,
 } from "../reports.ts";
+import { describeSettings } from "../settings/render.ts";
 import { bytes, chart, type LocalTime, rate, shortened, table, when } from "./format.ts";
 
 const NAME_WIDTH = 24;
@@ -70,6 +71,7 @@ export function renderDevice(
     stored: [
       config?.os_persist === false ? "no: its row has no os_persist, so a reboot loses it" : "",
     ],
+    ...describeSettings(device),
     now: [`${rate(device.down_rate)} down, ${rate(device.up_rate)} up`],
     total: [`${bytes(device.down_bytes)} down, ${bytes(device.up_bytes)} up`],
     "10 minutes": renderSeries(device.recent, 30),

@@ -9,6 +9,7 @@ import { callAgent, printResult } from "../../../client/commands.ts";
 import type { Command } from "../../../manager/command.ts";
 import type { FeatureInvocation } from "../../../manager/feature.ts";
 import { DEVICE_COMMANDS as COMMANDS } from "../commands.ts";
+import { SETTINGS_SUBCOMMANDS } from "../settings/subcommands.ts";
 import { foldName } from "../who.ts";
 import { parseDuration } from "./duration.ts";
 import type { LocalTime } from "./format.ts";
@@ -26,6 +27,11 @@ Commands:
   pause WHO [--for TIME]   cut its access off. TIME is such as 90s, 30m, 2h or 1d
   resume WHO [--for TIME]  end a pause; with --for, set its schedule aside for that time
   forget WHO               delete its row
+  reserve WHO [ADDRESS]    always give it that address, by default its present one; "" frees it
+  forward WHO PORT[:INSIDE] [--udp]
+                           forward the WAN's port to it, and reserve its address
+  unforward WHO PORT [--udp]
+                           close that port again
 
 Options of set, where an empty value clears:
   --name NAME
@@ -42,6 +48,7 @@ Examples:
 
 const OPTIONS = {
   json: { type: "boolean" },
+  udp: { type: "boolean" },
   for: { type: "string" },
   name: { type: "string" },
   group: { type: "string" },
@@ -60,6 +67,7 @@ export const devices = defineTool<typeof OPTIONS, FeatureInvocation>({
   options: ["json"],
   run: (context) => print(context, COMMANDS.devices, {}, renderDevices),
   subcommands: {
+    ...SETTINGS_SUBCOMMANDS,
     show: { usage: "WHO", options: ["json"], run: show },
     groups: {
       options: ["json"],

@@ -1,0 +1,172 @@
+// `settings` and `devices reserve|forward|unforward`, on a whole agent with a made-up home.
+import assert from "node:assert/strict";
+import { Agent } from "../../src/agent/agent.ts";
+import { loadConfig } from "../../src/agent/config.ts";
+import { Log } from "../../src/server/daemon/log.ts";
+import { MadeUpHome } from "../devices/made_up_home.ts";
+import { runInProcess } from "../support/in_process.ts";
+import { until } from "../support/processes.ts";
+import { startOpenWrt } from "./support.ts";
+
+async function startHome(router, settings = {}) {
+  const { folder, ubusSocket, procd, ubusd } = router;
+  const path = `${folder}/config`;
+  const config = { runDir: "run", stateDir: "state", ubusSocket, devices: {}, ...settings };
+  Deno.writeTextFileSync(path, JSON.stringify(config));
+  const home = new MadeUpHome({ size: 14 });
+  const log = new Log({ writeConsole() {} });
+  const agent = await Agent.start({ ...loadConfig(path), home }, log, () => {});
+  const run = (line) =>
+    runInProcess("--config", path, ...line.split(" ").map((it) => it.replace('""', "")));
+  const cli = async (line) => {
+    const { code, stdout, stderr } = await run(line);
+    assert.equal(code, 0, stderr);
+    return stdout;
+  };
+  const json = async (line) => JSON.parse(await cli(`${line} --json`));
+  return {
+    cli,
+    json,
+    nas: await json("devices show nas").catch(() => {}),
+    call: (name, args) => ubusd.call("ovsagent", name, args),
+    async refuses(line, pattern) {
+      const { code, stderr } = await run(line);
+      assert.match(stderr, pattern);
+      assert.notEqual(code, 0);
+    },
+    inForce: () =>
+      procd.redirects.map((it) => `${it.proto} ${it.src_dport}>${it.dest_ip}:${it.dest_port}`),
+    async [Symbol.asyncDispose]() {
+      await agent.stop();
+      assert.equal(log.bugs.count, 0, log.bugs.lastPlace);
+    },
+  };
+}
+
+Deno.test("`devices forward` reserves the address, and returns once both are in force", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  const { mac, ipv4: [address] } = home.nas;
+  assert.equal(
+    await home.cli("devices forward nas 8080:80"),
+    `reserved  ${address}: success\nforwards  wan tcp 8080 to ${address}:80: success\n`,
+  );
+  assert.deepEqual(home.inForce(), [`tcp 8080>${address}:80`]);
+  assert.deepEqual(router.procd.dnsmasq.hosts, [`${mac},${address}`]);
+  const history = JSON.stringify(await home.json("history"));
+  assert.match(history, /"command":"forward"/);
+  assert.doesNotMatch(history, /success|"status"/);
+
+  await home.cli("devices forward nas 8080:81");
+  await home.cli("devices forward nas 8080 --udp");
+  assert.match(
+    await home.cli("devices reserve nas 192.168.1.9"),
+    /takes 192.168.1.9 when .* moved too/,
+  );
+  assert.deepEqual(home.inForce(), ["tcp 8080>192.168.1.9:81", "udp 8080>192.168.1.9:8080"]);
+  const { reservation, forwards } = await home.json("devices show nas");
+  assert.deepEqual(await home.json("settings"), { forwards, reservations: [reservation] });
+  assert.match(
+    await home.cli("devices show nas"),
+    /^reserved +192.168.1.9: success\nforwards +wan/m,
+  );
+  assert.match(await home.cli("settings"), /^wan +udp 8080 +192.168.1.9:8080 +\w{8} +success$/m);
+
+  await home.cli("devices unforward nas 8080");
+  assert.deepEqual(home.inForce(), ["udp 8080>192.168.1.9:8080"]);
+  assert.match(await home.cli('devices reserve nas ""'), /still forwarded to 192.168.1.9/);
+  assert.deepEqual(router.procd.dnsmasq.hosts, []);
+});
+
+Deno.test("a command that would make a bad row changes nothing, and names the argument", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  await home.cli("devices forward nas 8080:80");
+  const before = await home.json("settings");
+  const [taken] = (await home.json("devices show printer")).ipv4;
+  await home.refuses("devices forward printer 8080", /already has tcp port 8080/);
+  await home.refuses("devices forward nas 0", /from 1 to 65535/);
+  await home.refuses("devices forward nas 80:81:82", /from 1 to 65535/);
+  await home.refuses("devices forward @new 80", /not a group/);
+  await home.refuses("devices forward 02:00:00:00:09:09 80", /no IPv4 address/);
+  await home.refuses("devices unforward printer 8080", /not forwarded to it/);
+  await home.refuses("devices unforward nas 8080 --udp", /it has tcp 8080/);
+  await home.refuses("devices reserve nas 10.0.0.1", /outside the LAN/);
+  await home.refuses(`devices reserve nas ${taken}`, /a forward would reach that device/);
+  await home.refuses(`devices reserve printer ${home.nas.ipv4[0]}`, /already has the address/);
+  const argumentOf = async (...call) => (await home.call(...call)).error.argument;
+  assert.equal(await argumentOf("forward", { who: "printer", src_port: 8080 }), "src_port");
+  assert.equal(await argumentOf("reserve", { who: "nas", ip_addr: "192.168.1.1" }), "ip_addr");
+  assert.deepEqual(await home.json("settings"), before);
+  assert.equal(router.procd.counts.reloads, 1);
+});
+
+Deno.test("a command says so if the firewall or dnsmasq is not there", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  await router.procd.stopDnsmasq();
+  await home.refuses(
+    "devices reserve printer",
+    /stored, but not in force yet: dnsmasq is not running/,
+  );
+  assert.match(await home.cli("devices forward nas 80"), /may change: dnsmasq is not running/);
+  router.procd.stopFirewall();
+  await home.refuses("devices forward nas 81", /stored, but not in force yet: the firewall/);
+  assert.equal((await home.json("status")).problems.length, 2);
+});
+
+Deno.test("`settings` needs no devices, and a command needs its feature", async () => {
+  await using router = startOpenWrt();
+  {
+    await using home = await startHome(router, { devices: undefined });
+    assert.deepEqual(await home.json("settings"), { forwards: [], reservations: [] });
+    await home.refuses("devices forward nas 80", /no "devices" key/);
+  }
+  await using home = await startHome(router, { forwards: false });
+  await home.refuses("devices forward nas 80", /forwards are turned off/);
+  assert.deepEqual(router.procd.calls, []);
+});
+
+Deno.test("a rollback and a reset take forwards and reservations away", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  await home.cli("checkpoint");
+  await home.cli("devices forward nas 8080:80");
+  await home.cli("rollback");
+  await until(
+    "the rollback",
+    () => home.inForce().length + router.procd.dnsmasq.hosts.length === 0,
+  );
+  await home.cli("devices forward nas 8080:80");
+  await home.cli("reset --yes");
+  assert.deepEqual([home.inForce(), [...Deno.readDirSync(router.procd.confDir)]], [[], []]);
+});
+
+Deno.test("after a reboot, a row that was refused does not displace the one that worked", async () => {
+  await using router = startOpenWrt();
+  const insert =
+    "ovsh i IP_Port_Forward protocol:=tcp src_ifname:=wan dst_port:=80 os_persist:=true";
+  const settle = (home) =>
+    until(
+      "the outcomes",
+      async () => (await home.json("settings")).forwards.every((it) => it.status),
+    );
+  let before;
+  {
+    await using home = await startHome(router);
+    for (const host of [8, 9]) {
+      for (let port = 1; port <= 8; port++) {
+        await home.cli(`${insert} src_port:=${port} dst_ipaddr:=192.168.1.${host}`);
+      }
+      await settle(home);
+    }
+    await home.cli("ovsh u IP_Port_Forward -w dst_ipaddr==192.168.1.8 dst_port:=81");
+    await settle(home);
+    before = home.inForce();
+  }
+  Deno.removeSync(`${router.folder}/run`, { recursive: true });
+  await using home = await startHome(router);
+  await settle(home);
+  assert.deepEqual(home.inForce(), before);
+  assert.equal(before.filter((it) => it.endsWith(".8:81")).length, 8);
+});
