@@ -227,7 +227,7 @@ export class KernelDatapath implements Datapath {
     const loadFailure = this.#failureOfStep("the BPF program cannot be loaded", () => {
       publisher.publish();
       // A program without the gate would free the devices that an earlier run's program stops.
-      if (gate === undefined || gate.maps !== undefined) publisher.load(this.#name, gate?.maps);
+      if (gate?.isReady ?? true) publisher.load(this.#name, gate?.maps);
     });
     // With no ports known, an earlier run's programs would all be taken for leftovers.
     const knowsPorts = readFailure === undefined || this.#places !== undefined;

@@ -27,40 +27,40 @@ export class KernelGate implements Gate {
   maps: GateMaps | undefined;
   /** Until there is one, an earlier run's stays in force. */
   #policy: AccessPolicy | undefined;
+  /** Whether the kernel has `#policy`, with `#ownMacs` in it. */
+  #isPublished = false;
   #links: readonly LinkInfo[] = [];
   #ownMacs: readonly string[] = [];
-  #ownIps: readonly Int32Array[] = [];
+  #ownIps: readonly Int32Array<ArrayBuffer>[] = [];
 
   constructor(private readonly options: GateOptions) {}
 
-  /** Creates the maps, or takes them over from the program that an earlier run left. */
-  open(earlierProgramId: number | undefined): void {
-    this.maps = new GateMaps(earlierProgramId);
-    try {
-      if (this.#policy !== undefined) this.setPolicy(this.#policy);
-    } catch (error) {
-      this.close();
-      throw error;
-    }
+  /** Whether a program that is loaded with `maps` would have the policy. */
+  get isReady(): boolean {
+    return this.maps !== undefined && (this.#isPublished || this.#policy === undefined);
   }
 
-  /** Call this after `open`, and whenever the interfaces or their addresses may have changed. */
+  /** Creates the maps, or takes them over from an earlier run's program. Call `follow` next. */
+  open(earlierProgramId: number | undefined): void {
+    this.maps = new GateMaps(earlierProgramId);
+  }
+
+  /** Call this whenever the interfaces or their addresses may have changed. */
   follow(links: readonly LinkInfo[], netlink: Netlink): void {
     this.#links = links;
     const macs = ownMacs(this.options.bridgeNames, links);
-    if (macs.join() !== this.#ownMacs.join()) {
-      this.#ownMacs = macs;
-      if (this.#policy !== undefined) this.setPolicy(this.#policy);
-    }
-    const ips = readOwnIps(netlink);
-    this.#ownIps = ips;
-    this.maps?.ownAddresses.replace(ips);
+    if (macs.join() !== this.#ownMacs.join()) this.#isPublished = false;
+    this.#ownMacs = macs;
+    if (!this.#isPublished && this.#policy !== undefined) this.setPolicy(this.#policy);
+    this.#ownIps = readOwnIps(netlink);
+    this.maps?.ownAddresses.replace(this.#ownIps);
   }
 
   setPolicy(policy: AccessPolicy): void {
     const half = packPolicy(policy, this.#ownMacs, readMoment());
     this.maps?.publish(half);
     this.#policy = policy;
+    this.#isPublished = this.maps !== undefined;
     this.maps?.usage.pin(new Set([...policy.devices.keys()].map(macNumber)));
   }
 
