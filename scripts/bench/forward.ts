@@ -6,17 +6,20 @@ import { print } from "../../src/base/output.ts";
 import { parseOptions } from "../../src/base/options.ts";
 import type { JsonObject } from "../../src/base/json/json.ts";
 import * as lab from "./forward/contenders.ts";
+import * as home from "./forward/devices.ts";
 import * as measures from "./forward/measures.ts";
 import { Namespace } from "./forward/namespace.ts";
 import { uncoveredTimes } from "./forward/new_port.ts";
-import { mixOfRules } from "./forward/rule_mix.ts";
+import { mixOfRules, nftablesRuleset } from "./forward/rule_mix.ts";
 import { median, percentile, tableRow, withSpread } from "./ovsdb/figures.ts";
 import { installAgent } from "./ovsdb/servers.ts";
 import { threadCpuMs } from "./machine/clock.ts";
 
 const HELP = `Usage: deno task bench forward [--rounds N] [--workers N] [--only PATTERN] [--tune]
+                               [--devices]
 
 --only keeps the plain bridge and the switches whose names match, such as "nft|kernel$".
+--devices compares the kernel bridge and nftables with ${home.DEVICES} devices' access and counts as well.
 --tune measures only small frames, by the sender's processor time, which other load disturbs less.
 Needs root, iperf3, iproute2, nftables and openvswitch-switch. All traffic stays in namespaces of
 its own.
@@ -28,6 +31,7 @@ const MASKS = 8;
  * one.
  */
 const SHORT_ROUNDS = 3;
+const WITH_DEVICES = "kernel with devices";
 const RATE_WIDTHS = [22, 20, 10, 12];
 const COST_WIDTHS = [22, 12, 10, 12, 12];
 
@@ -40,6 +44,13 @@ interface Contender {
 }
 
 type Starter = (network: lab.Network) => Promise<Partial<Contender> | void>;
+
+function nftables(ruleset: string): Starter {
+  return async (network) => {
+    await lab.addLinuxBridge(network);
+    await lab.addNftables(network, ruleset);
+  };
+}
 
 /** The plain bridge comes first. */
 function starters(stack: AsyncDisposableStack, program: string, workers: number) {
@@ -55,18 +66,31 @@ function starters(stack: AsyncDisposableStack, program: string, workers: number)
     const agent = await lab.startAgent(stack, network.middle, program, settings, rules);
     return { agent, idleAgent: idleAgents.get(count) };
   };
-  const nftables: Starter = async (network) => {
-    await lab.addLinuxBridge(network);
-    await lab.addNftables(network, RULES);
-  };
   return new Map<string, Starter>([
     ["plain bridge", lab.addLinuxBridge],
-    ["nftables with sets", nftables],
+    ["nftables with sets", nftables(nftablesRuleset(RULES))],
     ["kernel", ours(lab.KERNEL_BRIDGE, RULES, MASKS)],
     ["kernel, 10,000 rules", ours(lab.KERNEL_BRIDGE, 10 * RULES, MASKS)],
     ["kernel, 80 masks", ours(lab.KERNEL_BRIDGE, RULES, 10 * MASKS)],
     ["Workers", ours(lab.WORKERS_BRIDGE, RULES, MASKS)],
     ["ovs-vswitchd", (network) => lab.startVswitchd(stack, network, mixOfRules(RULES, MASKS))],
+  ]);
+}
+
+function deviceStarters(stack: AsyncDisposableStack, program: string) {
+  const ours = (more: JsonObject): Starter => async (network) => {
+    await lab.addLinuxBridge(network);
+    const settings = { bridges: { br0: lab.KERNEL_BRIDGE }, ...more };
+    const rules = mixOfRules(RULES, MASKS);
+    const agent = await lab.startAgent(stack, network.middle, program, settings, rules);
+    if (more.devices) await home.addDeviceRows(agent);
+    return { agent };
+  };
+  return new Map<string, Starter>([
+    ["plain bridge", lab.addLinuxBridge],
+    ["nftables with devices", nftables(nftablesRuleset(RULES) + home.nftablesDevices())],
+    ["kernel", ours({})],
+    [WITH_DEVICES, ours({ devices: { leases: "leases" } })],
   ]);
 }
 
@@ -118,18 +142,40 @@ async function reportNewPort(contenders: readonly Contender[]): Promise<void> {
   print(`\nA new port of the kernel bridge is uncovered for ${middle} us, at most ${most}.\n`);
 }
 
+async function reportDevices(contenders: readonly Contender[]): Promise<void> {
+  const { network, agent } = contenders.find(({ name }) => name === WITH_DEVICES) ?? {};
+  if (network === undefined || agent === undefined) return;
+  const share = await home.countedShare(network, agent);
+  print(`\nThe agent counted ${(100 * share).toFixed(2)}% of the bytes that a device sent.\n`);
+  const delays = await home.pauseToSilence(network, agent);
+  const [middle, tail, most] = [0.5, 0.9, 1].map((at) => percentile(delays, at).toFixed(1));
+  const first = delays[0].toFixed(1);
+  print(
+    `A pause stops them after ${middle} ms; p90 ${tail}, at most ${most}, the first ${first}.\n`,
+  );
+  print(
+    `The kernel uses ${measures.bpfMib(agent.pid).toFixed(1)} MiB for the maps and programs.\n`,
+  );
+}
+
 export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
     rounds: { type: "string", default: "11" },
     workers: { type: "string", default: `${navigator.hardwareConcurrency}` },
     only: { type: "string", default: "" },
+    devices: { type: "boolean" },
     tune: { type: "boolean" },
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
   await using stack = new AsyncDisposableStack();
   const contenders: Contender[] = [];
-  for (const [name, start] of starters(stack, await installAgent(), Number(values.workers))) {
+  const program = await installAgent();
+  const candidates = values.devices
+    ? deviceStarters(stack, program)
+    : starters(stack, program, Number(values.workers));
+  const frames = values.devices ? home.DEVICE_FRAMES : measures.FLOW_FRAMES;
+  for (const [name, start] of candidates) {
     if (contenders.length > 0 && !new RegExp(values.only).test(name)) continue;
     const network = await lab.makeNetwork(stack);
     const started = await start(network);
@@ -143,11 +189,13 @@ export async function run(args: string[]): Promise<void> {
   );
   if (values.tune) {
     // A frame crosses a Linux bridge on its sender's thread.
-    const measure = (network: lab.Network) => measures.smallFrames(network, threadCpuMs);
+    const measure = (network: lab.Network) => measures.smallFrames(network, frames, threadCpuMs);
     return await compareRates("64 bytes, per CPU ms", measure, contenders, SHORT_ROUNDS * rounds);
   }
   await compareRates("TCP, Gbit/s", measures.tcpGigabits, contenders, rounds);
-  await compareRates("64 bytes, 1,000/s", measures.smallFrames, contenders, SHORT_ROUNDS * rounds);
+  const smallFrames = (network: lab.Network) => measures.smallFrames(network, frames);
+  await compareRates("64 bytes, 1,000/s", smallFrames, contenders, SHORT_ROUNDS * rounds);
+  if (values.devices) return await reportDevices(contenders);
   await reportCosts(contenders);
   await reportNewPort(contenders);
 }

@@ -4,7 +4,7 @@ import { OvsdbClient } from "../../../src/client/client.ts";
 import type { JsonObject } from "../../../src/base/json/json.ts";
 import { runTool, scratchFolder, spawnTool } from "../../build/task.ts";
 import { Namespace } from "./namespace.ts";
-import { type BenchRule, nftablesRuleset } from "./rule_mix.ts";
+import type { BenchRule } from "./rule_mix.ts";
 import { Vswitchd } from "./vswitchd.ts";
 
 export interface Network {
@@ -16,6 +16,7 @@ export interface Network {
 export interface RunningAgent {
   readonly pid: number;
   readonly client: OvsdbClient;
+  readonly controlSocket: string;
 }
 
 export const RIGHT_ADDRESS = "10.0.0.2";
@@ -57,9 +58,9 @@ export async function addLinuxBridge({ middle }: Network): Promise<void> {
   await runTool(middle.wrap("sh", "-c", turnOff));
 }
 
-export async function addNftables({ middle }: Network, ruleCount: number): Promise<void> {
+export async function addNftables({ middle }: Network, ruleset: string): Promise<void> {
   const path = `${scratchFolder()}/rules.nft`;
-  Deno.writeTextFileSync(path, nftablesRuleset(ruleCount));
+  Deno.writeTextFileSync(path, ruleset);
   await runTool(middle.wrap("nft", "--file", path));
 }
 
@@ -88,7 +89,7 @@ export async function startAgent(
     { op: "select", table: "Openflow_State", where: [["success", "==", false]] },
   ]);
   if (rows!.length > 0) throw new UserError(`${rows!.length} rules are not in force`);
-  return { pid, client };
+  return { pid, client, controlSocket: `${folder}/ovsagent.ctl` };
 }
 
 export async function startVswitchd(

@@ -26,7 +26,7 @@ export async function tcpGigabits({ left }: Network): Promise<number> {
 /**
  * UDP, 64 bytes with the checksum that a wire would add, from MAC address 02:00:00:00:00:`from`.
  */
-function udpFrame(from: number, to: number, sourcePort: number): Uint8Array {
+export function udpFrame(from: number, to: number, sourcePort: number): Uint8Array {
   const frame = new Uint8Array(60);
   frame.set([2, 0, 0, 0, 0, to, 2, 0, 0, 0, 0, from, 8, 0]);
   frame.set([0x45, 0, 0, 46, 0, 0, 0, 0, 64, 17, 0, 0, 10, 0, 1, from, 10, 0, 1, to], 14);
@@ -34,14 +34,19 @@ function udpFrame(from: number, to: number, sourcePort: number): Uint8Array {
   return frame;
 }
 
+export const FLOW_FRAMES = Array.from({ length: FLOWS }, (_, flow) => udpFrame(1, 2, 1024 + flow));
+
 /** The rate in thousands of frames a second. One core sends, and the far host counts arrivals. */
-export function smallFrames({ left, right }: Network, nowMs = () => performance.now()): number {
+export function smallFrames(
+  { left, right }: Network,
+  frames: readonly Uint8Array[],
+  nowMs = () => performance.now(),
+): number {
   {
     using answerer = new Wire(right);
     answerer.send([udpFrame(2, 1, 9)]); // So that the destination is learnt.
   }
   using wire = new Wire(left);
-  const frames = Array.from({ length: FLOWS }, (_, flow) => udpFrame(1, 2, 1024 + flow));
   const sendFor = (ms: number) => {
     for (const end = performance.now() + ms; performance.now() < end;) wire.send(frames);
     return { atMs: nowMs(), packets: right.receivedPackets("eth0") };

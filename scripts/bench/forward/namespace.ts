@@ -52,8 +52,16 @@ export class Namespace {
   }
 
   receivedPackets(device: string): number {
+    return this.#received(device)[1];
+  }
+
+  receivedBytes(device: string): number {
+    return this.#received(device)[0];
+  }
+
+  #received(device: string): number[] {
     const table = Deno.readTextFileSync(`/proc/${this.pid}/net/dev`);
-    return Number(new RegExp(`\\b${device}: *\\d+ +(\\d+)`).exec(table)![1]);
+    return new RegExp(`\\b${device}: *(\\d+) +(\\d+)`).exec(table)!.slice(1).map(Number);
   }
 
   /** Runs `action` with this thread in the namespace. Sockets that it opens stay in it. */
