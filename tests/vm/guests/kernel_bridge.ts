@@ -5,6 +5,7 @@ import { numberBridges } from "../../../src/flow/bridge.ts";
 import { detachEverywhere } from "../../../src/flow/kernel/attachments.ts";
 import { programInfo } from "../../../src/flow/kernel/bpf.ts";
 import { KernelGate } from "../../../src/flow/kernel/gate/gate.ts";
+import { WEEK_SECONDS } from "../../../src/flow/kernel/gate_types.ts";
 import { hasTcx } from "../../../src/flow/kernel/hooks.ts";
 import { isOurProgram } from "../../../src/flow/kernel/program_name.ts";
 import { vlanSetOf } from "../../../src/flow/packet/vlan_set.ts";
@@ -19,12 +20,26 @@ const [bridge] = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]
 
 /** Whether the host behind `port` gets an answer from the router. */
 function isAnswered(port, waitSeconds, address = "10.0.0.254") {
-  const args = [`--net=/proc/${Deno.env.get(port)}/ns/net`, "ping", "-c1", `-W${waitSeconds}`];
+  const host = `--net=/proc/${Deno.env.get(port)}/ns/net`;
+  // An earlier lookup that is about to give up would take this ping with it.
+  command("nsenter", host, "ip", "neighbour", "flush", "nud", "incomplete");
+  const args = [host, "ping", "-c1", `-W${waitSeconds}`];
   return new Deno.Command("nsenter", { args: [...args, address] }).outputSync().success;
 }
 
-function ip(command) {
-  assert(new Deno.Command("ip", { args: command.split(" ") }).outputSync().success, command);
+function command(program, ...args) {
+  assert(new Deno.Command(program, { args }).outputSync().success, `${program} ${args}`);
+}
+
+function ip(line) {
+  command("ip", ...line.split(" "));
+}
+
+/** `access` is that of the host behind lan1, and may be a timeline. */
+function gateWith(access) {
+  const gate = new KernelGate({ bridgeNames: ["br-lan"], failure() {} });
+  gate.setPolicy(policyOf({ [FIRST_HOST]: access }));
+  return gate;
 }
 
 /** Leaves the rules in the kernel, as a stopped agent does. Returns the first rule's packets. */
@@ -79,8 +94,7 @@ assert(isAnswered("lan2", 60));
 // A paused device reaches the router, but not its neighbour. The counts pass to the next run.
 let counted = 0;
 for (const access of ["none", "full"]) {
-  const gate = new KernelGate({ bridgeNames: ["br-lan"], failure() {} });
-  gate.setPolicy(policyOf({ [FIRST_HOST]: access }));
+  const gate = gateWith(access);
   await runSwitch([["udp", "drop"]], () => {
     assert(gate.readCounts().get(FIRST_HOST).up >= counted);
     assert(isAnswered("lan1", 60));
@@ -88,6 +102,16 @@ for (const access of ["none", "full"]) {
     counted = gate.readCounts().get(FIRST_HOST).up;
     assert(counted >= 98);
   }, gate);
+}
+
+// A bedtime follows the clock with no agent, into a later week too.
+const start = Math.floor(Date.now() / 1000) + 3600;
+const changes = [{ at: start, access: "none" }, { at: start + 3600, access: "full" }];
+const bedtime = { first: "full", unsetClock: "none", changes, repeatsFrom: start };
+await runSwitch([["udp", "drop"]], () => {}, gateWith(bedtime));
+for (const [offset, isFree] of [[60, false], [4000, true], [9 * WEEK_SECONDS + 60, false]]) {
+  command("date", "-s", `@${start + offset}`);
+  assert.equal(isAnswered("lan1", isFree ? 60 : 2, "10.0.0.2"), isFree);
 }
 assert.deepEqual(detachEverywhere(isOurProgram).sort(), ["br-lan", "lan1", "lan2"]);
 
