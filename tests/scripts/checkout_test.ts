@@ -8,7 +8,16 @@ import { mustRun, run, startProcess, tempFolder, until } from "../support/proces
 import { TASK } from "./support/tasks.ts";
 import { runTour } from "./support/tour.ts";
 
-const SOURCES = ["deno.json", "deno.lock", "main.ts", "packaging", "schemas", "scripts", "src"];
+const SOURCES = [
+  "deno.json",
+  "deno.lock",
+  "luci",
+  "main.ts",
+  "packaging",
+  "schemas",
+  "scripts",
+  "src",
+];
 
 async function copyCheckout(path) {
   Deno.mkdirSync(path);

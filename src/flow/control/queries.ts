@@ -1,5 +1,6 @@
 /** Answers questions about the running switch. None of them changes it, or sends a packet. @module */
 import { UserError } from "../../base/errors.ts";
+import { CommandError } from "../../manager/command.ts";
 import type { ManagerDatabase } from "../../manager/manager.ts";
 import { type Bridge, isConfiguredPort } from "../bridge.ts";
 import { viewOfPorts } from "../packet/bridge_view.ts";
@@ -64,8 +65,8 @@ export class FlowQueries {
 
   async trace(bridge: string, packet: string): Promise<TraceReport> {
     const [answer] = await this.traceEach(bridge, [packet]);
-    if ("error" in answer) throw new UserError(answer.error);
-    return answer;
+    if (!("error" in answer)) return answer;
+    throw new CommandError("command failed", answer.error, { argument: "packet" });
   }
 
   /** Answers for the first packets only, if there are many. The caller asks again for the rest. */

@@ -1,0 +1,50 @@
+/** A device's or a group's access, in words. @module */
+import type { VNode } from "preact";
+import type {
+  Access,
+  AccessReport,
+  DeviceReport,
+  GroupReport,
+} from "../../src/features/devices/reports.ts";
+import { NEW_GROUP } from "../../src/features/devices/tables.ts";
+import type { RouterClock } from "../text/router_clock.ts";
+import { State, type Tone } from "../widgets/layout.tsx";
+
+export const ACCESS_NAMES: Record<Access, string> = {
+  full: "Internet on",
+  local: "Home network only",
+  none: "Blocked",
+};
+
+/** Whether the group `new` is what keeps it from the Internet. */
+export function awaitsApproval(device: DeviceReport, groups: readonly GroupReport[]): boolean {
+  const { group, access, reason } = device;
+  return group === NEW_GROUP && reason === "access" && access !== "full" &&
+    groups.some((it) => it.name === NEW_GROUP && it.access === access);
+}
+
+export function describeAccess(
+  { access, reason }: AccessReport,
+  isWaiting = false,
+): [Tone, string] {
+  if (isWaiting) return ["warning", "Waits for approval"];
+  if (access === "none" && reason === "paused") return ["bad", "Paused"];
+  if (access === "none" && reason === "schedule") return ["bad", "Off by schedule"];
+  return [({ full: "good", local: "warning", none: "bad" } as const)[access], ACCESS_NAMES[access]];
+}
+
+interface Props {
+  readonly now: AccessReport;
+  readonly isWaiting?: boolean;
+  readonly clock: RouterClock;
+}
+
+export function AccessState({ now, isWaiting, clock }: Props): VNode {
+  const [tone, text] = describeAccess(now, isWaiting);
+  return (
+    <span class="ovs-access">
+      <State tone={tone}>{text}</State>{" "}
+      {now.until !== null && <span class="ovs-muted">until {clock.describe(now.until)}</span>}
+    </span>
+  );
+}
