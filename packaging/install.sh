@@ -26,6 +26,8 @@ LIBRARY=/usr/lib/ovsagent
 WORK=/usr/lib/ovsagent.upgrade
 NEW=$WORK/new
 SMALL_FILES="$LIBRARY/cpu /lib/upgrade/keep.d/ovsagent $COMMAND $SERVICE"
+PAGE_FILES="/usr/share/luci/menu.d/luci-app-ovsagent.json /usr/share/rpcd/acl.d/luci-app-ovsagent.json
+	/www/luci-static/resources/ovsagent /www/luci-static/resources/view/ovsagent"
 CODE_CACHE=/var/run/ovsagent.cache
 # The old version's last status. The init script compares the new version with it.
 BASELINE=/var/run/ovsagent.baseline
@@ -130,7 +132,8 @@ remove_old() {
 	done
 	say "Removing the old version."
 	[ ! -x $SERVICE ] || $SERVICE stop 2>/dev/null
-	rm -rf /etc/rc.d/[SK][0-9][0-9]ovsagent $SERVICE $COMMAND $LIBRARY
+	# shellcheck disable=SC2086 # It is a list.
+	rm -rf /etc/rc.d/[SK][0-9][0-9]ovsagent $SERVICE $COMMAND $LIBRARY $PAGE_FILES
 	sync
 }
 
@@ -293,9 +296,14 @@ discard() {
 	end
 }
 
+# The staged files of the page in LuCI. The menu comes last, because it names the others.
+staged_page() {
+	(cd $NEW && find www usr/share -type f) 2>/dev/null | sort -r | sed 's|^|/|'
+}
+
 commit() {
 	# The init script must exist at every instant, since it is what recovers from a power cut.
-	for file in $SMALL_FILES; do
+	for file in $SMALL_FILES $(staged_page); do
 		[ -e "$NEW$file" ] || [ -L "$NEW$file" ] || continue
 		mkdir -p "${file%/*}" && mv "$NEW$file" "$file" || return
 	done
@@ -303,6 +311,7 @@ commit() {
 	[ ! -e $WORK/new-config ] || $SERVICE upgrade keep_new_config || return
 	sync
 	remove_other_versions
+	$SERVICE upgrade show_page
 	end
 }
 

@@ -14,6 +14,7 @@ import { findGlibc, type Glibc, withPrivateGlibc } from "./glibc.ts";
 import { launcherText, placeBundles, placeRuntime } from "./launcher.ts";
 import { placeLicences } from "./licences.ts";
 import { bundledPackages, denoPackage, PINNED_DENO, pinnedRuntime } from "./npm.ts";
+import { PAGE_ENTRY, placePage } from "./page.ts";
 import { CHECKOUT, runTool, scratchFolder } from "./task.ts";
 
 export const LIBRARY = "/usr/lib/ovsagent";
@@ -88,9 +89,11 @@ export async function buildProgramTree(runtime: Runtime): Promise<string> {
   const name = `program-${VERSION}-${shortDigest(files)}`;
   // The launcher names its own folder, which was not known before.
   if (runtime.base === undefined) placeRouterLauncher(draft, runtime, name);
-  const libraries = (await bundledPackages()).map(({ name, localPath }) => [name, localPath]);
-  placeLicences(Object.fromEntries(libraries), draft);
-  return programTreeAround(draft, name, runtime);
+  const libraries = [...await bundledPackages(), ...await bundledPackages(PAGE_ENTRY)];
+  placeLicences(Object.fromEntries(libraries.map((it) => [it.name, it.localPath])), draft);
+  const root = programTreeAround(draft, name, runtime);
+  await placePage(root);
+  return root;
 }
 
 /** Moves a program's `folder` into a new tree, under `name`, and adds the service's files. */

@@ -28,8 +28,9 @@ async function installPackage(router, cpu) {
   const parts = await mustRun(["sh", "-c", "sha256sum --check *.sha256"], { cwd: `${cwd}/split` });
   assert.equal(parts.match(/: OK$/gm).length, 6);
   const program = `${cwd}/split/ovsagent-program-${VERSION}-${cpu}.tar.gz`;
+  assert(Deno.statSync(program).size < 1e6, "an upgrade must stay under 1 MB");
   assert(
-    unpackedBytes(program) < 1.2e6,
+    unpackedBytes(program) < 1.5e6,
     `the program has grown to ${unpackedBytes(program)} bytes`,
   );
   const members = await mustRun(["tar", "-xvzf", ipk], { cwd });
@@ -123,7 +124,7 @@ async function checkX86Package(t) {
   await t.step("has one command, and a licence for each part", async () => {
     assert.equal(await router.sh("ls /usr/bin"), "ovsagent\n");
     const licences = await router.sh("cd /usr/lib/ovsagent; ls */licences/*/*");
-    for (const part of ["deno", "glibc", "libgcc", "jsonc-parser", "valibot"]) {
+    for (const part of ["deno", "glibc", "libgcc", "jsonc-parser", "valibot", "preact"]) {
       assert.match(licences, new RegExp(`licences/${part}/`));
     }
   });

@@ -11,7 +11,7 @@ DENO?=npx -y deno@2.9.6
 PKG_NAME:=ovsagent
 PKG_VERSION:=$(shell cut -d '"' -f 2 '$(CHECKOUT)/src/base/version.ts')
 PKG_RELEASE:=1
-PKG_FILE_DEPENDS:=$(addprefix $(CHECKOUT)/,deno.json init.d main.ts packaging schemas scripts src)
+PKG_FILE_DEPENDS:=$(addprefix $(CHECKOUT)/,deno.json init.d luci main.ts packaging schemas scripts src)
 
 include $(INCLUDE_DIR)/package.mk
 
@@ -52,6 +52,7 @@ Package/ovsagent-runtime/preinst=$(Package/ovsagent/preinst)
 define Package/ovsagent/postinst
 #!/bin/sh
 [ -z "$$IPKG_INSTROOT" ] || exit 0
+/etc/init.d/ovsagent upgrade show_page
 [ ! -e /etc/ovsagent.jsonc.new ] || /etc/init.d/ovsagent upgrade finish_package
 rm -f /var/run/ovsagent.baseline
 endef
