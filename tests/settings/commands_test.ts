@@ -64,7 +64,8 @@ Deno.test("`devices forward` reserves the address, and returns once both are in 
     /takes 192.168.1.9 when .* moved too/,
   );
   assert.deepEqual(home.inForce(), ["tcp 8080>192.168.1.9:81", "udp 8080>192.168.1.9:8080"]);
-  const { reservation, forwards } = await home.json("devices show nas");
+  const { reservation, forwards, config } = await home.json("devices show nas");
+  assert.equal(config.group, "new", "it is not approved");
   assert.deepEqual(await home.json("settings"), { forwards, reservations: [reservation] });
   assert.match(
     await home.cli("devices show nas"),

@@ -10,7 +10,9 @@ import type { ManagerHost } from "../../../manager/host.ts";
 import type { ManagerDatabase, ManagerTransaction } from "../../../manager/manager.ts";
 import { OvsdbError } from "../../../ovsdb/error.ts";
 import type { PlainValues } from "../../../ovsdb/plain_row.ts";
+import { devicesFeature } from "../feature.ts";
 import { DevicesManager } from "../manager.ts";
+import { CONFIG_TABLE, type ConfigRow, NEW_GROUP } from "../tables.ts";
 import type { DeviceSettings, ForwardReport, SettingsChange } from "./reports.ts";
 import { FORWARD_TABLE, readSettings, RESERVATION_TABLE, settingsOf } from "./rows.ts";
 
@@ -39,7 +41,7 @@ export class Edits {
     private readonly patienceMs: number,
   ) {
     if (!(host.find("devices") instanceof DevicesManager)) {
-      throw new UserError('the configuration has no "devices" key, so use ovsh to write the rows');
+      throw new UserError(devicesFeature.whyOff!);
     }
     this.#devices = host.running("devices") as DevicesManager;
     this.#mac = this.#devices.findDevice(who);
@@ -151,9 +153,7 @@ export class Edits {
   /** Throws if the program behind a feature was not told. `essential` limits that to one feature. */
   async #commit(edits: readonly Edit[], essential?: Feature): Promise<void> {
     try {
-      this.asCaller(() =>
-        this.db.write((transaction) => edits.forEach((it) => write(transaction, it)))
-      );
+      this.asCaller(() => this.db.write((transaction) => this.#write(transaction, edits)));
     } catch (cause) {
       if (!(cause instanceof OvsdbError)) throw cause;
       throw new UserError(`nothing has changed: ${cause.details}`, 1, { cause });
@@ -165,6 +165,14 @@ export class Edits {
       const failure = await (await this.#driver(feature)).outcome(this.patienceMs);
       if (failure !== undefined && feature === (essential ?? feature)) throw notInForce(failure);
     }));
+  }
+
+  /** A row of its own keeps the device listed, with its settings, while it is away. */
+  #write(transaction: ManagerTransaction, edits: readonly Edit[]): void {
+    for (const edit of edits) write(transaction, edit);
+    const hasRow = this.db.rows<ConfigRow>(CONFIG_TABLE).some(({ mac }) => mac === this.#mac);
+    if (hasRow || edits.every(({ values }) => values === undefined)) return;
+    transaction.insert(CONFIG_TABLE, { mac: this.#mac, group: NEW_GROUP, os_persist: true });
   }
 
   #isOn(feature: Feature): boolean {
