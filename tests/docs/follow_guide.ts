@@ -61,7 +61,7 @@ export async function followGuide(t, name, router, home) {
         : await run([...router.onNetwork, "sh", "-ec", `${carryOn}\n${script}`], { env });
       // Commands with no promise may print anything, before and between the others.
       const promises = script.match(/(?<=^# => ).*/gm) ?? [];
-      assertPrinted(["", ...promises, ""].join("..."), result);
+      assertPrinted(["", ...promises, ""], result);
     });
     if (!hasPassed) return;
   }

@@ -251,9 +251,6 @@ Deno.test("the allowance example pauses a group's heavy user until midnight", as
   const midnight = new Date().setHours(24, 0, 0, 0) / 1000;
   assert.deepEqual(held.map(({ name, until }) => [name, until]), [["iPhone", midnight]]);
   assert.equal(manager.stderr, "");
-
-  const readme = Deno.readTextFileSync(`${ROOT}/README.md`);
-  assert(readme.includes(Deno.readTextFileSync(example("allowance"))), "the README's copy differs");
 });
 
 Deno.test("the quarantine example tags new devices until they are trusted", async () => {

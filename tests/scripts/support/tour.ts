@@ -5,9 +5,9 @@ import { run } from "../../support/processes.ts";
 
 const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/g;
 
-/** In the README, a uuid stands for any uuid, and `...` for anything. */
-function patternOf(output) {
-  const pieces = tidy(output).split("...").map(RegExp.escape);
+/** In the manual, a uuid stands for any uuid, and `...` for anything. So does a gap between parts. */
+function patternOf(parts) {
+  const pieces = parts.flatMap((part) => tidy(part).split("...")).map((it) => RegExp.escape(it));
   return new RegExp(`^${pieces.join("[^]*")}$`);
 }
 
@@ -27,6 +27,6 @@ export async function runTour(enter, options) {
   const [, tour] = /^## Tour\n[^]*?^```sh\n([^]*?)^```/m.exec(readme);
   assert.match(tour, /flow trace/, "the tour has lost its end");
   const result = await run([...enter, "sh"], { ...options, input: tour });
-  assertPrinted(tour.match(/(?<=^# => ).*/gm).join("\n"), result);
+  assertPrinted([tour.match(/(?<=^# => ).*/gm).join("\n")], result);
   assert.doesNotMatch(result.stderr, /^(ovsagent|ovsh|error)/m);
 }
