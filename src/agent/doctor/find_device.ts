@@ -15,8 +15,8 @@ import { resolveWho } from "../../features/devices/who.ts";
 import type { Device } from "./device.ts";
 import { kernelBridges, type Router } from "./router.ts";
 
-/** How long dnsmasq and hostapd get to answer. */
-const ANSWER_MS = 300;
+/** The leases and the stations come from other programs, so the LAN is read until they have answered. */
+const READINGS = { apartMs: 200, most: 15 };
 
 /** Rejects with a UserError unless `who` means one device. */
 export async function findDevice(router: Router, who: string): Promise<Device> {
@@ -56,10 +56,13 @@ async function readLan(router: Router, { devices }: Registry): Promise<Roster> {
   source.start(() => {});
   try {
     const known = [...devices.keys(), ...roster.sightings.keys()];
-    // The first reading asks the other programs, and the second has their answers.
-    source.read(known);
-    await sleep(leanClock, ANSWER_MS);
-    roster.update(new Join(source.read(known), Date.now()), devices);
+    let reading = source.read(known);
+    for (let count = 1; count < READINGS.most; count++) {
+      await sleep(leanClock, READINGS.apartMs);
+      reading = source.read(known);
+      if (reading.leases !== undefined) break;
+    }
+    roster.update(new Join(reading, Date.now()), devices);
   } finally {
     source.stop();
   }
