@@ -53,6 +53,7 @@ testWith([...NEEDS, ...packagingNeeds("x86_64")], "deploy", async (t) => {
     assert.equal(code, 0, stderr);
     assert.match(stdout, /cannot download it[^]*Packaging the bundle beside Deno/);
     assert.match(stdout, /Installed and healthy: ovsagent .*bundle and runtime/);
+    assert.match(stdout, /healthy[^]*^ok +agent .* has run for/m, "it must end with the doctor");
     assert.equal(await router.sh(`ls /etc/rc.d; ${UPLOADS}`), "K88ovsagent\nS13ovsagent\n");
     await router.sh("ovsagent ovsh i WAN_Config priority:=7 type:=dhcp os_persist:=true");
     router.write("/etc/ovsagent.jsonc", config);
