@@ -11,9 +11,10 @@ import { median, percentile, tableRow } from "./ovsdb/figures.ts";
 import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
 
-const HELP = `Usage: deno task bench devices [--only idle|list|flood] [--seconds N]
+const HELP = `Usage: deno task bench devices [--only idle,list,flood] [--seconds N] [--program FILE]
 
 Needs root, for network namespaces. --seconds is how long the agents stay idle; by default 120.
+--program is an installed ovsagent; by default the checkout is installed.
 `;
 const HOME_SIZE = 250;
 const SETTLE_MS = 5000;
@@ -100,7 +101,7 @@ async function measureFlood(program: string): Promise<void> {
   const waits: number[] = [];
   let peakMib = 0;
   const cpuBefore = servers.cpuMsOf(rig.agent.pid), startMs = performance.now();
-  for (let sent = 0; performance.now() - startMs < 35_000; sent += 100) {
+  for (let sent = 0; performance.now() - startMs < 25_000; sent += 100) {
     if (sent < STRANGERS) speak(rig.crowd.wires[0], FIRST_STRANGER + sent, 100);
     const askedMs = performance.now();
     client.run(echo);
@@ -130,11 +131,12 @@ export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
     only: { type: "string" },
     seconds: { type: "string" },
+    program: { type: "string" },
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
-  const program = await servers.installAgent();
-  const isWanted = (part: string) => (values.only ?? part) === part;
+  const program = values.program ?? await servers.installAgent();
+  const isWanted = (part: string) => values.only?.split(",").includes(part) ?? true;
   if (isWanted("idle")) await measureIdle(program, Number(values.seconds ?? 120));
   if (isWanted("list")) await measureList(program);
   if (isWanted("flood")) await measureFlood(program);

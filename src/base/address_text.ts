@@ -9,9 +9,10 @@ export function formatIpv4(address: bigint): string {
 }
 
 export function formatIpv6(address: bigint): string {
-  const groups = address.toString(16).padStart(32, "0").match(/..../g)!;
-  // The URL parser writes an IPv6 host in its shortest form.
-  return new URL(`http://[${groups.join(":")}]`).hostname.slice(1, -1);
+  const view = new DataView(new ArrayBuffer(16));
+  view.setBigUint64(0, address >> 64n);
+  view.setBigUint64(8, address);
+  return ipText(view);
 }
 
 export function macAt(view: DataView, at: number): bigint {
@@ -32,8 +33,21 @@ export function macText(view: DataView): string {
   return String.fromCharCode(...codes);
 }
 
-/** Formats 4 bytes as IPv4, and 16 as IPv6. */
+/** Formats 4 bytes as IPv4, and 16 as IPv6 in the shortest form, which is RFC 5952's. */
 export function ipText(view: DataView): string {
-  if (view.byteLength === 4) return new Uint8Array(view.buffer, view.byteOffset, 4).join(".");
-  return formatIpv6(view.getBigUint64(0) << 64n | view.getBigUint64(8));
+  if (view.byteLength === 4) {
+    return [view.getUint8(0), view.getUint8(1), view.getUint8(2), view.getUint8(3)].join(".");
+  }
+  const groups: string[] = [];
+  let zeros = 0, mostZeros = 1, start = -1;
+  for (let index = 0; index < 8; index++) {
+    const group = view.getUint16(2 * index);
+    groups.push(group.toString(16));
+    zeros = group === 0 ? zeros + 1 : 0;
+    if (zeros <= mostZeros) continue;
+    mostZeros = zeros;
+    start = index + 1 - zeros;
+  }
+  if (start < 0) return groups.join(":");
+  return [groups.slice(0, start).join(":"), groups.slice(start + mostZeros).join(":")].join("::");
 }

@@ -1,4 +1,5 @@
 /** Joins the manager to the kernel's gate and to the LAN. @module */
+import { leanClock } from "../../base/clock.ts";
 import type { Gate, GateOwner } from "../../flow/kernel/gate_types.ts";
 import type { FlowConfig } from "../../flow/settings.ts";
 import type { ManagerHost } from "../../manager/host.ts";
@@ -36,10 +37,12 @@ export async function create(context: ManagerContext, parts: Parts): Promise<Dev
     ? 'a kernel bridge, such as "bridges": { "br-lan": { "kernel": true } }'
     : checkColumns(context.db.schema);
   if (fault !== undefined) throw config.errorAt(["devices"], `devices needs ${fault}`);
-  const source = home?.source ?? new SystemSource({ bridges, leases, bus, ...context });
+  // The LAN's timers are short and never stop, so they should not cost the memory of `setTimeout`.
+  const lanContext = home === undefined ? { ...context, clock: leanClock } : context;
+  const source = home?.source ?? new SystemSource({ bridges, leases, bus, ...lanContext });
   const flows = host.find("flows") as unknown as GateOwner;
   const gate = home?.gate ?? await flows.useGate(() => manager.decider.firstPolicy());
-  const lan = new LanWatcher(context, {
+  const lan = new LanWatcher(lanContext, {
     source,
     counters: () => gate,
     configured: () => manager.decider.registry.devices,

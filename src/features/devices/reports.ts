@@ -46,6 +46,9 @@ export interface SeriesReport {
   readonly end: number;
   readonly up: readonly number[];
   readonly down: readonly number[];
+  /** The bytes of the whole span. The last point is still being filled, so it covers less. */
+  readonly up_bytes: number;
+  readonly down_bytes: number;
 }
 
 /** A time of no access within one day. `day` is 0 for Monday, and the rest are minutes, 0 to 1440. */

@@ -159,6 +159,8 @@ Deno.test("rates are live, and both histories add up to the bytes", async () => 
     end: START_SECONDS + 1805,
     up: [...Array(59).fill(100), 50],
     down: [...Array(59).fill(9000), 500],
+    up_bytes: 59_250,
+    down_bytes: 5_312_500,
   });
   assert.deepEqual(seen.lan.series(tv, "day").down, [...Array(93).fill(0), 9000, 9000, 0]);
 });

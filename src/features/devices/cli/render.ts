@@ -1,5 +1,5 @@
 /** What `ovsagent devices` prints. @module */
-import { averaged, sum } from "../rates.ts";
+import { averaged } from "../rates.ts";
 import type {
   AccessReport,
   ChangeReport,
@@ -109,7 +109,7 @@ function renderSeries(series: SeriesReport, points: number): string[] {
   return (["down", "up"] as const).map((way) => {
     const rates = averaged(series[way], points);
     const peak = Math.max(...rates);
-    const total = bytes(series.step * sum(series[way]));
+    const total = bytes(series[`${way}_bytes`]);
     return `${way.padEnd(4)} ${chart(rates, peak).padEnd(30)}  ${total}, peak ${rate(peak)}`;
   });
 }

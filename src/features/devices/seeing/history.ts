@@ -87,13 +87,19 @@ export class History {
     const ring = span === "recent" ? RECENT : DAY;
     const last = pointAt(ring, this.#toMs);
     const up: number[] = [], down: number[] = [];
+    let upBytes = 0, downBytes = 0;
     for (let point = last - ring.points + 1; point <= last; point++) {
       const seconds = Math.min(ring.stepMs, this.#toMs - point * ring.stepMs) / 1000;
       const at = slot === undefined ? undefined : indexOf(slot, ring, point);
-      up.push(at === undefined ? 0 : Math.round(this.#bytes[at] / seconds));
-      down.push(at === undefined ? 0 : Math.round(this.#bytes[at + 1] / seconds));
+      const sent = at === undefined ? 0 : this.#bytes[at];
+      const received = at === undefined ? 0 : this.#bytes[at + 1];
+      up.push(Math.round(sent / seconds));
+      down.push(Math.round(received / seconds));
+      upBytes += sent;
+      downBytes += received;
     }
-    return { step: ring.stepMs / 1000, up, down };
+    const totals = { up_bytes: Math.round(upBytes), down_bytes: Math.round(downBytes) };
+    return { step: ring.stepMs / 1000, up, down, ...totals };
   }
 }
 

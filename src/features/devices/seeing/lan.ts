@@ -186,9 +186,11 @@ export class LanWatcher implements Lan {
   }
 
   #tick(): void {
-    this.#tickTimer.start(SAMPLE_MS, () => this.#tick());
     const isDue = (lastMs: number, periodMs: number) => this.#nowMs - lastMs >= periodMs;
     const isPacedDue = isDue(this.#lastMs.pace, PACE_MS);
+    if (isPacedDue) this.#lastMs.pace = this.#nowMs;
+    const untilPacedMs = Math.ceil(this.#lastMs.pace + PACE_MS - this.#nowMs);
+    this.#tickTimer.start(Math.min(SAMPLE_MS, untilPacedMs), () => this.#tick());
     // The kernel sends no notice when a frame renews a bridge's entry, so `last_seen` needs a scan.
     if (isPacedDue) this.#scanNow();
     this.#sample();

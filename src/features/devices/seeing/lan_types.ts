@@ -44,6 +44,9 @@ export interface Series {
   /** Bytes a second, oldest first. */
   readonly up: number[];
   readonly down: number[];
+  /** The bytes of all the points. */
+  readonly up_bytes: number;
+  readonly down_bytes: number;
 }
 
 /** The columns of `Device_State` that follow from the configuration. */

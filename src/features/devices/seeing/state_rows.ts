@@ -4,45 +4,13 @@ import type { PlainValues } from "../../../ovsdb/plain_row.ts";
 import { STATE_TABLE } from "../tables.ts";
 import { safeName } from "./join.ts";
 import type { Lease } from "./lan_source.ts";
-import { MAX_DEVICES, type Sighting, type Standing, type Usage } from "./lan_types.ts";
+import type { Sighting, Standing, Usage } from "./lan_types.ts";
+import { Mirror } from "./mirror.ts";
 
 export const LEASE_TABLE = "DHCP_leased_IP";
 
 /** DHCP's own value for a lease that never expires. To OpenSync, 0 means that it has ended. */
 const FOREVER_SECONDS = 0xffff_ffff;
-
-/** A table that mirrors rows by their key. It is written only if they differ from the last ones. */
-class Mirror {
-  /** Whether the table is known to contain `#rows`. */
-  isTrusted = false;
-  #rows = new Map<string, PlainValues>();
-
-  constructor(
-    private readonly db: ManagerDatabase,
-    private readonly table: string,
-    private readonly keyColumns: readonly string[],
-  ) {}
-
-  last(key: string): PlainValues | undefined {
-    return this.#rows.get(key);
-  }
-
-  /** Throws an OvsdbError if the database refuses. */
-  write(rows: Map<string, PlainValues>): void {
-    let isSame = this.isTrusted && rows.size === this.#rows.size;
-    for (const [key, row] of rows) isSame &&= isSameRow(row, this.#rows.get(key));
-    if (isSame) return;
-    this.db.sync(this.table, this.keyColumns, [...rows.values()], MAX_DEVICES);
-    this.#rows = rows;
-    this.isTrusted = true;
-  }
-}
-
-function isSameRow(row: PlainValues, last: PlainValues | undefined): boolean {
-  if (last === undefined) return false;
-  for (const column in row) if (row[column] !== last[column]) return false;
-  return true;
-}
 
 export class StateRows {
   readonly tables: readonly string[];
@@ -50,12 +18,12 @@ export class StateRows {
   isPacedDue = true;
   readonly #devices: Mirror;
   readonly #leases: Mirror | undefined;
-  #writtenLeases: readonly Lease[] | undefined;
+  #writtenLeases: readonly Lease[] = [];
 
   constructor(db: ManagerDatabase, fillsLeases: boolean) {
     this.tables = fillsLeases ? [STATE_TABLE, LEASE_TABLE] : [STATE_TABLE];
-    this.#devices = new Mirror(db, STATE_TABLE, ["mac"]);
-    if (fillsLeases) this.#leases = new Mirror(db, LEASE_TABLE, ["hwaddr", "inet_addr"]);
+    this.#devices = new Mirror(db, STATE_TABLE, "mac");
+    if (fillsLeases) this.#leases = new Mirror(db, LEASE_TABLE, "inet_addr");
   }
 
   /** Has the next write undo what somebody else did to the tables. */
@@ -108,15 +76,16 @@ export class StateRows {
   writeLeases(leases: readonly Lease[], nowSeconds: number): void {
     const mirror = this.#leases;
     if (mirror === undefined || (mirror.isTrusted && leases === this.#writtenLeases)) return;
+    const before = new Map(this.#writtenLeases.map((lease) => [lease.address, lease]));
     const rows = new Map<string, PlainValues>();
     for (const { mac, address, hostname, expires } of leases) {
-      const key = `${mac} ${address} ${expires}`;
+      const isSame = before.get(address)?.expires === expires;
       const secondsLeft = expires === 0 ? FOREVER_SECONDS : Math.max(1, expires - nowSeconds);
-      rows.set(key, {
+      rows.set(address, {
         hwaddr: mac,
         inet_addr: address,
         hostname: safeName(hostname),
-        lease_time: mirror.last(key)?.lease_time ?? secondsLeft,
+        lease_time: isSame ? mirror.last(address)!.lease_time : secondsLeft,
       });
     }
     mirror.write(rows);

@@ -8,7 +8,7 @@ import { HOSTAPD_PREFIX, readStations } from "../../../openwrt/hostapd.ts";
 import { ODHCPD_OBJECT, readDhcpv6Names } from "../../../openwrt/odhcpd.ts";
 import type { Bus } from "../../../openwrt/ubus/bus.ts";
 import { BridgeReader } from "./bridge_reader.ts";
-import type { BridgeEntry, LanReading, LanSource, Lease } from "./lan_source.ts";
+import type { BridgeEntry, LanReading, LanSource, Lease, Neighbour } from "./lan_source.ts";
 import { LeaseFile } from "./lease_file.ts";
 import { PolledObject } from "./polled_object.ts";
 
@@ -31,6 +31,8 @@ export class SystemSource implements LanSource {
   #stopWatchingNeighbours: (() => void) | undefined;
   /** Undefined once an interface or its addresses have changed. */
   #reader: BridgeReader | undefined;
+  /** Undefined once the kernel has sent a notice about any neighbour. */
+  #neighbours: Neighbour[] | undefined;
   /** Undefined until they have been looked for. */
   #leaseFiles: LeaseFile[] | undefined;
   /** Undefined once a file or an interface has changed. */
@@ -55,7 +57,7 @@ export class SystemSource implements LanSource {
     this.#wake = wake;
     this.#stops.push(
       watchNetlink(["links", "addresses"], () => {
-        this.#reader = this.#leases = undefined;
+        this.#reader = this.#neighbours = this.#leases = undefined;
         wake();
       }),
       bus.listen(["ubus.object.add", "ubus.object.remove"], (_, { path }) => {
@@ -92,7 +94,7 @@ export class SystemSource implements LanSource {
   read(known: Iterable<string>): LanReading {
     this.#watchNeighboursOnce();
     const reader = this.#reader ??= new BridgeReader(this.options.bridges);
-    const neighbours = reader.neighbours();
+    const neighbours = this.#neighbours ??= reader.neighbours();
     const leases = this.#currentLeases(reader);
     let macs: Set<string> | undefined;
     const entries = reader.entries(() =>
@@ -107,7 +109,7 @@ export class SystemSource implements LanSource {
   #watchNeighboursOnce(): void {
     this.#stopWatchingNeighbours ??= watchNetlink(["neighbours"], () => {
       this.#stopWatchingNeighbours?.();
-      this.#stopWatchingNeighbours = undefined;
+      this.#stopWatchingNeighbours = this.#neighbours = undefined;
       this.#wake();
     });
   }
