@@ -4,7 +4,7 @@ import { type ConfigWith, defineFeature } from "../../manager/feature.ts";
 import { DEVICE_COMMANDS } from "./commands.ts";
 import type { Parts } from "./create.ts";
 import { SavedLan } from "./seeing/saved_lan.ts";
-import { renderDevicesStatus } from "./status.ts";
+import { renderDevicesStatus, WHY_OFF } from "./status.ts";
 import { CONFIG_TABLE, GROUP_TABLE, STATE_TABLE } from "./tables.ts";
 
 function settings(folder: string) {
@@ -23,8 +23,7 @@ export const devicesFeature = defineFeature({
   name: "devices",
   settings,
   isOn: ({ devices }: Parts["config"]) => devices !== undefined,
-  whyOff: 'the configuration has no "devices" key; add "devices": {} and ' +
-    '"bridges": { "br-lan": { "kernel": true } } to it, and restart the agent',
+  whyOff: WHY_OFF,
   tables: [CONFIG_TABLE, GROUP_TABLE, STATE_TABLE],
   stateTables: [STATE_TABLE],
   create: async (context, parts: Parts) => (await import("./create.ts")).create(context, parts),

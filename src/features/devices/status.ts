@@ -24,3 +24,6 @@ export function renderDevicesStatus(status: DevicesStatus): string[] {
     ...clock === "waiting" ? [CLOCK_NOTES.waiting] : [],
   ];
 }
+
+export const WHY_OFF = 'the configuration has no "devices" key; add "devices": {} and ' +
+  '"bridges": { "br-lan": { "kernel": true } } to it, and restart the agent';

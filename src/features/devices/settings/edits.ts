@@ -10,8 +10,8 @@ import type { ManagerHost } from "../../../manager/host.ts";
 import type { ManagerDatabase, ManagerTransaction } from "../../../manager/manager.ts";
 import { OvsdbError } from "../../../ovsdb/error.ts";
 import type { PlainValues } from "../../../ovsdb/plain_row.ts";
-import { devicesFeature } from "../feature.ts";
 import { DevicesManager } from "../manager.ts";
+import { WHY_OFF } from "../status.ts";
 import { CONFIG_TABLE, type ConfigRow, NEW_GROUP } from "../tables.ts";
 import type { DeviceSettings, ForwardReport, SettingsChange } from "./reports.ts";
 import { FORWARD_TABLE, readSettings, RESERVATION_TABLE, settingsOf } from "./rows.ts";
@@ -41,7 +41,7 @@ export class Edits {
     private readonly patienceMs: number,
   ) {
     if (!(host.find("devices") instanceof DevicesManager)) {
-      throw new UserError(devicesFeature.whyOff!);
+      throw new UserError(WHY_OFF);
     }
     this.#devices = host.running("devices") as DevicesManager;
     this.#mac = this.#devices.findDevice(who);
