@@ -9,8 +9,8 @@ import { withDurableLimits } from "./remote_limits.ts";
 
 export type AdaptSchema = (json: Json) => Json;
 
-export async function readSchema(config: Config): Promise<Schema> {
-  const adapt = await schemaAdapter(config);
+export async function readSchema(config: Config, adapt?: AdaptSchema): Promise<Schema> {
+  adapt ??= await schemaAdapter(config);
   const schema = config.schema === undefined
     ? parseSchema(adapt(await builtinSchema()))
     : readSchemaFile(config.schema, adapt);

@@ -28,8 +28,8 @@ export interface Startup {
 
 export async function startDatabase(config: Config, logger: Logger): Promise<Startup> {
   for (const line of config.loweredLimits) logger.warn(line);
-  const schema = await readSchema(config);
   const adapt = await schemaAdapter(config);
+  const schema = await readSchema(config, adapt);
   const startup = await resume(config, schema, adapt, logger) ?? await seed(config, schema, logger);
   startup.database.adaptSchema = (json) => {
     checkRemoteLimitsKept(startup.database, config.remotes, json);
