@@ -37,6 +37,8 @@ let epoll = -1;
 /** An eventfd that is always readable. Adding it to the epoll set ends the other thread's wait. */
 let wakeFd = -1;
 let running = false;
+/** Set when a descriptor is paused. Its user then waits for a promise or a timer, which must run. */
+let endsSlice = false;
 /** How many descriptors of the current round have yet to be served. */
 let readyCount = 0;
 
@@ -58,6 +60,7 @@ export function watch(pollable: Pollable, events: number, previous: number): voi
   // A descriptor with no events must leave the set, or a hang-up would be reported endlessly.
   if (events === 0) {
     control(EPOLL_CTL_DEL, pollable.fd, events);
+    endsSlice = true;
     return forget(pollable);
   }
   control(previous === 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, pollable.fd, events);
@@ -84,7 +87,8 @@ async function run(): Promise<void> {
   while (watched.size > 0) {
     await libc.epollWaitOffThread(epoll, offThreadBytes, 1, -1);
     const slice = new Stopwatch();
-    while (dispatch() && slice.elapsedMs < SLICE_MS) {
+    endsSlice = false;
+    while (dispatch() && !endsSlice && slice.elapsedMs < SLICE_MS) {
       await undefined; // Lets promises settle before the thread blocks.
     }
   }
