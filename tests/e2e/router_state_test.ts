@@ -5,7 +5,7 @@ import { connect } from "../../src/client/mod.ts";
 import { readIdentity } from "../../src/features/router_state/identity.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { issue } from "../support/pki.ts";
-import { startAgent, tempFolder, until } from "../support/processes.ts";
+import { sleep, startAgent, tempFolder, until } from "../support/processes.ts";
 import { startRouter } from "../wan/fake_ubusd.ts";
 
 async function open(agent) {
@@ -166,4 +166,18 @@ Deno.test("a remote's row that names the agent's socket is a problem, and stops 
   using db = await open(agent);
   assert.match((await db.state()).problems.join(), /refused: the agent listens there itself/);
   assert.equal((await agent.cli("status")).code, 0);
+});
+
+Deno.test("a client that connects to an idle agent reads what has changed with no event", async () => {
+  using folder = tempFolder();
+  await using agent = await startAgent(folder.path);
+  await sleep(5500); // The poll finds no client, and pauses.
+  Deno.removeSync(`${folder.path}/state`);
+  Deno.writeTextFileSync(`${folder.path}/state`, "");
+  using db = await open(agent);
+  const { problems } = await until("the problem", async () => {
+    const state = await db.state();
+    return !state.healthy && state;
+  });
+  assert.match(problems[0], /state is not a folder/);
 });
