@@ -11,6 +11,7 @@ import { type RouterTime, systemTime } from "./deciding/router_time.ts";
 import { DevicesManager } from "./manager.ts";
 import type { LanSource } from "./seeing/lan_source.ts";
 import { LanWatcher } from "./seeing/lan.ts";
+import { LEASE_TABLE } from "./seeing/state_rows.ts";
 import { SystemSource } from "./seeing/system_source.ts";
 
 /** Stands in for the kernel and the system, in tests and the demo. No configuration file can set it. */
@@ -26,6 +27,7 @@ export interface Parts {
   readonly config: FlowConfig & {
     readonly devices?: { readonly leases?: string };
     readonly home?: Home;
+    readonly persist?: ReadonlyMap<string, unknown>;
   };
 }
 
@@ -37,6 +39,11 @@ export async function create(context: ManagerContext, parts: Parts): Promise<Dev
     ? 'a kernel bridge, such as "bridges": { "br-lan": { "kernel": true } }'
     : checkColumns(context.db.schema);
   if (fault !== undefined) throw config.errorAt(["devices"], `devices needs ${fault}`);
+  const fillsLeases = config.schema === undefined;
+  if (fillsLeases && config.persist?.has(LEASE_TABLE)) {
+    const message = `persist: ${LEASE_TABLE} is state, and is never stored`;
+    throw config.errorAt(["persist", LEASE_TABLE], message);
+  }
   // The LAN's timers are short and never stop, so they should not cost the memory of `setTimeout`.
   const lanContext = home === undefined ? { ...context, clock: leanClock } : context;
   const source = home?.source ?? new SystemSource({ bridges, leases, bus, ...lanContext });
@@ -47,7 +54,7 @@ export async function create(context: ManagerContext, parts: Parts): Promise<Dev
     counters: () => gate,
     configured: () => manager.decider.registry.devices,
     runDir,
-    fillsLeases: config.schema === undefined,
+    fillsLeases,
   });
   const clock = new HomeClock(home?.time ?? systemTime, runDir);
   const manager: DevicesManager = new DevicesManager(context, gate, lan, clock);
