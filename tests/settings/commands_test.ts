@@ -3,10 +3,12 @@ import assert from "node:assert/strict";
 import { Agent } from "../../src/agent/agent.ts";
 import { loadConfig } from "../../src/agent/config.ts";
 import { Log } from "../../src/server/daemon/log.ts";
+import { SocketController } from "../checkpoint/socket_controller.ts";
 import { MadeUpHome } from "../devices/made_up_home.ts";
+import { op } from "../support/database.ts";
 import { runInProcess } from "../support/in_process.ts";
-import { until } from "../support/processes.ts";
-import { startOpenWrt } from "./support.ts";
+import { sleep, until } from "../support/processes.ts";
+import { forward, startOpenWrt } from "./support.ts";
 
 async function startHome(router, settings = {}) {
   const { folder, ubusSocket, procd, ubusd } = router;
@@ -56,6 +58,8 @@ Deno.test("`devices forward` reserves the address, and returns once both are in 
   const history = JSON.stringify(await home.json("history"));
   assert.match(history, /"command":"forward"/);
   assert.doesNotMatch(history, /success|"status"/);
+  const flash = Deno.readTextFileSync(`${router.folder}/state/pdata/ovsdb_persist`);
+  assert(flash.includes(address) && !flash.includes("success"));
 
   await home.cli("devices forward nas 8080:81");
   await home.cli("devices forward nas 8080 --udp");
@@ -126,6 +130,8 @@ Deno.test("`settings` needs no devices, and a command needs its feature", async 
   await using home = await startHome(router, { forwards: false });
   await home.refuses("devices forward nas 80", /forwards are turned off/);
   assert.deepEqual(router.procd.calls, []);
+  await home.cli("ovsh i DHCP_reserved_IP hw_addr:=02-00-00-00-01-0A ip_addr:=192.168.1.10");
+  assert.match(await home.cli("ovsh s DHCP_reserved_IP hw_addr"), /02:00:00:00:01:0a/);
 });
 
 Deno.test("a rollback and a reset take forwards and reservations away", async () => {
@@ -170,4 +176,26 @@ Deno.test("after a reboot, a row that was refused does not displace the one that
   await settle(home);
   assert.deepEqual(home.inForce(), before);
   assert.equal(before.filter((it) => it.endsWith(".8:81")).length, 8);
+});
+
+Deno.test("the guard confirms a controller's forward only once the firewall has it", async () => {
+  await using router = startOpenWrt();
+  await using controller = await SocketController.listen("allows");
+  await using home = await startHome(router, {
+    remotes: [controller.target],
+    guard: { seconds: 90 },
+  });
+  router.procd.stopFirewall();
+  await controller.transact(op.insert("IP_Port_Forward", forward(8080)));
+  await until(
+    "the error",
+    async () => (await home.json("settings")).forwards[0].status === "error",
+  );
+  await sleep(1500);
+  assert.equal(controller.connections.length, 1, "no proof is tried");
+  const isOpen = async () => (await home.json("status")).checkpoint.open;
+  assert(await isOpen());
+  router.procd.startFirewall();
+  await until("the confirmation", async () => !await isOpen());
+  assert.deepEqual(home.inForce(), ["tcp 8080>192.168.1.50:80"]);
 });

@@ -15,7 +15,9 @@ import { findColumnFault, type ForwardRow, pathOf, planRedirects, type Redirect 
 const SERVICE = "ovsagent-forwards";
 /** procd reloads the firewall 1 s after the data has changed. Past this, it is not going to. */
 const TRIGGER_MS = 5000;
-const LOAD_MS = 25_000;
+/** How long we wait for a load to begin, and for the whole, which is slow with many rules. */
+const IDLE_MS = 3 * TRIGGER_MS;
+const LOAD_MS = 120_000;
 
 export class Forwards implements Applier<ForwardRow> {
   /** Every redirect through which a connection may be open. */
@@ -62,7 +64,8 @@ export class Forwards implements Applier<ForwardRow> {
   async #awaitLoad(redirects: readonly Redirect[]): Promise<boolean> {
     const { bus, clock, pause } = this.context;
     const startMs = clock.now();
-    for (let busyMs = startMs; clock.now() < startMs + LOAD_MS; await pause()) {
+    let busyMs = startMs;
+    for (; clock.now() < Math.min(busyMs + IDLE_MS, startMs + LOAD_MS); await pause()) {
       const loaded = readLoadedRules(bus, SERVICE);
       if (loaded === "loading") busyMs = clock.now();
       else if (loaded === "stopped" || areSame(redirects, loaded)) {

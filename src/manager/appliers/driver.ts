@@ -21,7 +21,8 @@ import { type AppliedRow, type Holders, Round } from "./round.ts";
 
 /** A round starts once the rows have not changed for this long, or the burst has lasted too long. */
 const QUIET_MS = 250;
-const MAX_BURST_MS = 10_000;
+/** This is within the 30 s that the guard allows for a change to take effect. */
+const MAX_BURST_MS = 25_000;
 const RETRY_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
 /** A program that restarts is away for a moment, which is no news for rows that nobody changed. */
 const RESTART_MS = 5000;

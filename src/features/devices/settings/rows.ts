@@ -58,6 +58,6 @@ export function settingsOf(
 }
 
 /** Whether the row itself is at fault, and not a program that is missing. */
-export function isRefused({ reason }: ForwardReport | ReservationReport): boolean {
-  return /^[a-z_]+: /.test(reason);
+function isRefused(row: ReservationReport): boolean {
+  return Object.hasOwn(row, row.reason.split(": ")[0]);
 }
