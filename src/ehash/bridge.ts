@@ -34,13 +34,13 @@ const { IF_ABSENT, MAY_EVICT, COPY_OUT, STAY_LOCKED, NO_WAIT } = F;
 const LOCKED_BUCKET = F.LOCKED_BUCKET >> 2;
 const LOCKED_VALUE = F.LOCKED_VALUE >> 2;
 const OUTCOMES = F.OUTCOMES >> 2;
-const KEYS = F.KEYS >> 2;
-const VALUES = F.VALUES >> 2;
-const EVICTED_ENTRY = F.EVICTED_ENTRY >> 2;
 
 const { SCRATCH_PAGES } = F;
 const scratchMemory = new WebAssembly.Memory({ initial: SCRATCH_PAGES, maximum: SCRATCH_PAGES });
 const scratch = new Int32Array(scratchMemory.buffer);
+const scratchKeys = scratch.subarray(F.KEYS >> 2);
+const scratchValues = scratch.subarray(F.VALUES >> 2);
+const evictedEntry = scratch.subarray(F.EVICTED_ENTRY >> 2);
 
 export class Bridge extends dispatcher.Link {
   private readonly words: Int32Array;
@@ -65,7 +65,7 @@ export class Bridge extends dispatcher.Link {
     const fitting = Math.floor(F.AREA_BYTES / 4 / Math.max(keyWords, valueWords));
     this.groupSize = options.hash ? 1 : Math.min(F.GROUP, fitting) | 0;
     this.groupOutcomes = scratch.subarray(OUTCOMES, OUTCOMES + this.groupSize);
-    this.groupValues = scratch.subarray(VALUES, VALUES + this.groupSize * valueWords);
+    this.groupValues = scratchValues.subarray(0, this.groupSize * valueWords);
     this.callbacks = new Callbacks(words, scratch, layout, options, waitMs);
     const handle = Atomics.add(words, HEADER.handles, 1) >>> 0;
     const module = compileKernel(
@@ -89,18 +89,18 @@ export class Bridge extends dispatcher.Link {
   search(key: Int32Array, keyAt: number, value: Int32Array, valueAt: number): Outcome {
     const { valueWords } = this;
     const outcome = this.callWithKey(SEARCH, key, keyAt);
-    if (outcome === FOUND) copyOut(VALUES, value, valueAt, valueWords);
+    if (outcome === FOUND) copyOut(scratchValues, value, valueAt, valueWords);
     return outcome;
   }
 
   push(key: Int32Array, keyAt: number, value: Int32Array, valueAt: number, flags: number): Outcome {
-    copyIn(VALUES, value, valueAt, this.valueWords);
+    copyIn(scratchValues, value, valueAt, this.valueWords);
     return this.callWithKey(PUSH | flags, key, keyAt);
   }
 
   pushIfAbsent(key: Int32Array, keyAt: number, value: Int32Array, valueAt: number): Outcome {
     const outcome = this.push(key, keyAt, value, valueAt, IF_ABSENT);
-    if (outcome === FOUND) copyOut(VALUES, value, valueAt, this.valueWords);
+    if (outcome === FOUND) copyOut(scratchValues, value, valueAt, this.valueWords);
     return outcome;
   }
 
@@ -115,7 +115,7 @@ export class Bridge extends dispatcher.Link {
     const flags = evicted === undefined ? MAY_EVICT : MAY_EVICT | COPY_OUT;
     const outcome = this.push(key, keyAt, value, valueAt, flags);
     if (evicted !== undefined && outcome === EVICTED) {
-      copyOut(EVICTED_ENTRY, evicted, evictedAt, this.keyWords + this.valueWords);
+      copyOut(evictedEntry, evicted, evictedAt, this.keyWords + this.valueWords);
     }
     return outcome;
   }
@@ -136,7 +136,7 @@ export class Bridge extends dispatcher.Link {
   pull(key: Int32Array, keyAt: number, value: Int32Array | undefined, valueAt: number): Outcome {
     const outcome = this.callWithKey(value === undefined ? PULL : PULL | COPY_OUT, key, keyAt);
     if (value !== undefined && outcome === PULLED) {
-      copyOut(VALUES, value, valueAt, this.valueWords);
+      copyOut(scratchValues, value, valueAt, this.valueWords);
     }
     return outcome;
   }
@@ -193,8 +193,8 @@ export class Bridge extends dispatcher.Link {
     let flags = 0;
     for (let first = 0; first < total; first += this.groupSize) {
       const size = Math.min(total - first, this.groupSize);
-      copyGroupIn(KEYS, keys, first * keyWords, size * keyWords);
-      if (valuesIn) copyGroupIn(VALUES, valuesIn, first * valueWords, size * valueWords);
+      copyGroupIn(scratchKeys, keys, first * keyWords, size * keyWords);
+      if (valuesIn) copyGroupIn(scratchValues, valuesIn, first * valueWords, size * valueWords);
       const count = operation(size, flags);
       succeeded += count;
       if (size === this.groupSize) outcomes.set(this.groupOutcomes, first);
@@ -215,7 +215,9 @@ export class Bridge extends dispatcher.Link {
     const valueWords = this.valueWords;
     for (let slot = 0; slot < size; slot++) {
       if (scratch[OUTCOMES + slot] !== FOUND) continue;
-      copyOut(VALUES + slot * valueWords, values, at + slot * valueWords, valueWords);
+      for (let word = slot * valueWords, end = word + valueWords; word < end; word++) {
+        values[at + word] = scratchValues[word];
+      }
     }
   }
 }
@@ -223,42 +225,42 @@ export class Bridge extends dispatcher.Link {
 // Unlike `set` with `subarray`, these copies allocate nothing. Entering a loop costs more than
 // copying a few words.
 
-function copyIn(to: number, from: Int32Array, at: number, count: number): void {
+function copyIn(to: Int32Array, from: Int32Array, at: number, count: number): void {
   if (count < 1) return;
-  scratch[to] = from[at];
+  to[0] = from[at];
   if (count < 2) return;
-  scratch[to + 1] = from[at + 1 | 0];
-  for (let index = 2; index < count; index++) scratch[to + index | 0] = from[at + index | 0];
+  to[1] = from[at + 1 | 0];
+  for (let index = 2; index < count; index++) to[index] = from[at + index | 0];
 }
 
 /** Copies a key from its fifth word on. */
 function copyTailIn(key: Int32Array, at: number, count: number): void {
-  const to = scratch;
-  to[KEYS + 4] = key[at + 4 | 0];
+  const to = scratchKeys;
+  to[4] = key[at + 4 | 0];
   if (count < 6) return;
-  to[KEYS + 5] = key[at + 5 | 0];
+  to[5] = key[at + 5 | 0];
   if (count < 7) return;
-  to[KEYS + 6] = key[at + 6 | 0];
+  to[6] = key[at + 6 | 0];
   if (count < 8) return;
-  to[KEYS + 7] = key[at + 7 | 0];
+  to[7] = key[at + 7 | 0];
   if (count < 9) return;
-  to[KEYS + 8] = key[at + 8 | 0];
+  to[8] = key[at + 8 | 0];
   if (count < 10) return;
-  to[KEYS + 9] = key[at + 9 | 0];
-  for (let index = 10; index < count; index++) to[KEYS + index | 0] = key[at + index | 0];
+  to[9] = key[at + 9 | 0];
+  for (let index = 10; index < count; index++) to[index] = key[at + index | 0];
 }
 
-function copyOut(from: number, to: Int32Array, at: number, count: number): void {
+function copyOut(from: Int32Array, to: Int32Array, at: number, count: number): void {
   if (count < 1) return;
-  to[at] = scratch[from];
+  to[at] = from[0];
   if (count < 2) return;
-  to[at + 1 | 0] = scratch[from + 1];
-  for (let index = 2; index < count; index++) to[at + index | 0] = scratch[from + index | 0];
+  to[at + 1 | 0] = from[1];
+  for (let index = 2; index < count; index++) to[at + index | 0] = from[index];
 }
 
 /** `set` is much faster than a loop, but it can copy only a whole array. */
-function copyGroupIn(to: number, from: Int32Array, at: number, count: number): void {
+function copyGroupIn(to: Int32Array, from: Int32Array, at: number, count: number): void {
   const isWorthIt = from.length <= 16 * count && from.length <= F.AREA_BYTES / 4;
-  if (at === 0 && isWorthIt) scratch.set(from, to);
+  if (at === 0 && isWorthIt) to.set(from);
   else copyIn(to, from, at, count);
 }

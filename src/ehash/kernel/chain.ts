@@ -24,6 +24,7 @@ import {
 } from "./constants.ts";
 import { copyEntry, startDifference, tailDifference } from "./fields.ts";
 import { callerEquals } from "./host.ts";
+import { unlikely } from "./instructions.ts";
 import { freeNode, takeNode } from "./pool.ts";
 
 let evictions: u32 = 0;
@@ -69,14 +70,14 @@ export function firstCandidate(bucket: i32, low: u64, high: u64): i32 {
   );
 }
 
-/** Whether the node has the key. `link` is the node's, and tells a vacant head. */
-export function hasKey(bucket: i32, node: i32, link: i32, low: u64, high: u64, key: i32): boolean {
-  if (HAS_EQUALS) return !isVacant(link) && callerEquals(bucket, node);
-  if (startDifference(node, low, high) !== 0) return false;
+/** Whether the node has the key. A vacant head may still have the key that it last contained. */
+export function hasKey(bucket: i32, node: i32, low: u64, high: u64, key: i32): boolean {
+  if (HAS_EQUALS) return !isEmpty(bucket) && callerEquals(bucket, node);
+  let difference = startDifference(node, low, high);
   if (KEY_BYTES > 16) {
-    if (tailDifference(node, key) !== 0) return false;
+    if (difference === 0) difference = tailDifference(node, key);
   }
-  return !isVacant(link);
+  return difference === 0;
 }
 
 /** Returns the key's node, or 0. The caller has either lock. */
@@ -84,7 +85,10 @@ export function findNode(bucket: i32, low: u64, high: u64, key: i32): i32 {
   let node = firstCandidate(bucket, low, high);
   while (true) {
     const link = load<i32>(node);
-    if (hasKey(bucket, node, link, low, high, key)) return node;
+    if (hasKey(bucket, node, low, high, key)) {
+      if (unlikely(isVacant(link))) return 0;
+      return node;
+    }
     if (link <= 0) return 0;
     node = link;
   }

@@ -28,6 +28,7 @@ import {
   firstCandidate,
   hasKey,
   isEmpty,
+  isVacant,
   nodeToEvict,
   occupyHead,
   unlinkNode,
@@ -49,7 +50,8 @@ export function searchKey(bucket: i32, low: u64, high: u64, key: i32, value: i32
     let node = firstCandidate(bucket, low, high);
     while (true) {
       const link = load<i32>(node);
-      if (hasKey(bucket, node, link, low, high, key)) {
+      if (hasKey(bucket, node, low, high, key)) {
+        if (unlikely(isVacant(link))) break;
         copyOut(value, valueOf(node), VALUE_BYTES);
         fence();
         if (unlikely(!isUndisturbed(bucket, state))) break;
