@@ -155,6 +155,9 @@ async function twoAgainstOne(
   const steps = stepsOf(entries);
   const contenders = [1, 2].map((threads) => ({ steps, run: together(threads) }));
   const rates = await takeTurns(rounds, contenders);
+  // Empty steps time the barrier alone, which shows how fast a cache line moves between the cores.
+  const meetings = await together(2)(Array(5000).fill({ phase: "search", first: 0, count: 0 }));
+  console.log(`\nThe Workers pass a barrier in ${Math.round(median(meetings) * 1e6)} ns`);
   for (const worker of workers) worker.terminate();
   return rates;
 }

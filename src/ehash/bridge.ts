@@ -42,6 +42,11 @@ const scratchKeys = scratch.subarray(F.KEYS >> 2);
 const scratchValues = scratch.subarray(F.VALUES >> 2);
 const evictedEntry = scratch.subarray(F.EVICTED_ENTRY >> 2);
 
+/**
+ * A call must stay short, in two ways. V8 inlines it into its caller only up to about 750 bytes of
+ * bytecode, and `#private` members take more than these. And the processor starts on the next
+ * call's cache miss only if a call has under about 250 instructions. `| 0` saves an overflow check.
+ */
 export class Bridge extends dispatcher.Link {
   private readonly words: Int32Array;
   // A field that starts as an integer, not as undefined, needs no check of its type at each use.

@@ -78,9 +78,9 @@ export const MAX_FIELD_BYTES = 4096;
 /**
  * The scratch memory, through which a thread passes keys and values to the kernel and back. A
  * single operation uses the first key and the first value.
+ *
+ * It starts with where STAY_LOCKED leaves the addresses of the bucket and of the stored value.
  */
-
-/** Where STAY_LOCKED leaves the addresses of the bucket and of the stored value. */
 export const LOCKED_BUCKET = 4;
 export const LOCKED_VALUE = 8;
 /** Takes the result of loads that only warm the cache, so that no compiler drops them. */

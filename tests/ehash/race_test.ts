@@ -1,6 +1,6 @@
 // Searches take no lock. These tests change the table under them.
 import assert from "node:assert/strict";
-import { HEAD, READER, VERSION, WRITER } from "../../src/ehash/format.ts";
+import { FIRST_SHARD, FREE_LIST, HEAD, READER, VERSION, WRITER } from "../../src/ehash/format.ts";
 import { Ehash, EhashBusyError, Outcome } from "../../src/ehash/mod.ts";
 import { until } from "../support/processes.ts";
 import { rounds, SEED } from "../support/random.ts";
@@ -65,6 +65,15 @@ for (const keyWords of [4, 7]) {
     assert.equal(outcome, Outcome.Busy);
   });
 }
+
+Deno.test("statistics do not count a free list that a writer has led them into", () => {
+  const table = smallTable(), words = wordsOf(table);
+  for (let key = 0; key < 6; key++) push(table, key);
+  for (let key = 0; key < 5; key++) pull(table, key);
+  words[FIRST_LOCK + HEAD / 4] = words[(FIRST_SHARD + FREE_LIST) / 4];
+  const { chainLengths, poolUsed } = table.statistics();
+  assert.deepEqual([chainLengths, poolUsed], [[0, 1], 0]);
+});
 
 Deno.test("every change moves the version on, and it wraps without touching the lock", () => {
   const table = smallTable({ poolNodes: 1 });

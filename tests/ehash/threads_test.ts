@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { READER } from "../../src/ehash/format.ts";
+import { READER, WAITING_WRITER } from "../../src/ehash/format.ts";
 import { Ehash, EhashBusyError, Outcome } from "../../src/ehash/mod.ts";
 import { until } from "../support/processes.ts";
 import { rounds, SEED } from "../support/random.ts";
@@ -69,6 +69,26 @@ Deno.test("several writers can wait for a reader, and one of them can give up", 
   Atomics.sub(wordsOf(table), FIRST_LOCK, READER);
   await Promise.all(pushes);
   assert.deepEqual(keysOf(table), keys);
+  checkStructure(table);
+});
+
+Deno.test("a writer that gives up lets readers in again", () => {
+  const table = smallTable({ lockWaitMs: 1 });
+  push(table, 1);
+  table.forEach(() => {
+    const before = wordsOf(table)[FIRST_LOCK];
+    assert.deepEqual([push(table, 2), lookUp(table, 1)], [Outcome.Busy, 1]);
+    assert.equal(wordsOf(table)[FIRST_LOCK], before);
+  });
+  checkStructure(table);
+});
+
+Deno.test("the next write clears the trace of a writer that died while it waited", () => {
+  const table = smallTable({ lockWaitMs: 0 });
+  push(table, 1);
+  Atomics.or(wordsOf(table), FIRST_LOCK, WAITING_WRITER);
+  assert.equal(lookUp(table, 1), "Busy");
+  assert.deepEqual([push(table, 2), lookUp(table, 1)], [Outcome.Inserted, 1]);
   checkStructure(table);
 });
 
