@@ -20,6 +20,8 @@ import { findColumnFault, planHosts, type ReservationRow } from "./plan.ts";
 
 const SERVICE = "dnsmasq";
 const RESTART_MS = 15_000;
+/** A SIGHUP kills a dnsmasq that is still starting, and procd respawns it only after 5 s. */
+const STARTING_MS = 1000;
 
 /** What we know of one instance. */
 interface Progress {
@@ -35,6 +37,8 @@ interface Progress {
 export class Reservations implements Applier<ReservationRow> {
   /** By section. It outlasts `unhook`, so that turning the feature on again needs no restart. */
   readonly #file: RunFile<Record<string, Progress>>;
+  /** When we last saw a process for the first time. */
+  #newPidMs = -Infinity;
 
   constructor(private readonly context: ApplierContext) {
     this.#file = new RunFile(`${context.runDir}/reservations.dnsmasq`);
@@ -130,14 +134,20 @@ export class Reservations implements Applier<ReservationRow> {
     }
     if (instance !== undefined && readsOurHosts(instance)) {
       if (pid !== progress.deafPid) {
+        if (pid !== progress.hookedPid) this.#newPidMs = this.context.clock.now();
         progress.hookedPid = pid;
-        const { bus } = this.context;
-        if (progress.told !== digest) {
-          await signalInstance(bus, SERVICE, instance.section, "SIGHUP");
-        }
+        if (progress.told !== digest) await this.#reload(instance);
       } else if (isNeeded) progress.hookedPid = await this.#restart(instance);
     }
     progress.told = digest;
+  }
+
+  async #reload({ section, pid }: DnsmasqInstance): Promise<void> {
+    const { bus, clock, pause } = this.context;
+    while (clock.now() < this.#newPidMs + STARTING_MS) await pause();
+    // A process that has taken its place meanwhile has read the file by itself.
+    const isThere = (await findDnsmasq(bus)).some((it) => it.isRunning && it.pid === pid);
+    if (isThere) await signalInstance(bus, SERVICE, section, "SIGHUP");
   }
 
   /**
@@ -149,6 +159,7 @@ export class Reservations implements Applier<ReservationRow> {
     logger.info("reservations: restarting dnsmasq, so that it reads them from now on");
     await signalInstance(bus, SERVICE, section, "SIGTERM");
     for (const deadlineMs = clock.now() + RESTART_MS; clock.now() < deadlineMs; await pause()) {
+      this.#newPidMs = clock.now();
       const now = (await findDnsmasq(bus)).find((it) => it.section === section);
       if (!now?.isRunning) await spawnInstances(bus, SERVICE);
       else if (now.pid !== pid) return now.pid;
