@@ -248,7 +248,7 @@ Deno.test("a flood fills the list, evicts no real device, keeps none out, and is
   end = flood(seen, 50_000, 50_000);
   seen.home.add({ hostname: "newcomer", online: true });
   seen.configured.add("00:16:3e:00:00:02");
-  seen.clock.advance(100);
+  seen.clock.advance(10_000);
   const real = [...seen.configured, ...seen.home.devices.map(({ mac }) => mac)].sort();
   const listed = () => seen.rows().map(({ mac }) => mac).sort();
   assert.equal(listed().length, 2048);
@@ -269,7 +269,7 @@ Deno.test("when real devices fill the list, the one that has been away longest g
   seen.clock.advance(10_000);
   seen.home.update("living-room-tv", { online: false });
   seen.home.add({ hostname: "newcomer", online: true });
-  seen.clock.advance(100);
+  seen.clock.advance(10_000);
   const isListed = (name) => seen.row(name) !== undefined;
   assert.deepEqual(["iPhone", "living-room-tv", "newcomer"].map(isListed), [false, true, true]);
   assert.equal(seen.home.gate.readCounts([seen.home.device("iPhone").mac]).size, 0);

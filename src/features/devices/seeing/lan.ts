@@ -45,12 +45,13 @@ const SAVE_TRAFFIC_MS = 300_000;
 /** Gathers the notices of one event, such as a device that joins. */
 const SETTLE_MS = 50;
 /**
- * After a scan, notices wait this many times as long as it took. A busy LAN sends them without end,
- * and then gets a fixed small share of the CPU.
+ * A busy LAN sends notices without end, so the scans that they cause have a quota of table entries.
+ * Once that is used up, a notice waits for it to refill, or for the next paced write.
  */
-const REST_FACTOR = 1000;
-const MAX_REST_MS = 5000;
-/** The same for commands, so that paging or polling a long list cannot keep the agent busy. */
+const QUOTA = { entries: 2000, entriesPerMs: 0.05 };
+/** Catches what sends no notice, such as a DHCPv6 name. */
+const RESCAN_MS = 60_000;
+/** Commands repeat a step only after this many times as long as it took, which bounds their cost. */
 const COMMAND_REST_FACTOR = 5;
 /** A smaller difference between the date and our own clock is drift. */
 const DATE_STEP_MS = 2000;
@@ -67,6 +68,12 @@ export class LanWatcher implements Lan {
   #leases: readonly Lease[] | undefined;
   #isStarted = false;
   #isRosterSaved = true;
+  #hasPacedNews = false;
+  /** A station's signal changes with no notice. */
+  #hasStations = false;
+  /** How many entries the last scan read, and when the quota will be full again. */
+  #entryCount = 0;
+  #quotaFullMs = -Infinity;
   /** Our own time is the manager's clock plus this. It goes on from the last run's, and never jumps. */
   #originMs = 0;
   /** The date is our own time plus this. */
@@ -141,6 +148,7 @@ export class LanWatcher implements Lan {
     if (!this.#roster.sightings.get(mac)?.online) this.#roster.remove(mac);
     this.#forgetTraffic([mac]);
     this.#isRosterSaved = false;
+    this.#hasPacedNews = true;
     this.context.wake();
   }
 
@@ -186,26 +194,40 @@ export class LanWatcher implements Lan {
   }
 
   #tick(): void {
-    const isDue = (lastMs: number, periodMs: number) => this.#nowMs - lastMs >= periodMs;
-    const isPacedDue = isDue(this.#lastMs.pace, PACE_MS);
+    const isPacedDue = this.#isDue(this.#lastMs.pace, PACE_MS);
     if (isPacedDue) this.#lastMs.pace = this.#nowMs;
     const untilPacedMs = Math.ceil(this.#lastMs.pace + PACE_MS - this.#nowMs);
     this.#tickTimer.start(Math.min(SAMPLE_MS, untilPacedMs), () => this.#tick());
-    // The kernel sends no notice when a frame renews a bridge's entry, so `last_seen` needs a scan.
-    if (isPacedDue) this.#scanNow();
+    const needsScan = this.#scanTimer.isRunning || this.#hasStations ||
+      this.#isDue(this.#scan.endMs, RESCAN_MS);
+    if (isPacedDue && needsScan) this.#scanNow();
     this.#sample();
     if (!isPacedDue) return;
-    this.#rows.isPacedDue = true;
-    this.context.wake();
-    if (!this.#isRosterSaved || isDue(this.#lastMs.roster, SAVE_ROSTER_MS)) this.#saveRoster();
-    if (isDue(this.#lastMs.traffic, SAVE_TRAFFIC_MS)) this.#saveTraffic();
+    if (this.#hasPacedNews || this.#failures.size > 0) {
+      this.#hasPacedNews = false;
+      this.#rows.isPacedDue = true;
+      this.context.wake();
+    }
+    if (!this.#isRosterSaved || this.#isDue(this.#lastMs.roster, SAVE_ROSTER_MS)) {
+      this.#saveRoster();
+    }
+    if (this.#isDue(this.#lastMs.traffic, SAVE_TRAFFIC_MS)) this.#saveTraffic();
+  }
+
+  #isDue(lastMs: number, periodMs: number): boolean {
+    return this.#nowMs - lastMs >= periodMs;
   }
 
   #scanSoon(): void {
     if (!this.#isStarted || this.#scanTimer.isRunning) return;
-    const { endMs, costMs } = this.#scan;
-    const restMs = endMs + Math.min(REST_FACTOR * costMs, MAX_REST_MS) - this.#nowMs;
-    this.#scanTimer.start(Math.max(SETTLE_MS, restMs), () => this.#scanNow());
+    const costMs = this.#entryCount / QUOTA.entriesPerMs;
+    const fullMs = QUOTA.entries / QUOTA.entriesPerMs;
+    const spentUntilMs = Math.max(this.#quotaFullMs, this.#nowMs) + Math.min(costMs, fullMs);
+    const waitMs = Math.min(spentUntilMs - fullMs - this.#nowMs, PACE_MS);
+    this.#scanTimer.start(Math.max(SETTLE_MS, waitMs), () => {
+      this.#quotaFullMs = spentUntilMs;
+      this.#scanNow();
+    });
   }
 
   #scanNow(): void {
@@ -218,6 +240,9 @@ export class LanWatcher implements Lan {
       const { dropped, hasChanged } = this.#roster.update(join, configured());
       const hasNews = hasChanged || reading.leases !== this.#leases;
       this.#leases = reading.leases;
+      this.#entryCount = reading.entries.size + reading.neighbours.length;
+      this.#hasStations = reading.stations.size > 0;
+      this.#hasPacedNews = true;
       this.#forgetTraffic(dropped);
       if (hasChanged) this.#isRosterSaved = false;
       if (hasNews) this.context.wake();
@@ -245,6 +270,7 @@ export class LanWatcher implements Lan {
       this.#dateOffsetMs += stepMs;
       this.#roster.shiftDates(Math.round(stepMs / 1000));
       this.#isRosterSaved = false;
+      this.#hasPacedNews = true;
       this.#lastMs.traffic = -Infinity;
     }
     return dateMs;
@@ -254,7 +280,12 @@ export class LanWatcher implements Lan {
     const startMs = this.#nowMs;
     this.#attempt("cannot read the devices' counters", () => {
       const counts = this.options.counters().readCounts(this.#roster.sightings.keys());
-      this.#traffic.sample(this.#nowMs, counts);
+      const seconds = Math.floor(this.#readDate() / 1000);
+      // The kernel sends no notice when a frame renews a bridge's entry, but the counts show it.
+      const hasMoved = this.#traffic.sample(this.#nowMs, counts, (mac) => {
+        this.#roster.noteFrame(mac, seconds);
+      });
+      this.#hasPacedNews ||= hasMoved;
     });
     this.#sampling = { endMs: this.#nowMs, costMs: this.#nowMs - startMs };
   }

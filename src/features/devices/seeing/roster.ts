@@ -75,6 +75,12 @@ export class Roster {
     return [...losers].filter((mac) => this.remove(mac));
   }
 
+  /** Changes the sighting in place, since a copy every few seconds would grow the heap. */
+  noteFrame(mac: string, seconds: number): void {
+    const sighting: { online: boolean; last_seen?: number } | undefined = this.sightings.get(mac);
+    if (sighting?.online) sighting.last_seen = seconds;
+  }
+
   /** Returns whether it was listed. */
   remove(mac: string): boolean {
     this.#registered.delete(mac);

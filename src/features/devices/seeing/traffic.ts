@@ -35,6 +35,8 @@ export interface SavedTraffic {
 const HOME = "";
 /** The least time between two marks, and so the shortest that a rate covers. */
 const MARK_MS = 1500;
+/** After a longer gap between samples, as at a restart, bytes do not show when their sender was there. */
+const RECENT_MS = 5000;
 
 export class Traffic {
   readonly #meters = new Map<string, Meter>();
@@ -73,8 +75,16 @@ export class Traffic {
     return this.#sampledMs;
   }
 
-  /** `counts` has every listed device that the kernel has counts for. */
-  sample(nowMs: number, counts: ReadonlyMap<string, Counts>): void {
+  /**
+   * `counts` has every listed device that the kernel has counts for. `onSender` gets each that has
+   * just sent something. Returns whether any total has changed.
+   */
+  sample(
+    nowMs: number,
+    counts: ReadonlyMap<string, Counts>,
+    onSender: (mac: string) => void,
+  ): boolean {
+    const isRecent = this.#hasBaseline && nowMs - this.#sampledMs <= RECENT_MS;
     this.#history.advance(nowMs);
     this.#sampledMs = nowMs;
     let homeUp = 0, homeDown = 0;
@@ -86,6 +96,7 @@ export class Traffic {
       meter.countedUp = up;
       meter.countedDown = down;
       this.#add(meter, moreUp, moreDown);
+      if (moreUp > 0 && isRecent) onSender(mac);
       homeUp += moreUp;
       homeDown += moreDown;
     });
@@ -93,6 +104,7 @@ export class Traffic {
     if (!this.#hasBaseline) this.#mark();
     if (!this.#hasBaseline || nowMs - this.#newerMs >= MARK_MS) this.#mark();
     this.#hasBaseline = true;
+    return homeUp + homeDown > 0;
   }
 
   usage(mac: string | undefined): Usage {
