@@ -1,5 +1,6 @@
 /** Follows the LAN: it decides when to read it, when to sample the counters, and when to save. @module */
 import { Timer } from "../../../base/clock.ts";
+import { libc } from "../../../base/libc.ts";
 import { isExpected } from "../../../base/linux.ts";
 import type { Gate } from "../../../flow/kernel/gate_types.ts";
 import type { Changes, ManagerContext, Problem } from "../../../manager/manager.ts";
@@ -203,6 +204,8 @@ export class LanWatcher implements Lan {
     if (isPacedDue && needsScan) this.#scanNow();
     this.#sample();
     if (!isPacedDue) return;
+    // The agent returns free memory after a client's request, and none may come for days.
+    libc.malloc_trim(0);
     if (this.#hasPacedNews || this.#failures.size > 0) {
       this.#hasPacedNews = false;
       this.#rows.isPacedDue = true;
