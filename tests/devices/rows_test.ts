@@ -221,3 +221,9 @@ Deno.test("a role can be limited to pausing", async () => {
   assert.deepEqual(update({ paused: true }), { count: 1 });
   assert.equal(home.accessOf(mac), "none");
 });
+
+Deno.test("an until that is ages away is a pause without an end", async () => {
+  const seed = [device({ paused: true, until: 2 ** 53 - 1, schedule: "9pm-7am" })];
+  await using router = await Router.boot({ config: { seed: "seed" }, files: { seed } });
+  assert.match(await router.cli("devices", "show", MAC), /^access +paused$/m);
+});

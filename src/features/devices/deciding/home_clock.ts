@@ -42,8 +42,11 @@ export class HomeClock {
   }
 
   read(): Reading {
+    const before = this.time.dateMs() / 1000;
     const uptime = this.time.uptimeMs() / 1000;
     const exactly = this.time.dateMs() / 1000;
+    // A stall between the two readings would look like a step of the date.
+    if (exactly - before > STEP_SECONDS / 2) return this.read();
     const bootTime = exactly - uptime;
     if (!this.#isLoaded) this.#load(bootTime);
     const memory = this.#memory;

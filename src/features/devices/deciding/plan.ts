@@ -14,6 +14,8 @@ import type { Week } from "./week.ts";
 
 /** The kernel always has the coming week, less this. */
 const RENEWAL_SECONDS = 3600;
+/** A controller may write the largest 32-bit time, or a later one, for a pause without an end. */
+const NEVER = 2 ** 32 - 1;
 
 export class Plan {
   readonly policy: AccessPolicy;
@@ -60,7 +62,11 @@ export class Plan {
     const corrected = this.clock.corrected(row._uuid, row.until ?? -1, this.reading);
     const until = corrected ?? Number(row.until ?? Infinity);
     if (row.paused === undefined || until <= this.reading.now) return undefined;
-    return { paused: row.paused, until, isCertain: corrected !== undefined };
+    return {
+      paused: row.paused,
+      until: until < NEVER ? until : Infinity,
+      isCertain: corrected !== undefined,
+    };
   }
 
   /** False once a phase has ended, the clock has been set, or the time zone has changed. */
