@@ -20,9 +20,9 @@ const MEMORY_FLAGS = [
 const COMPILER_FLAGS = [
   "--invocation-count-for-maglev=150",
   "--minimum-invocations-after-ic-update=30",
-  // TurboFan's own work is up to half of a bulk load. A later start saves more of that, but slows
-  // the next 30,000 short connections by over a tenth.
-  "--invocation-count-for-turbofan=6000",
+  // TurboFan's own work is up to half of a bulk load. A later start saves more of that, but from
+  // 6,000 on it slows a run of 10,000 inserts or short connections by about a tenth.
+  "--invocation-count-for-turbofan=4500",
   // The loops of a start or a bulk load are over before their compiled code is ready.
   "--invocation-count-for-maglev-osr=1000",
   "--invocation-count-for-osr=50000",
