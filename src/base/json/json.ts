@@ -104,15 +104,17 @@ function markLongNumbers(text: string): { text: string; count: number } {
 /** Puts numbers in place of up to `count` marks. Returns how many are still to be found. */
 function unmark(parent: JsonObject | Json[], count: number): number {
   const members = parent as JsonObject;
-  const names = Array.isArray(parent) ? parent.keys() : Object.keys(parent);
-  for (const name of names) {
+  const names = Array.isArray(parent) ? undefined : Object.keys(parent);
+  const { length } = names ?? parent as Json[];
+  // An iterator would add 2 ms to a start on a large schema, where this code is not yet compiled.
+  for (let i = 0; i < length && count > 0; i++) {
+    const name = names?.[i] ?? i;
     const value = members[name];
     if (typeof value === "object" && value !== null) count = unmark(value, count);
     else if (typeof value === "string" && value[0] === "\0") {
       members[name] = exactNumber(value.slice(1));
       count--;
     }
-    if (count === 0) break;
   }
   return count;
 }
