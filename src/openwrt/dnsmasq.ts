@@ -2,7 +2,7 @@
 import { resolvePath } from "../base/paths.ts";
 import type { Bus } from "./ubus/bus.ts";
 import { UbusError } from "./ubus/error.ts";
-import { readUci } from "./uci.ts";
+import { flagOf, readUci } from "./uci.ts";
 
 export interface DnsmasqInstance {
   /** Its section in `/etc/config/dhcp`, which is also procd's name for it. */
@@ -55,7 +55,7 @@ async function configuredInstances(bus: Bus): Promise<DnsmasqInstance[]> {
   const sections = Object.entries(await readUci(bus, "dhcp") ?? {});
   return sections.flatMap(([section, options]) => {
     if (options?.[".type"] !== "dnsmasq") return [];
-    if (["1", "on", "true", "yes", "enabled"].includes(String(options.disabled))) return [];
+    if (flagOf(options.disabled, false)) return [];
     const confDir = String(options.confdir ?? `/tmp/dnsmasq.${section}.d`).split(",")[0];
     return {
       section,
