@@ -9,7 +9,7 @@ import { RpcError } from "../client/connection.ts";
 
 const HELP = `Usage: ovsagent doctor [WHO] [--json]
 
-Checks the router, and gives the fix beside each finding. With WHO, which is a device's name or its
+Checks the router, and shows the fix beside each finding. With WHO, which is a device's name or its
 MAC or IP address, it follows that device's way to the Internet.
 
 It changes nothing, and works while the agent is down. Exits 1 if a check has failed. The JSON
@@ -47,6 +47,6 @@ async function findingsOf(configPath: string | undefined, who?: string): Promise
   } catch (error) {
     // An agent that refuses the call is running.
     if (!(error instanceof UserError) || error.cause instanceof RpcError) throw error;
-    return await (await alone()).examineWithoutAgent(config, error.message, who);
+    return await (await alone()).examineWithoutAgent(config, error, who);
   }
 }

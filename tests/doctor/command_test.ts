@@ -1,11 +1,14 @@
 // `ovsagent doctor` with a real agent, running and down.
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
+import { loadConfig } from "../../src/agent/config.ts";
+import { examineWithoutAgent } from "../../src/agent/doctor/without_agent.ts";
 import { connect } from "../../src/client/mod.ts";
+import { NoAnswer } from "../../src/client/transport.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { issue } from "../support/pki.ts";
-import { mustRun, startAgent, tempFolder, until } from "../support/processes.ts";
+import { mustRun, OVSAGENT, run, startAgent, tempFolder, until } from "../support/processes.ts";
 import { assertFound, named, readReport } from "./support.ts";
 
 const LOGIN = 'other_config::["map",[["username","alice"],["password","hunter2"]]]';
@@ -182,4 +185,30 @@ testWith([needs.program("openssl")], "certificates that are wrong, old or absent
   const pasted = Deno.readTextFileSync(good.privateKey);
   const report = JSON.stringify(await certificatesWith({ ...good, privateKey: pasted }));
   assert(!report.includes(pasted.split("\n")[1].slice(-20)), report);
+});
+
+testWith(
+  [needs.root(), needs.program("setpriv")],
+  "a user without rights is told only that",
+  async () => {
+    using folder = tempFolder();
+    await using _ = await startAgent(folder.path);
+    const config = `${folder.path}/ovsagent.jsonc`;
+    const command = ["setpriv", "--bounding-set=-all", ...OVSAGENT, "--config", config];
+    for (const path of [`${folder.path}/run`, config]) {
+      Deno.chownSync(path, 1, 1);
+      Deno.chmodSync(path, 0o700);
+      const findings = readReport(await run([...command, "doctor", "--json"]));
+      assert.deepEqual(findings.map(({ name }) => name), ["system", "user", "the rest"]);
+      assertFound(findings, "user", /^failed: .*Permission denied\. Fix: run this as root/);
+    }
+  },
+);
+
+Deno.test("an agent that does not answer is stuck, and is not to be started twice", async () => {
+  using folder = tempFolder();
+  configure(folder);
+  const config = loadConfig(`${folder.path}/ovsagent.jsonc`);
+  const findings = await examineWithoutAgent(config, new NoAnswer("ctl", 10_000));
+  assertFound(findings, "agent", /^failed: The agent is stuck.* Fix: .*restart `ovsagent serve`/);
 });

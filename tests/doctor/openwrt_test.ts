@@ -43,7 +43,12 @@ async function examine(
     "/run/.keep": "",
     "/c": JSON.stringify({ runDir: "run", stateDir: "state", ubusSocket: "ubus.sock", ...config }),
   });
-  return await examineWithoutAgent(loadConfig(`${folder.path}/c`), "stopped", undefined, root);
+  return await examineWithoutAgent(
+    loadConfig(`${folder.path}/c`),
+    new Error("stopped"),
+    undefined,
+    root,
+  );
 }
 
 Deno.test("a sound router is described without its serial number", async () => {

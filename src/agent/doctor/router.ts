@@ -26,7 +26,7 @@ export interface Router extends Machine {
   /** Undefined while the agent is down. */
   readonly agent?: RunningAgent;
   /** Why the agent could not be asked. */
-  readonly whyDown?: string;
+  readonly whyDown?: UserError;
 }
 
 export interface RunningAgent {

@@ -2,6 +2,7 @@
 import { UserError } from "../../base/errors.ts";
 import { exists } from "../../base/files.ts";
 import { VERSION } from "../../base/version.ts";
+import { NoAnswer } from "../../client/transport.ts";
 import type { CheckpointStatus } from "../../features/checkpoint/reports.ts";
 import { type Config, loadConfig } from "../config.ts";
 import { capitalized, failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
@@ -78,10 +79,15 @@ function isEnabled({ root }: Machine): boolean {
 
 export function checkAgent(router: Router): Verdict | Verdict[] {
   if (router.agent === undefined) {
+    const { whyDown } = router;
+    if (whyDown instanceof NoAnswer) {
+      const fix = `ask again in a minute. If it is still stuck, ${restartIt(router)}`;
+      return failed(`The agent is stuck or very busy: ${whyDown.message}`, fix);
+    }
     const fix = isOpenWrt(router)
       ? `${restartIt(router)}. If it stops again, ${readTheLog(router)}`
       : "run `ovsagent serve`";
-    return failed(`The agent is down: ${router.whyDown}`, fix);
+    return failed(`The agent is down: ${whyDown?.message}`, fix);
   }
   const { open } = statusOf<CheckpointStatus>(router, "checkpoint") ?? {};
   const when = open?.secondsLeft == null ? "" : ` in ${open.secondsLeft} s`;

@@ -10,25 +10,44 @@ import type { Config } from "../config.ts";
 import { dryRunRestore } from "../dry_run.ts";
 import { checkPaths } from "../paths.ts";
 import { examine } from "./examine.ts";
-import { type Finding, skipped } from "./finding.ts";
+import { failed, type Finding, skipped } from "./finding.ts";
 import { checkSystem } from "./machine.ts";
-import type { Router } from "./router.ts";
+import { isOpenWrt, type Router } from "./router.ts";
 import { configurationFault } from "./service.ts";
 
 export function examineWithoutConfig(fault: UserError): Finding[] {
+  if (isDenied(fault)) return examineWithoutRights(fault);
+  return stopAt({ name: "configuration", ...configurationFault(fault) }, "the configuration");
+}
+
+/** To a user who may not look, a healthy router would seem to have many faults. */
+function examineWithoutRights({ message }: UserError): Finding[] {
+  const verdict = failed(`This user cannot check the agent: ${message}`, "run this as root");
+  return stopAt({ name: "user", ...verdict }, "the rights of the agent's user");
+}
+
+function isDenied({ cause }: UserError): boolean {
+  return cause instanceof Deno.errors.PermissionDenied;
+}
+
+function stopAt(finding: Finding, missing: string): Finding[] {
   return [
     { name: "system", ...checkSystem({ root: "" }) },
-    { name: "configuration", ...configurationFault(fault) },
-    { name: "the rest", ...skipped("The other checks need the configuration") },
+    finding,
+    { name: "the rest", ...skipped(`The other checks need ${missing}`) },
   ];
 }
 
 export async function examineWithoutAgent(
   config: Config,
-  whyDown: string,
+  whyDown: UserError,
   who?: string,
   root = "",
 ): Promise<Finding[]> {
+  // After a boot without the agent there is no socket to be refused by, but procd runs it as root.
+  if (isDenied(whyDown) || (isOpenWrt({ root: "" }) && Deno.uid() !== 0)) {
+    return examineWithoutRights(whyDown);
+  }
   const bus = new Bus(config.ubusSocket, leanClock, silentLogger);
   try {
     return await examine({ root, config, bus, whyDown, ...await bootInMemory(config) }, who);
