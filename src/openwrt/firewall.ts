@@ -10,7 +10,7 @@ import { flagOf, sectionsOf, type UciConfig, type UciSection, wordsOf } from "./
 
 export type Protocol = "tcp" | "udp";
 
-const PROTOCOL_WORDS: Record<Protocol, string[]> = {
+export const PROTOCOL_WORDS: Record<Protocol, string[]> = {
   tcp: ["tcp", "6", "tcpudp", "all", "any", "*"],
   udp: ["udp", "17", "tcpudp", "all", "any", "*"],
 };
@@ -21,16 +21,18 @@ export class FirewallConfig {
   readonly #redirects: UciSection[];
   readonly #openings: UciSection[];
 
-  constructor(config: UciConfig, private readonly networks: readonly Network[]) {
-    const enabled = (type: string) =>
-      sectionsOf(config, type).filter((it) =>
-        flagOf(it.enabled, true) && !/6$/.test(`${it.family}`)
-      );
+  constructor(private readonly config: UciConfig, private readonly networks: readonly Network[]) {
     const targets = ({ target = "DNAT" }: UciSection, name: string) =>
       String(target).toUpperCase() === name;
-    this.#zones = enabled("zone");
-    this.#redirects = enabled("redirect").filter((it) => targets(it, "DNAT"));
-    this.#openings = enabled("rule").filter((it) => targets(it, "ACCEPT") && !it.dest);
+    this.#zones = this.enabled("zone");
+    this.#redirects = this.enabled("redirect").filter((it) => targets(it, "DNAT"));
+    this.#openings = this.enabled("rule").filter((it) => targets(it, "ACCEPT") && !it.dest);
+  }
+
+  /** Returns the sections of a type that are in force for IPv4. */
+  enabled(type: string): UciSection[] {
+    return sectionsOf(this.config, type)
+      .filter((it) => flagOf(it.enabled, true) && !/6$/.test(`${it.family}`));
   }
 
   get zoneNames(): string[] {

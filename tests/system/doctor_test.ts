@@ -1,7 +1,7 @@
 // The doctor on a router in namespaces, with Debian's dnsmasq and nftables, and a real DHCP client.
 import assert from "node:assert/strict";
 import { DHCP_LAN_NEEDS, DhcpLan } from "../devices/dhcp_lan.ts";
-import { assertFound, readReport } from "../doctor/support.ts";
+import { assertFound, named, readReport } from "../doctor/support.ts";
 import { INTERNET } from "../flow/kernel/router.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, until } from "../support/processes.ts";
@@ -22,7 +22,7 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
   const doctor = async (...who) => readReport(await lan.cli("doctor", ...who, "--json"));
   const nft = (input) => mustRun(lan.space.wrap("nft", "-f", "-"), { input });
   const sysctl = (setting) => mustRun(lan.space.wrap("sh", "-c", setting));
-  await lan.addWan();
+  const internet = await lan.addWan();
   await lan.space.ip("link set lo up", `route add default via ${INTERNET}`);
   await nft(natFor("wan"));
   await lan.startAgent({ devices: { leases: lan.leaseFile } });
@@ -66,8 +66,20 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     assertFound(findings, "forwarding", /^failed: The kernel forwards nothing from br-lan/);
     assertFound(findings, "nat", /^warning: No rule of nftables translates addresses on wan/);
     assertFound(findings, "dns", /^warning: The DNS server at 192.168.1.254 does not find/);
+    await internet.ip("link set eth0 down");
+    assertFound(await doctor("tv"), "wan", /^failed: .*wan, has no link\. Fix: check the cable/);
+    await internet.ip("link set eth0 up");
+    await lan.space.ip("route replace default dev br-lan");
+    const ofAccessPoint = (await doctor("tv")).filter(({ result }) => result !== "ok");
+    assert.deepEqual(
+      ofAccessPoint.map(({ name, result }) => `${name} ${result}`).join(", "),
+      "lease skipped, forwarding skipped, nat skipped, dns skipped",
+    );
     await lan.space.ip("route delete default");
     assertFound(await doctor("tv"), "wan", /^failed: The router has no way to the Internet/);
+    await sysctl("echo 0 >/proc/sys/net/ipv6/conf/wan/disable_ipv6");
+    await lan.space.ip("route add default from 2001:db8::/64 via fe80::1 dev wan");
+    assertFound(await doctor("tv"), "wan", /^warning: Only IPv6 has a way to the Internet, by wan/);
   });
 
   await t.step("each kind of block has a fix that ends it", async () => {
@@ -76,6 +88,7 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
       [["pause", "tv", "--for", "1h"], /is paused until/],
       [["set", "tv", "--schedule", "00:00-24:00"], /A schedule blocks it/],
     ];
+    assertFound(await doctor("@new"), "device", /not a group\. Fix: name one of its members/);
     for (const [command, cause] of blocks) {
       assert.equal((await lan.cli("devices", ...command)).code, 0);
       const { text } = (await doctor("tv")).find(({ name }) => name === "access");
@@ -83,6 +96,16 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
       await lan.cli(.../`ovsagent (.*?)`/.exec(text)[1].split(" "));
       assertFound(await doctor("tv"), "access", /^ok/);
     }
+  });
+
+  await t.step("a group's pause has a fix that ends it for the device", async () => {
+    await lan.cli("devices", "forget", "tv");
+    await lan.cli("devices", "set", tv.mac, "--group", "kids");
+    await lan.cli("devices", "pause", "@kids");
+    const [text] = named(await doctor(tv.mac), "access");
+    assert.match(text, /^failed: Its group @kids is paused/);
+    await lan.cli(.../`ovsagent (.*?)`/.exec(text)[1].split(" "));
+    assertFound(await doctor(tv.mac), "access", /^ok/);
   });
 
   await t.step("with the agent dead, it still finds the device and its pause", async () => {

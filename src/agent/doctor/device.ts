@@ -11,14 +11,15 @@ import { FLOW_COMMANDS } from "../../flow/commands.ts";
 import { PORT } from "../../flow/packet/key.ts";
 import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
 import { kernelBridges, type Router } from "./router.ts";
-import type { Gateway } from "./routing.ts";
 import { INTERNET_ADDRESS } from "./wan.ts";
+import type { Gateway, Way } from "./way.ts";
 
 /** What the checks need to know, with or without the agent. */
 export type Device =
   & Pick<DeviceDetails, "mac" | "name" | "ipv4" | "bridge" | "port" | "online">
   & Pick<DeviceDetails, "group" | "access" | "reason" | "until">
-  & Partial<Pick<DeviceDetails, "link" | "signal" | "last_seen" | "lease">>;
+  & Partial<Pick<DeviceDetails, "link" | "signal" | "last_seen" | "lease">>
+  & { readonly hasOwnPause: boolean };
 
 /** Below this, Wi-Fi loses packets and falls back to its slowest rates. */
 const WEAK_DBM = -75;
@@ -48,8 +49,11 @@ export function checkPresence(
   return warning(`${text}, with a weak signal of ${signal} dBm`, "move it nearer to the router");
 }
 
-export function checkLease({ lease, ipv4 }: Device): Verdict {
+export function checkLease({ lease, ipv4 }: Device, way?: Way): Verdict {
   const [address] = ipv4.filter((it) => !it.startsWith("169.254."));
+  if (!way?.servesDhcp) {
+    return skipped(`The router gives no leases on its LAN${address ? `. It uses ${address}` : ""}`);
+  }
   const renew = "disconnect it and connect it again";
   if (address === undefined) {
     return failed("It has no IPv4 address", `${renew}. If that fails, check the DHCP server`);
@@ -65,14 +69,18 @@ export function checkLease({ lease, ipv4 }: Device): Verdict {
 }
 
 /** The fixes name the MAC address, since a name may be a stranger's text. */
-export function checkAccess({ mac, group, access, reason, until }: Device): Verdict {
+export function checkAccess(device: Device): Verdict {
+  const { mac, group, access, reason, until, hasOwnPause } = device;
   const end = until === null ? "" : ` until ${localTime(until)}`;
   if (access === "full") return ok(`It has full access${end}`);
   const run = (words: string) => `run \`ovsagent devices ${words}\``;
   const inGroup = group === "" ? "" : `, by its own setting or that of @${group}`;
   if (reason === "paused") {
-    const ofGroup = group === "" ? "" : ", or resume its group";
-    return failed(`It is paused${end}${inGroup}`, `${run(`resume ${mac}`)}${ofGroup}`);
+    if (hasOwnPause) return failed(`It is paused${end}`, run(`resume ${mac}`));
+    return failed(
+      `Its group @${group} is paused${end}`,
+      `resume the group, or for this device alone ${run(`resume ${mac} --for 1h`)}`,
+    );
   }
   if (reason === "schedule") {
     return failed(

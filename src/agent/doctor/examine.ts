@@ -22,9 +22,10 @@ import {
 } from "./machine.ts";
 import { checkCertificates, checkControllers } from "./remotes.ts";
 import { readTheLog, type Router } from "./router.ts";
-import { checkDns, checkForwarding, checkNat, type Gateway } from "./routing.ts";
+import { checkDns, checkForwarding, checkNat } from "./routing.ts";
 import { checkAgent, checkConfiguration, checkProblems, checkService } from "./service.ts";
 import { checkWan, checkWanIfRouter, checkWanNames } from "./wan.ts";
+import { readWay, type Way } from "./way.ts";
 
 export type Check = (router: Router) => Verdict | Verdict[] | Promise<Verdict | Verdict[]>;
 
@@ -58,26 +59,32 @@ async function deviceChecks(router: Router, who: string): Promise<Record<string,
     device = await findDevice(router, who);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    const fix = "`ovsagent devices` lists them. One that is not there has never reached the router";
-    return { ...ofAgent, device: () => failed(capitalized(error.message), fix), wan: checkWan };
+    const verdict = failed(capitalized(error.message), fixForWho(router, who));
+    return { ...ofAgent, device: () => verdict, wan: checkWan };
   }
   const gateway = gatewayOf(router, device);
-  const viaGateway =
-    (check: (router: Router, gateway: Gateway) => ReturnType<Check>): Check => () =>
-      gateway
-        ? check(router, gateway)
-        : skipped("The router has no address on the device's bridge");
+  const way = gateway && readWay(router, gateway);
+  const noGateway = skipped("The router has no address on the device's bridge");
+  const onWay = (check: (way: Way) => ReturnType<Check>): Check => async () =>
+    way ? check(await way) : noGateway;
   return {
     ...ofAgent,
     device: () => checkPresence(device),
-    lease: () => checkLease(device),
+    lease: async () => checkLease(device, await way),
     access: () => checkAccess(device),
-    rules: viaGateway((router, gateway) => checkRules(router, device, gateway)),
-    forwarding: viaGateway(checkForwarding),
-    nat: viaGateway(checkNat),
-    dns: viaGateway(checkDns),
+    rules: () => gateway ? checkRules(router, device, gateway) : noGateway,
+    forwarding: onWay((way) => checkForwarding(router, way, device)),
+    nat: onWay(checkNat),
+    dns: onWay((way) => checkDns(router, way)),
     wan: checkWan,
   };
+}
+
+function fixForWho({ config }: Router, who: string): string {
+  if (config.devices === undefined) return "turn the devices on in the configuration, and reload";
+  return who.trim().startsWith("@")
+    ? "name one of its members. `ovsagent devices groups` lists the groups"
+    : "`ovsagent devices` lists them. One that is not there has never reached the router";
 }
 
 /** Checks the router, or with `who` that device's way to the Internet. */

@@ -21,7 +21,10 @@ const READINGS = { apartMs: 200, most: 15 };
 /** Rejects with a UserError unless `who` means one device. */
 export async function findDevice(router: Router, who: string): Promise<Device> {
   const { agent, config, database } = router;
-  if (agent !== undefined) return await agent.call(DEVICE_COMMANDS.device, { who });
+  if (agent !== undefined) {
+    const details = await agent.call(DEVICE_COMMANDS.device, { who });
+    return { ...details, hasOwnPause: details.config?.paused === true };
+  }
   if (config.devices === undefined) throw new UserError(devicesFeature.whyOff!);
   if (database === undefined) throw new UserError("the rows cannot be read");
   const registry = new Registry(database);
@@ -38,7 +41,8 @@ export async function findDevice(router: Router, who: string): Promise<Device> {
   const clock = new HomeClock({ ...systemTime, isSet: () => true }, config.runDir);
   const { report } = new Plan(registry, clock.read(), clock).ofDevice(seen.mac);
   const name = givenName(seen.mac) || seen.hostname;
-  return { ...seen, name, group: registry.groupOf(seen.mac), ...report };
+  const hasOwnPause = registry.devices.get(seen.mac)?.paused === true;
+  return { ...seen, name, group: registry.groupOf(seen.mac), ...report, hasOwnPause };
 }
 
 async function readLan(router: Router, { devices }: Registry): Promise<Roster> {

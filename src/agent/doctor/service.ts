@@ -108,7 +108,10 @@ const GRAVE_KINDS = ["restore", "persist", "enforce", "start"];
 export function checkProblems(router: Router, reportedElsewhere: readonly string[]): Verdict[] {
   if (router.database === undefined) return [skipped("The rows cannot be read")];
   const rules = "`ovsagent flow dump` shows what became of each rule";
+  const settings = "`ovsagent settings` shows why. Correct or delete the row, or start the service";
   const fixes: Record<string, string> = {
+    forwards: settings,
+    reservations: settings,
     restore: "`ovsagent psm list` shows the rows, and `ovsagent psm discard` removes them",
     persist: "make space on the flash, or make it writable",
     enforce: `correct the cause that is named. ${rules}`,

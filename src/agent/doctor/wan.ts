@@ -1,7 +1,7 @@
 /** Checks of the WAN, and of the owner's settings that do not follow it to `ovswan`. @module */
 import { exists } from "../../base/files.ts";
 import { SystemError } from "../../base/linux.ts";
-import { readLinks } from "../../base/netlink/links.ts";
+import { type LinkInfo, readLinks } from "../../base/netlink/links.ts";
 import { findNextHop } from "../../base/netlink/neighbours.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
 import { wanCommand } from "../../features/wan/commands.ts";
@@ -11,18 +11,24 @@ import { OUR_INTERFACE, OWN_WAN } from "../../features/wan/view.ts";
 import { readUci, type UciSection } from "../../openwrt/uci.ts";
 import type { PlainRow } from "../../ovsdb/plain_row.ts";
 import { failed, faultsOr, skipped, type Verdict, warning } from "./finding.ts";
-import { isOpenWrt, type Router, rowsOf } from "./router.ts";
+import { isOpenWrt, type Router, rowsOf, systemFile } from "./router.ts";
 
 /** Stands for the Internet in route lookups and traces. Nothing is ever sent to it. */
 export const INTERNET_ADDRESS = "1.1.1.1";
 
-/** Returns the device of the router's way to the Internet, if it has one. */
+const CHECK_CABLE = "check the cable and the modem";
+
+/** Returns the device of the router's IPv4 route to the Internet, if it has one. */
 export function uplinkDevice(): string | undefined {
+  return uplinkLink()?.name;
+}
+
+function uplinkLink(): LinkInfo | undefined {
   const bytes = Uint8Array.from(INTERNET_ADDRESS.split("."), Number);
   try {
     return withNetlink((netlink) => {
       const { linkIndex } = findNextHop(netlink, { bytes, linkIndex: 0 });
-      return readLinks(netlink).find(({ index }) => index === linkIndex)?.name;
+      return readLinks(netlink).find(({ index }) => index === linkIndex);
     });
   } catch (error) {
     if (error instanceof SystemError) return undefined;
@@ -40,9 +46,19 @@ export function checkWanIfRouter(router: Router): Verdict | Promise<Verdict[]> {
 export async function checkWan(router: Router): Promise<Verdict[]> {
   const report = router.config.wan && await router.agent?.call(wanCommand);
   const ofRows = report ? judgeRows(router, report) : [unusedRows(router)];
-  const uplink = uplinkDevice();
-  const ofRoute = uplink === undefined && await explainNoRoute(router, report || undefined);
-  return faultsOr([...ofRows, ofRoute], `The way to the Internet is ${uplink}`);
+  const uplink = uplinkLink();
+  // netifd keeps a static interface up without a cable, and so its route too.
+  const ofRoute = uplink === undefined
+    ? await explainNoRoute(router, report || undefined)
+    : !uplink.hasCarrier &&
+      failed(`The router's way to the Internet, ${uplink.name}, has no link`, CHECK_CABLE);
+  return faultsOr([...ofRows, ofRoute], `The way to the Internet is ${uplink?.name}`);
+}
+
+/** OpenWrt's default routes for IPv6 each have a source, so a lookup without one finds none. */
+function ipv6UplinkDevice(router: Router): string | undefined {
+  const routes = systemFile(router, "/proc/net/ipv6_route").matchAll(/^0{32} 00 .* (\S+)$/gm);
+  return Array.from(routes, ([, device]) => device).find((device) => device !== "lo");
 }
 
 /** With a schema of their own, the rows are for OpenSync's WAN manager. */
@@ -82,6 +98,13 @@ async function interfaces({ bus }: Router): Promise<InterfaceStatus[]> {
 }
 
 async function explainNoRoute(router: Router, report?: WanReport): Promise<Verdict> {
+  const ipv6Uplink = ipv6UplinkDevice(router);
+  if (ipv6Uplink !== undefined) {
+    return warning(
+      `Only IPv6 has a way to the Internet, by ${ipv6Uplink}`,
+      "if the ISP offers IPv4 too, restart the modem, and check the WAN's settings",
+    );
+  }
   const noRoute = "The router has no way to the Internet";
   if (!isOpenWrt(router)) return failed(noRoute, "add a default route");
   const all = await interfaces(router);
@@ -94,7 +117,7 @@ async function explainNoRoute(router: Router, report?: WanReport): Promise<Verdi
   const { carrier } = await router.bus.call("network.device", "status", { name: device ?? "" })
     .catch(() => ({ carrier: undefined }));
   if (carrier === false) {
-    return failed(`${noRoute}: ${device} has no link`, "check the cable and the modem");
+    return failed(`${noRoute}: ${device} has no link`, CHECK_CABLE);
   }
   if (link.up) {
     return failed(
