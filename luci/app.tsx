@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useAgent, useWatched } from "./agent/hooks.ts";
 import { CheckpointBanner } from "./banners/checkpoint.tsx";
-import { UnsetClockBanner } from "./banners/clock.tsx";
+import { NtpBanner } from "./banners/clock.tsx";
 import { OutageBanner } from "./banners/outage.tsx";
 import { linkTo, useRoute } from "./route.ts";
 import { DevicesTab } from "./tabs/devices/tab.tsx";
@@ -43,7 +43,7 @@ export function App(): VNode {
       {!agent.host.canWrite && <Hint>Your login can look, but cannot change anything.</Hint>}
       <div class={outage ? "ovs-stale" : undefined}>
         <CheckpointBanner />
-        <UnsetClockBanner />
+        <NtpBanner />
         <current.Tab mac={route.mac} />
       </div>
     </div>

@@ -6,8 +6,11 @@
 import type { Host } from "../host.ts";
 
 const OBJECT = "ovsagent";
-/** LuCI skips its polls while one is pending, so a call must not wait for uhttpd's 60 s. */
-const TIME_LIMIT_MS = 15_000;
+/**
+ * LuCI skips its polls while one is pending, so a call must not wait for uhttpd's 60 s. `reserve`
+ * and `forward` may take 15 s.
+ */
+const TIME_LIMIT_MS = 20_000;
 const RPC_ERROR = { objectNotFound: -32000, accessDenied: -32002, timedOut: -32003, parse: -32700 };
 const STATUS = { ok: 0, methodNotFound: 3, notFound: 4, timedOut: 7 };
 

@@ -4,9 +4,10 @@ import { CLOCK_NOTES } from "../../src/features/devices/status.ts";
 import { useQuery } from "../agent/hooks.ts";
 import type { RouterClock } from "../text/router_clock.ts";
 
-export function UnsetClockBanner(): VNode | null {
-  const clock = useQuery("status", {}).result?.devices?.clock ?? "fine";
-  return clock === "fine" ? null : <p class="alert-message warning">{CLOCK_NOTES[clock]}.</p>;
+/** It explains why devices are blocked just after a boot. A clock that stays unset is a problem. */
+export function NtpBanner(): VNode | null {
+  if (useQuery("status", {}).result?.devices?.clock !== "waiting") return null;
+  return <p class="alert-message warning">{CLOCK_NOTES.waiting}.</p>;
 }
 
 /** Many routers are left in UTC, and a bedtime would then start at the wrong hour. */

@@ -1,11 +1,11 @@
 /** Small helpers for the page's text. @module */
 
-/** The agent's messages start in lower case, and may start with a name that must stay as it is. */
+/** A plain word at the start. An address, a column or a program's name must stay as it is. */
+const FIRST_WORD = /^(?!ovsagent|netifd|ubusd|dnsmasq|procd|rpcd)[a-z]+(?=[ ,])/;
+
+/** Returns one of the agent's messages as a sentence. */
 export function sentence(message: string): string {
-  const text = message.replace(
-    /^(the|an?|no|not|it|its|there|this|that|cannot|must|only|internal)\b(?![-_.:])/,
-    (word) => word[0].toUpperCase() + word.slice(1),
-  );
+  const text = message.replace(FIRST_WORD, (word) => word[0].toUpperCase() + word.slice(1));
   return /[.?!]$/.test(text) ? text : `${text}.`;
 }
 

@@ -46,17 +46,17 @@ interface ChartProps {
   readonly clock: RouterClock;
 }
 
-function Chart({ title, series: { up, down, step, end }, clock }: ChartProps): VNode {
+function Chart({ title, series, clock }: ChartProps): VNode {
+  const { up, down, step, end } = series;
   const peak = Math.max(...up, ...down);
   const top = roundTop(peak);
-  const total = (rates: readonly number[]) => formatBytes(step * rates.reduce((a, b) => a + b, 0));
   const span = step * down.length;
   return (
     <figure class="ovs-chart">
       <figcaption>
         <strong>{title}</strong>
-        <span class="ovs-key ovs-down">{total(down)} down</span>
-        <span class="ovs-key ovs-up">{total(up)} up</span>
+        <span class="ovs-key ovs-down">{formatBytes(series.down_bytes)} down</span>
+        <span class="ovs-key ovs-up">{formatBytes(series.up_bytes)} up</span>
       </figcaption>
       <div class="ovs-plot">
         <svg {...STRETCHED} role="img" aria-label={`${title}: at most ${formatRate(peak)}`}>

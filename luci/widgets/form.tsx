@@ -38,7 +38,7 @@ interface FieldProps {
   readonly inputMode?: "numeric";
   readonly placeholder?: string;
   readonly isRequired?: boolean;
-  readonly width?: "narrow" | "wide" | "long" | "full";
+  readonly width?: "narrow" | "wide" | "full";
 }
 
 export function Field(props: FieldProps): VNode {

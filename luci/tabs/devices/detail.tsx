@@ -94,6 +94,7 @@ function Heading(
     <div class="ovs-heading">
       <div>
         <h3 ref={heading} tabIndex={-1}>{name}</h3>
+        <p class="ovs-link ovs-muted">{describeLink(device, clock)}</p>
         <AccessState now={device} {...{ isWaiting, clock }} />
       </div>
       <AccessButtons who={device.mac} now={device} {...{ name, isWaiting, action }} />
@@ -107,7 +108,6 @@ function Details({ device, clock }: Omit<Props, "groups">): VNode {
   const lines = (texts: readonly string[]) =>
     texts.length > 0 && texts.map((text) => <div key={text}>{text}</div>);
   const facts = {
-    Link: describeLink(device, clock),
     "Host name": hostname,
     IPv4: lines(ipv4),
     IPv6: lines(ipv6),

@@ -23,20 +23,20 @@ export function Trace({ bridges }: { readonly bridges: readonly string[] }): VNo
       </Hint>
       <Form label="Trace a packet" isHarmless onSubmit={trace}>
         <Field
+          label="Packet"
+          argument="packet"
+          progress={action}
+          draft={packet}
+          isRequired
+          width="full"
+        />
+        <Field
           label="Bridge"
           argument="bridge"
           progress={action}
           draft={bridge}
           choices={bridges.map((name) => [name, name])}
           width="narrow"
-        />
-        <Field
-          label="Packet"
-          argument="packet"
-          progress={action}
-          draft={packet}
-          isRequired
-          width="long"
         />
         <Button isHarmless kind="action" isBusy={action.isBusy}>Trace</Button>
         <Outcome progress={action} fields={["bridge", "packet"]} />
