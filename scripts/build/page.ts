@@ -39,7 +39,7 @@ async function buildPageBundle(): Promise<string> {
 
 function menuEntry(view: string): object {
   return {
-    title: "Home network",
+    title: "ovsagent",
     order: 10,
     action: { type: "view", path: view },
     depends: { acl: [APP] },

@@ -8,7 +8,7 @@ const SO_PEERCRED = 17;
 const RUNTIME = /(^|\/)(ovsagent|deno|node|python[\d.]*)$/;
 const SCRIPT = /\.([cm]?[jt]sx?|py)$/;
 const OUR_MAIN_MODULE = /(^|\/)(main\.ts|ovsagent\.js|ovsh\.js)$/;
-const OUR_TOOLS = ["ovsh", "psm"];
+const OUR_TOOLS = ["ovsh", "psm", "devices"];
 
 /** Returns undefined for a process in a pid namespace that we cannot see into. */
 export function peerProcessOf(fd: number): ClientProcess | undefined {
