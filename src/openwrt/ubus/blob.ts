@@ -3,7 +3,6 @@
  * "named", a 7-bit id, a 24-bit length), its payload, and padding to a multiple of 4.
  * @module
  */
-import { concat } from "../../base/bytes.ts";
 import { encodeUtf8 } from "../../base/text.ts";
 
 /** A decoded integer is a number where that is exact, and otherwise a bigint. */
@@ -75,8 +74,9 @@ export function encodeAttribute(id: number, payload: Uint8Array): Uint8Array {
  * empty key or a NUL by U+FFFD.
  */
 export function encodeTable(table: Table): Uint8Array {
-  const members = Object.entries(table).filter(([, value]) => value !== undefined);
-  return concat(members.map(([name, value]) => encodeNamed(name || REPLACEMENT, value)));
+  const writer = new TableWriter();
+  writer.writeMembers(table);
+  return writer.bytes;
 }
 
 /** Returns the bytes that `table` takes in a message, to compare with `MAX_REPLY_BYTES`. */
@@ -84,34 +84,96 @@ export function encodedSize(table: Table): number {
   return encodeTable(table).length;
 }
 
-function encodeNamed(name: string, value: Value): Uint8Array {
-  const nameBytes = encodeString(name.slice(0, MAX_NAME_LENGTH));
-  const header = new Uint8Array(padded(2 + nameBytes.length));
-  viewOf(header).setUint16(0, nameBytes.length - 1);
-  header.set(nameBytes, 2);
-  const { id, payload } = encodeValue(value);
-  return encodeAttribute(NAMED | id, concat([header, payload]));
-}
+/**
+ * Writes into one buffer. A list of devices has ten thousand values, and an array for each of them
+ * would cost the agent many times what the command does. Unwritten bytes are zeros, and so serve as
+ * NULs and padding.
+ */
+class TableWriter {
+  #buffer = new Uint8Array(256);
+  #view = viewOf(this.#buffer);
+  #length = 0;
 
-function encodeValue(value: Value): Attribute {
-  if (value === null || value === undefined) return { id: TYPE.null, payload: new Uint8Array() };
-  if (typeof value === "string") return { id: TYPE.string, payload: encodeString(value) };
-  if (typeof value === "number" || typeof value === "bigint") return encodeNumber(value);
-  if (typeof value === "boolean") return { id: TYPE.bool, payload: Uint8Array.of(Number(value)) };
-  if (!Array.isArray(value)) return { id: TYPE.table, payload: encodeTable(value as Table) };
-  return { id: TYPE.array, payload: concat(Array.from(value, (item) => encodeNamed("", item))) };
-}
+  get bytes(): Uint8Array {
+    return this.#buffer.subarray(0, this.#length);
+  }
 
-/** A number takes the first of i32, i64 and double that fits it. A bigint is never an i32. */
-function encodeNumber(value: number | bigint): Attribute {
-  const number = Number(value);
-  if (value === (number | 0)) return { id: TYPE.i32, payload: encodeWord(number) };
-  if (!Number.isFinite(number)) return encodeValue(null);
-  const payload = new Uint8Array(8);
-  const isI64 = Number.isInteger(number) && BigInt.asIntN(64, BigInt(value)) === BigInt(value);
-  if (isI64) viewOf(payload).setBigInt64(0, BigInt(value));
-  else viewOf(payload).setFloat64(0, number);
-  return { id: isI64 ? TYPE.i64 : TYPE.double, payload };
+  writeMembers(table: Table): void {
+    for (const name of Object.keys(table)) {
+      if (table[name] !== undefined) this.#writeNamed(name || REPLACEMENT, table[name]);
+    }
+  }
+
+  #writeNamed(name: string, value: Value): void {
+    const start = this.#length;
+    const nameStart = this.#length += WORD_BYTES + 2;
+    this.#writeString(name.slice(0, MAX_NAME_LENGTH));
+    this.#view.setUint16(start + WORD_BYTES, this.#length - nameStart - 1);
+    this.#length = padded(this.#length);
+    const type = this.#writeValue(value);
+    this.#view.setUint32(start, (NAMED | type) << 24 | this.#length - start);
+    this.#length = padded(this.#length);
+  }
+
+  /** Returns the value's type. */
+  #writeValue(value: Value): number {
+    if (value === null || value === undefined) return TYPE.null;
+    if (typeof value === "number" || typeof value === "bigint") return this.#writeNumber(value);
+    if (typeof value === "boolean") {
+      this.#buffer[this.#length++] = Number(value);
+      return TYPE.bool;
+    }
+    if (typeof value === "string") {
+      this.#writeString(value);
+      return TYPE.string;
+    }
+    if (Array.isArray(value)) {
+      for (let i = 0; i < value.length; i++) this.#writeNamed("", value[i]);
+      return TYPE.array;
+    }
+    this.writeMembers(value as Table);
+    return TYPE.table;
+  }
+
+  /** A number takes the first of i32, i64 and double that fits it. A bigint is never an i32. */
+  #writeNumber(value: number | bigint): number {
+    const number = Number(value);
+    if (!Number.isFinite(number)) return TYPE.null;
+    const at = this.#length;
+    if (value === (number | 0)) {
+      this.#view.setInt32(at, number);
+      this.#length += 4;
+      return TYPE.i32;
+    }
+    this.#length += 8;
+    const isI64 = Number.isInteger(number) && BigInt.asIntN(64, BigInt(value)) === BigInt(value);
+    if (isI64) this.#view.setBigInt64(at, BigInt(value));
+    else this.#view.setFloat64(at, number);
+    return isI64 ? TYPE.i64 : TYPE.double;
+  }
+
+  /** Also leaves space for the padding, and for a number or a boolean, after the text. */
+  #writeString(text: string): void {
+    const needed = this.#length + 3 * text.length + 16;
+    if (needed > this.#buffer.length) {
+      const larger = new Uint8Array(2 * needed);
+      larger.set(this.#buffer);
+      this.#buffer = larger;
+      this.#view = viewOf(larger);
+    }
+    // Names and most values are short and ASCII, for which this loop beats a call to the encoder.
+    for (let i = 0; i < text.length; i++) {
+      const code = text.charCodeAt(i);
+      if (code === 0 || code > 0x7f) {
+        const rest = encodeString(text.slice(i));
+        this.#buffer.set(rest, this.#length);
+        this.#length += rest.length;
+        return;
+      }
+      this.#buffer[this.#length++] = code;
+    }
+    this.#length++;
+  }
 }
 
 /** Returns the length of the attribute at `offset`, without its padding. */
