@@ -12,18 +12,24 @@ import { cpuMsOf } from "./ovsdb/servers.ts";
 
 const HELP = `Usage: deno task bench page [--tab NAME]...\n`;
 const DEVICES = 250;
+const SCREENFUL = 10;
 const TABS = ["overview", "devices", "groups", "rules", "history"];
 /** Four of LuCI's polls. */
 const WATCH_MS = 20_000;
 const VIEWS = 3;
 
-/** Resolves to the milliseconds from the request for the page until every row is drawn. */
-async function firstView(browser: Browser, url: string, slowdown: number): Promise<number> {
+/** Resolves to the milliseconds from the request for the page until `rows` rows are drawn. */
+async function firstView(
+  browser: Browser,
+  url: string,
+  slowdown: number,
+  rows: number,
+): Promise<number> {
   const page = await browser.newPage(SCREENS.phone);
   const devtools = await page.context().newCDPSession(page);
   await devtools.send("Emulation.setCPUThrottlingRate", { rate: slowdown });
   await page.addInitScript(`globalThis.drawn = new Promise((resolve) => {
-    const look = () => document.querySelectorAll(".ovs-who").length < ${DEVICES}
+    const look = () => document.querySelectorAll(".ovs-who").length < ${rows}
       ? requestAnimationFrame(look)
       : setTimeout(() => resolve(performance.now()));
     look();
@@ -50,10 +56,13 @@ export async function run(args: string[]): Promise<void> {
 
   const browser = await launchBrowser();
   const url = `http://127.0.0.1:${web.port}${PAGE_PATH}`;
-  for (const slowdown of [1, 4]) {
+  for (const [slowdown, rows] of [[1, SCREENFUL], [1, DEVICES], [4, SCREENFUL], [4, DEVICES]]) {
     const times = [];
-    while (times.length < VIEWS) times.push(await firstView(browser, `${url}#devices`, slowdown));
-    print(`First view, with the browser ${slowdown} times as slow, ms: ${withSpread(times)}\n`);
+    while (times.length < VIEWS) {
+      times.push(await firstView(browser, `${url}#devices`, slowdown, rows));
+    }
+    const how = slowdown === 1 ? "" : `, with the browser slowed ${slowdown} times`;
+    print(`The first ${rows} rows${how}, ms: ${withSpread(times)}\n`);
   }
   for (const tab of values.tab ?? TABS) {
     const page = await browser.newPage();

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import type { DeviceReport, GroupReport } from "../../../src/features/devices/reports.ts";
 import { awaitsApproval, describeAccess } from "../../access/state.tsx";
 import { count } from "../../text/amounts.ts";
@@ -11,6 +11,8 @@ import { Hint, Table, useFirst } from "../../widgets/layout.tsx";
 import { DeviceRow } from "./row.tsx";
 
 type Order = (a: DeviceReport, b: DeviceReport) => number;
+
+const FIRST_ROWS = 20;
 
 const recentTraffic = ({ chart = [] }: DeviceReport) => chart.reduce((a, b) => a + b, 0);
 const byName: Order = (a, b) => +!a.name - +!b.name || compareText(nameOf(a), nameOf(b));
@@ -41,6 +43,9 @@ export function DeviceList({ devices, groups, clock, focusOn }: Props): VNode {
     return matches(search.value, [name, hostname, mac, group, access, ...ipv4, ...ipv6]);
   });
   const [shown, more] = useFirst(found, 256);
+  // The first screenful is drawn before the rest, which takes a slow phone a second or more.
+  const [isWhole, setWhole] = useState(focusOn !== undefined);
+  useEffect(() => setWhole(true), []);
   if (devices.length === 0) return <Hint>No device has been seen yet.</Hint>;
   const titles = ["Device", "Addresses", "Traffic", "Access", ""];
   return (
@@ -65,7 +70,7 @@ export function DeviceList({ devices, groups, clock, focusOn }: Props): VNode {
         {count(devices.length, "device")}, {found.filter(({ online }) => online).length} online
       </Hint>
       <Table class="ovs-devices" label="Devices" titles={titles}>
-        {shown.map((device) => (
+        {shown.slice(0, isWhole ? undefined : FIRST_ROWS).map((device) => (
           <DeviceRow
             key={device.mac}
             {...{ device, clock }}
