@@ -27,6 +27,8 @@ browserTest("one tap on a phone pauses a device, and history names who did it", 
 
   await link(page, "History").tap();
   await sees(page.getByRole("row").filter({ hasText: "Resumed tablet" }), "mum in LuCI");
+  await site.cli("devices", "set", "tablet", "--name", "Mia");
+  await sees(page.getByRole("row").filter({ hasText: "Changed tablet" }), "ovsagent devices");
 });
 
 browserTest("devices are searched and sorted, and no poll moves a row", async () => {

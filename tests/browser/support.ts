@@ -10,7 +10,7 @@ import { Log } from "../../src/server/daemon/log.ts";
 import { MadeUpHome } from "../devices/made_up_home.ts";
 import { startOpenWrt } from "../settings/support.ts";
 import { needs, testWith } from "../support/needs.ts";
-import { until } from "../support/processes.ts";
+import { mustRun, OVSAGENT, until } from "../support/processes.ts";
 
 export const BROWSER_NEEDS = [needs.program("chromium")];
 export const TABS = ["Overview", "Devices", "Groups", "Rules", "History"];
@@ -76,6 +76,7 @@ export async function startSite({ size, dialect, config = {} } = {}) {
       assert.equal(reply.error, undefined);
       return reply[method] ?? reply;
     },
+    cli: (...args) => mustRun([...OVSAGENT, "--config", `${folder}/config`, ...args]),
     async insert(table, ...rows) {
       const db = await connect(`unix:${loaded.socket}`);
       await db.transact((tx) => rows.forEach((row) => tx.insert(table, row)));

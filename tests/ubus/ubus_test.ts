@@ -84,3 +84,13 @@ Deno.test("a malformed table spoils only its own message", () => {
   const [first, second] = new MessageReader().read(Uint8Array.from([...damaged, ...CALL_BYTES]));
   assert.deepEqual([first.hasBadData, first.data, second], [true, undefined, CALL]);
 });
+
+Deno.test("a table survives its encoding wherever the buffer has to grow", () => {
+  for (let length = 0; length < 700; length++) {
+    for (const letter of ["a", "€"]) {
+      const text = `x${letter.repeat(length)}`;
+      const table = { [text]: 5e9, list: [text, 1.5, true, null, -1], [`${text}2`]: { text } };
+      assert.deepEqual(decodeTable(encodeTable(table)), table);
+    }
+  }
+});

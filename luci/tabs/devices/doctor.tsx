@@ -27,13 +27,18 @@ export function Doctor({ who }: { readonly who: string }): VNode {
       <Loaded answer={answer}>
         {(findings) => (
           <ul class="ovs-list ovs-findings">
-            {findings.map((finding, index) => <Item key={index} {...finding} />)}
+            {withoutRepeats(findings).map((finding, index) => <Item key={index} {...finding} />)}
           </ul>
         )}
       </Loaded>
       <Button isHarmless isBusy={isBusy} onClick={check}>Check again</Button>
     </>
   );
+}
+
+/** Several checks are often skipped for one reason. */
+function withoutRepeats(findings: readonly Finding[]): Finding[] {
+  return findings.filter(({ text }, index) => text !== findings[index - 1]?.text);
 }
 
 function Item({ result, text }: Finding): VNode {
