@@ -43,6 +43,7 @@ export function Schedule({ who, group, schedule, week, clock }: Props): VNode {
             </span>
             <Button
               label={`Remove ${entry}`}
+              isBusy={action.isBusy}
               onClick={() => save(schedule.filter((other) => other !== entry))}
             >
               Remove

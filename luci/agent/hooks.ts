@@ -57,29 +57,34 @@ export interface Action extends Progress {
 export function useAction(): Action {
   const agent = useAgent();
   const [progress, setProgress] = useState<Progress>({});
-  const isRunning = useRef(false);
+  const running = useRef(new Set<string>()).current;
 
-  async function run<Result>(call: () => Promise<unknown>): Promise<Result | undefined> {
+  async function run<Result>(
+    way: "change" | "ask",
+    name: string,
+    args: object,
+  ): Promise<Result | undefined> {
+    const deed = `${name} ${Reflect.get(args, "who")}`;
     // A second tap is ignored. Disabling the button would take the keyboard's focus from it.
-    if (isRunning.current) return undefined;
-    isRunning.current = true;
+    if (running.has(deed)) return undefined;
+    running.add(deed);
     setProgress({ isBusy: true });
     try {
-      const result = await call();
+      const result = await agent[way](name, args);
       setProgress({ isDone: true, note: (result as { note?: string }).note });
       return result as Result;
     } catch (error) {
       setProgress({ refusal: asRefusal(error) });
       return undefined;
     } finally {
-      isRunning.current = false;
+      running.delete(deed);
     }
   }
 
   return {
     ...progress,
-    change: (name, args) => run(() => agent.change(name, args)),
-    ask: (name, args) => run(() => agent.ask(name, args)),
+    change: (name, args) => run("change", name, args),
+    ask: (name, args) => run("ask", name, args),
   };
 }
 

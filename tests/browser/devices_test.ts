@@ -132,6 +132,7 @@ browserTest("a device gets a fixed address and a forward, and the doctor's word"
   await field(page, "Its port").fill("3075");
   await button(page, "Forward").tap();
   await sees(page, "UDP port 3074 to its port 3075");
+  await ui.untilIdle(page);
   const { forwards: [forward], reservations } = await site.call("settings");
   assert.deepEqual([forward.dst_ipaddr, forward.status], ["192.168.1.50", "success"]);
   assert.deepEqual(reservations.map(({ hw_addr }) => hw_addr), [mac]);
@@ -163,6 +164,7 @@ browserTest("a group gets members and a schedule, which is drawn as a week", asy
     await kids.getByRole("img", { name, exact: true }).waitFor();
   }
   await sees(kids, /until (\w+ )?(20:30|07:00)/);
+  await ui.untilIdle(page);
   await kids.getByRole("button", { name: /^Remove .*20:30-07:00/ }).tap();
   await sees(kids, "No times off");
 

@@ -116,3 +116,8 @@ export async function refusalOf(input) {
   const id = await until("a refusal", () => input.getAttribute("aria-describedby"));
   return await input.page().locator(`[id="${id}"]`).textContent();
 }
+
+/** A poll may show a command's effect before that command has ended. */
+export function untilIdle(page) {
+  return page.waitForFunction(() => !document.querySelector('[aria-busy="true"]'));
+}

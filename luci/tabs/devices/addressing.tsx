@@ -39,7 +39,13 @@ export function FixedAddress({ device: { mac: who, reservation, ipv4 } }: Props)
           <ul class="ovs-list">
             <li>
               <RowState row={reservation} text={reservation.ip_addr} />
-              <Button label="Remove the fixed address" onClick={() => reserve("")}>Remove</Button>
+              <Button
+                label="Remove the fixed address"
+                isBusy={action.isBusy}
+                onClick={() => reserve("")}
+              >
+                Remove
+              </Button>
             </li>
           </ul>
         )}
