@@ -112,7 +112,10 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     await lan.cli("devices", "set", "tv", "--name", "Big TV");
     await lan.cli("devices", "pause", "Big TV");
     await lan.agent.stop("SIGKILL");
+    const listFiles = () => mustRun(["find", lan.folder, "-type", "f", "-printf", "%p %s %T@\\n"]);
+    const files = await listFiles();
     const findings = await doctor("big tv");
+    assert.equal(await listFiles(), files);
     assertFound(findings, "agent", /^failed: The agent is down/);
     assertFound(findings, "device", /^ok: Big TV \(\S+\) is on port1, by cable/);
     assertFound(findings, "lease", /^ok/);
