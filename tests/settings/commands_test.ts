@@ -79,8 +79,8 @@ Deno.test("`devices forward` reserves the address, and returns once both are in 
 
   await home.cli("devices unforward nas 8080");
   assert.deepEqual(home.inForce(), ["udp 8080>192.168.1.9:8080"]);
-  assert.match(await home.cli('devices reserve nas ""'), /still forwarded to 192.168.1.9/);
-  assert.deepEqual(router.procd.dnsmasq.hosts, []);
+  assert.match(await home.cli('devices reserve nas ""'), /removed too: udp 8080\./);
+  assert.deepEqual([home.inForce(), router.procd.dnsmasq.hosts], [[], []]);
 });
 
 Deno.test("a command that would make a bad row changes nothing, and names the argument", async () => {

@@ -14,7 +14,7 @@ import { DevicesManager } from "../manager.ts";
 import { WHY_OFF } from "../status.ts";
 import { CONFIG_TABLE, type ConfigRow, NEW_GROUP } from "../tables.ts";
 import type { DeviceSettings, ForwardReport, SettingsChange } from "./reports.ts";
-import { FORWARD_TABLE, readSettings, RESERVATION_TABLE, settingsOf } from "./rows.ts";
+import { FORWARD_TABLE, portsOf, readSettings, RESERVATION_TABLE, settingsOf } from "./rows.ts";
 
 type Protocol = ForwardReport["protocol"];
 type Feature = keyof typeof TABLES;
@@ -95,22 +95,27 @@ export class Edits {
   async unforward(protocol: Protocol, src_port: number): Promise<SettingsChange> {
     const forwards = this.#forwardsOf(protocol, src_port);
     if (forwards.length === 0) {
-      const others = this.#settings().forwards.map((it) => `${it.protocol} ${it.src_port}`);
-      const hint = others.length > 0 ? `; it has ${others.join(", ")}` : "";
+      const others = portsOf(this.#settings().forwards);
+      const hint = others && `; it has ${others}`;
       throw badArgument("src_port", `${protocol} port ${src_port} is not forwarded to it${hint}`);
     }
-    await this.#commit(forwards.map(({ uuid }) => ({ feature: "forwards", uuid })));
+    await this.#commit(deleting("forwards", forwards));
     return this.#result();
   }
 
+  /** Its forwards go too, or they would reach the next device that gets the address. */
   async #free(): Promise<SettingsChange> {
-    const { forwards } = this.#settings();
     const rows = readSettings(this.db).reservations.filter(({ hw_addr }) => hw_addr === this.#mac);
     if (rows.length === 0) return this.#result("It had no reserved address.");
-    await this.#commit(rows.map(({ uuid }) => ({ feature: "reservations", uuid })));
+    const forwards = this.#settings().forwards.filter(({ dst_ipaddr }) =>
+      rows.some(({ ip_addr }) => ip_addr === dst_ipaddr)
+    );
+    await this.#commit([...deleting("reservations", rows), ...deleting("forwards", forwards)]);
     return this.#result(
       forwards.length > 0 &&
-        `Ports are still forwarded to ${forwards[0].dst_ipaddr}, which another device may now get.`,
+        `Another device may now get the address, so its forwards are removed too: ${
+          portsOf(forwards)
+        }.`,
     );
   }
 
@@ -218,6 +223,10 @@ export class Edits {
 
 function isFromWan({ src_ifname }: ForwardReport): boolean {
   return src_ifname === "wan";
+}
+
+function deleting(feature: Feature, rows: readonly { uuid: string }[]): Edit[] {
+  return rows.map(({ uuid }) => ({ feature, uuid }));
 }
 
 function write(transaction: ManagerTransaction, { feature, uuid: _uuid, values }: Edit): void {

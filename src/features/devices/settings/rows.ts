@@ -57,6 +57,11 @@ export function settingsOf(
   };
 }
 
+/** Returns a list such as `tcp 80, udp 53`. */
+export function portsOf(forwards: readonly ForwardReport[]): string {
+  return forwards.map(({ protocol, src_port }) => `${protocol} ${src_port}`).join(", ");
+}
+
 /** Whether the row itself is at fault, and not a program that is missing. */
 function isRefused(row: ReservationReport): boolean {
   return Object.hasOwn(row, row.reason.split(": ")[0]);
