@@ -28,6 +28,7 @@ async function startHome(router, settings = {}) {
   const json = async (line) => JSON.parse(await cli(`${line} --json`));
   return {
     cli,
+    lan: home,
     json,
     nas: await json("devices show nas").catch(() => {}),
     call: (name, args) => ubusd.call("ovsagent", name, args),
@@ -104,6 +105,25 @@ Deno.test("a command that would make a bad row changes nothing, and names the ar
   assert.equal(await argumentOf("reserve", { who: "nas", ip_addr: "192.168.1.1" }), "ip_addr");
   assert.deepEqual(await home.json("settings"), before);
   assert.equal(router.procd.counts.reloads, 1);
+});
+
+Deno.test("a forward never passes to another device by way of a reservation", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  const { ipv4: [taken] } = await home.json("devices show printer");
+  await home.cli("devices forward nas 8080:80");
+  home.lan.update("printer", { online: false });
+  await until(
+    "the printer to leave",
+    async () => !(await home.json("devices show printer")).online,
+  );
+  await home.refuses(`devices reserve nas ${taken}`, /a forward would reach that device/);
+
+  await home.cli('devices reserve nas ""');
+  await home.cli(
+    `ovsh i IP_Port_Forward protocol:=tcp src_ifname:=wan src_port:=631 dst_port:=631 dst_ipaddr:=${taken}`,
+  );
+  await home.refuses(`devices reserve nas ${taken}`, /ports are forwarded to it/);
 });
 
 Deno.test("a command says so if the firewall or dnsmasq is not there", async () => {

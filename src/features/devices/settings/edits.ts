@@ -57,7 +57,12 @@ export class Edits {
     const moves = forwards.filter(({ dst_ipaddr }) => dst_ipaddr !== address).map(
       ({ uuid }): Edit => ({ feature: "forwards", uuid, values: { dst_ipaddr: address } }),
     );
+    const isForwarded = readSettings(this.db).forwards.some((it) => it.dst_ipaddr === address);
     if (moves.length > 0) this.#refuseIfTaken(address, "ip_addr");
+    const other = isForwarded ? this.#otherHolder(address) : undefined;
+    if (other !== undefined) {
+      throw badArgument("ip_addr", `${other} has ${address} now, and ports are forwarded to it`);
+    }
     await this.#commit([edit, ...moves]);
     requireSuccess(this.#settings().reservation);
     return this.#result(
@@ -202,10 +207,11 @@ export class Edits {
     return this.#devices.leaseOf(this.#mac)?.address ?? this.#devices.report(this.#mac).ipv4[0];
   }
 
+  /** A device that is asleep comes back with the address of its lease. */
   #otherHolder(address: string): string | undefined {
     const others = this.#devices.queries().candidates().filter(({ mac }) => mac !== this.#mac);
     return others.find(({ mac, ipv4, online }) =>
-      online && (this.#devices.leaseOf(mac)?.address ?? ipv4[0]) === address
+      this.#devices.leaseOf(mac)?.address === address || (online && ipv4[0] === address)
     )?.mac;
   }
 
