@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { exists } from "../../src/base/files.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { addressesInUse } from "../../src/features/forwards/connections.ts";
 import { forwardsFeature } from "../../src/features/forwards/feature.ts";
@@ -250,4 +251,19 @@ Deno.test("the kernel's table shows which devices have a connection through a cl
   ].join("\n");
   const keys = ["tcp,8080,192.168.1.50,80", "udp,53,192.168.1.51,5353", "tcp,8080,192.168.1.52,80"];
   assert.deepEqual([...addressesInUse(table, new Set(keys))], ["192.168.1.50", "192.168.1.51"]);
+});
+
+Deno.test("flash is written only for a clash of stored rows, and again if that has failed", async () => {
+  await using router = startOpenWrt();
+  await using agent = await start(router);
+  const stored = (port, dst_port) => forward(port, { dst_port, os_persist: true });
+  const folder = `${router.folder}/pdata`;
+  await expectOutcomes(agent, [[stored(1, 80), /^success/], [forward(1), /^src_port: /]]);
+  assert(!exists(folder));
+  Deno.writeTextFileSync(folder, "in the way");
+  await expectOutcomes(agent, [[stored(1, 81), /^src_port: /]]);
+  await until("the warning", () => agent.log.length > 0);
+  Deno.removeSync(folder);
+  await expectOutcomes(agent, [[stored(2, 80), /^success/]]);
+  await until("the store", () => exists(`${folder}/ovsagent_latecomers`));
 });

@@ -18,6 +18,8 @@ export class Latecomers {
   readonly #store: KeyValueStore;
   /** The digests of those rows, with spaces between them. */
   #digests = "";
+  /** What is on flash. It lags while flash is full, and each round then tries again. */
+  #stored = "";
 
   constructor(stateDir: string, private readonly table: string) {
     this.#store = openStore(STORE, { stateDir, preserved: true });
@@ -26,6 +28,7 @@ export class Latecomers {
   async load(): Promise<void> {
     if (!exists(this.#store.path)) return;
     this.#digests = new TextDecoder().decode(await this.#store.get(this.table));
+    this.#stored = this.#digests;
   }
 
   putLast(rows: AppliedRow[]): AppliedRow[] {
@@ -40,9 +43,10 @@ export class Latecomers {
     // A mere copy of a working row must not drag that one down with it.
     if (late.size > 0) { for (const row of rows) late.delete(digestOf(row)); }
     const digests = [...late].sort().join(" ");
-    if (digests === this.#digests) return;
+    if (digests === this.#digests && digests === this.#stored) return;
     this.#digests = digests;
     await this.#store.set(this.table, digests);
+    this.#stored = digests;
   }
 }
 
