@@ -198,6 +198,25 @@ Deno.test("after a reboot, a row that was refused does not displace the one that
   assert.equal(before.filter((it) => it.endsWith(".8:81")).length, 8);
 });
 
+Deno.test("a rollback gives a port back to the row that had it", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  const reaches = (host) =>
+    until(`the forward to ${host}`, () => home.inForce().includes(`tcp 80>192.168.1.${host}:80`));
+  const insert = "ovsh i IP_Port_Forward protocol:=tcp src_ifname:=wan src_port:=80 dst_port:=80";
+  await home.cli(`${insert} dst_ipaddr:=192.168.1.8`);
+  await reaches(8);
+  await home.cli(`${insert} dst_ipaddr:=192.168.1.9`);
+  const first = "IP_Port_Forward -w dst_ipaddr==192.168.1.8";
+  for (const change of [`d ${first}`, `u ${first} src_port:=81`]) {
+    await home.cli("checkpoint");
+    await home.cli(`ovsh ${change}`);
+    await reaches(9);
+    await home.cli("rollback");
+    await reaches(8);
+  }
+});
+
 Deno.test("the guard confirms a controller's forward only once the firewall has it", async () => {
   await using router = startOpenWrt();
   await using controller = await SocketController.listen("allows");

@@ -39,6 +39,8 @@ export class ApplierDriver {
   readonly #timer: Timer;
   readonly #retry: Backoff;
   #holders: Holders;
+  /** By claim, the row that had it before another took it over. */
+  readonly #predecessors = new Map<string, string>();
   /** When the first change that no round has seen was made. */
   #burstStartMs: number | undefined;
   #running: { readonly hasEdits: boolean } | undefined;
@@ -82,6 +84,7 @@ export class ApplierDriver {
   }
 
   changed(changes: Changes): void {
+    if (changes.cause === "restore") this.#reinstate(new Set(changes.rows.map(({ uuid }) => uuid)));
     if (this.#outcomes.changed(changes)) this.#noteEdit();
   }
 
@@ -142,6 +145,23 @@ export class ApplierDriver {
     return this.#latecomers.putLast(this.context.db.rows(this.definition.table));
   }
 
+  /** A row that a rollback puts back is no newcomer: it takes back what a refused row inherited. */
+  #reinstate(restored: ReadonlySet<string>): void {
+    this.#holders = this.#holders.map(([claim, uuid]) => {
+      const predecessor = this.#predecessors.get(claim);
+      return [claim, predecessor !== undefined && restored.has(predecessor) ? predecessor : uuid];
+    });
+  }
+
+  #setHolders(holders: Holders): void {
+    const now = new Map(holders);
+    for (const [claim, uuid] of this.#holders) {
+      if (!now.has(claim)) this.#predecessors.delete(claim);
+      else if (now.get(claim) !== uuid) this.#predecessors.set(claim, uuid);
+    }
+    this.#holders = holders;
+  }
+
   #noteEdit(): void {
     if (this.#isStopped) return;
     const nowMs = this.context.clock.now();
@@ -177,7 +197,7 @@ export class ApplierDriver {
     if (round.rows.length === 0 && !this.#file.exists) return;
     const apply = await this.#applier.plan(round);
     const isEmpty = round.rows.length === 0;
-    this.#holders = isEmpty ? [] : round.holders;
+    this.#setHolders(isEmpty ? [] : round.holders);
     if (this.#isStopped || (isEmpty && !this.#file.exists)) return;
     // The file comes first, so that an agent that is killed now still knows to clean up.
     this.#file.write({ ubusSocket: this.context.bus.path, holders: this.#holders });
