@@ -248,6 +248,7 @@ Deno.test("the kernel's table shows which devices have a connection through a cl
     "ipv4     2 tcp      6 7439 ESTABLISHED src=10.9.0.1 dst=10.9.0.100 sport=41000 dport=8080 packets=3 bytes=164 src=192.168.1.50 dst=10.9.0.1 sport=80 dport=41000 packets=2 bytes=112 [ASSURED] mark=0 zone=0 use=2",
     "ipv4     2 udp      17 58 src=10.9.0.1 dst=10.9.0.100 sport=41001 dport=53 [UNREPLIED] src=192.168.1.51 dst=10.9.0.1 sport=5353 dport=41001 mark=0 zone=0 use=2",
     "ipv4     2 tcp      6 7439 ESTABLISHED src=192.168.1.52 dst=11.0.0.1 sport=80 dport=8080 src=11.0.0.1 dst=10.9.0.100 sport=8080 dport=80 [ASSURED] mark=0 zone=0 use=2",
+    "ipv4     2 tcp      6 110 TIME_WAIT src=10.9.0.1 dst=10.9.0.100 sport=41002 dport=8080 src=192.168.1.52 dst=10.9.0.1 sport=80 dport=41002 [ASSURED] mark=0 zone=0 use=2",
   ].join("\n");
   const keys = ["tcp,8080,192.168.1.50,80", "udp,53,192.168.1.51,5353", "tcp,8080,192.168.1.52,80"];
   assert.deepEqual([...addressesInUse(table, new Set(keys))], ["192.168.1.50", "192.168.1.51"]);

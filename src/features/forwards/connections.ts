@@ -30,8 +30,12 @@ const REDIRECTED = 0x20 << 24;
 const PROTOCOL_NAMES: Record<number, string> = { 6: "tcp", 17: "udp" };
 
 const TABLE_FILE = "/proc/net/nf_conntrack";
-/** A line has the protocol, the first packet's addresses and ports, and then the reply's. */
-const TABLE_LINE = /^ipv4 +2 (\w+) .*? dport=(\d+) .*?src=(\S+) \S+ sport=(\d+)/gm;
+/**
+ * A line has the protocol, the first packet's addresses and ports, and then the reply's. A connection
+ * that has ended stays listed for minutes, and is skipped.
+ */
+const TABLE_LINE =
+  /^ipv4 +2 (\w+) (?!.* (?:TIME_WAIT|CLOSE) ).*? dport=(\d+) .*?src=(\S+) \S+ sport=(\d+)/gm;
 
 /** A failure is only logged, since the port itself is closed. */
 export function cutConnections(closed: readonly Redirect[], logger: Logger): void {
