@@ -39,7 +39,7 @@ export class ApplierDriver {
   readonly #timer: Timer;
   readonly #retry: Backoff;
   #holders: Holders;
-  /** By claim, the row that had it before another took it over. */
+  /** By claim, the row that had it before another took it over, unless it has been refused since. */
   readonly #predecessors = new Map<string, string>();
   /** When the first change that no round has seen was made. */
   #burstStartMs: number | undefined;
@@ -153,11 +153,15 @@ export class ApplierDriver {
     });
   }
 
-  #setHolders(holders: Holders): void {
+  #noteHolders(round: Round): void {
+    const holders = round.rows.length === 0 ? [] : round.holders;
     const now = new Map(holders);
     for (const [claim, uuid] of this.#holders) {
       if (!now.has(claim)) this.#predecessors.delete(claim);
       else if (now.get(claim) !== uuid) this.#predecessors.set(claim, uuid);
+    }
+    for (const [claim, uuid] of this.#predecessors) {
+      if (round.refused.has(uuid)) this.#predecessors.delete(claim);
     }
     this.#holders = holders;
   }
@@ -197,7 +201,7 @@ export class ApplierDriver {
     if (round.rows.length === 0 && !this.#file.exists) return;
     const apply = await this.#applier.plan(round);
     const isEmpty = round.rows.length === 0;
-    this.#setHolders(isEmpty ? [] : round.holders);
+    this.#noteHolders(round);
     if (this.#isStopped || (isEmpty && !this.#file.exists)) return;
     // The file comes first, so that an agent that is killed now still knows to clean up.
     this.#file.write({ ubusSocket: this.context.bus.path, holders: this.#holders });
