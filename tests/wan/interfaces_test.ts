@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { interfacesFor } from "../../src/features/wan/interfaces.ts";
+import { interfacesFor, withZones } from "../../src/features/wan/interfaces.ts";
 import { LOGIN } from "./rows.ts";
 
 const DHCP = { proto: "dhcp", device: "eth1" };
@@ -79,4 +79,19 @@ Deno.test("the DHCPv6 client is in the wan zone, with the options of wan6 and th
     peerdns: false,
     reqprefix: "56",
   });
+});
+
+Deno.test("the link and its DHCPv6 client are in the zones of wan and wan6, whatever their names", () => {
+  const zonesWith = (...zones) => {
+    const firewall = { ...zones.map((zone) => ({ ".type": "zone", ...zone })) };
+    const { main, ipv6 } = interfacesFor(PPPOE, withZones({ wan: DHCP, wan6: WAN6 }, firewall));
+    return `${main.zone} ${ipv6.zone}`;
+  };
+  assert.equal(zonesWith(), "wan wan");
+  assert.equal(zonesWith({ name: "isp", network: "wan" }), "isp isp");
+  assert.equal(zonesWith({ name: "isp", device: ["eth1"] }), "isp isp");
+  assert.equal(
+    zonesWith({ name: "v4", network: ["wan"] }, { name: "v6", network: "wan6" }),
+    "v4 v6",
+  );
 });

@@ -33,7 +33,7 @@ export function planHosts(
   networks: readonly Network[],
   ownHosts: readonly OwnHost[],
 ): string {
-  const lan = networks.filter(({ name, zone }) => !["loopback", "wan"].includes(zone ?? name));
+  const lan = networks.filter(({ name }) => !["loopback", "wan", "ovswan"].includes(name));
   const macOf = ({ hw_addr }: ReservationRow) => normalMac(String(hw_addr))!;
   // A row that repeats the owner's own entry is in force already, and must not replace its options.
   const isOwn = (row: ReservationRow) =>

@@ -8,12 +8,13 @@
  * @module
  */
 import { sha256Hex } from "../../base/digest.ts";
+import { FirewallConfig } from "../../openwrt/firewall.ts";
 import type { Table, Value } from "../../openwrt/ubus/bus.ts";
-import type { UciConfig, UciSection } from "../../openwrt/uci.ts";
+import { type UciConfig, type UciSection, wordsOf } from "../../openwrt/uci.ts";
 import type { Link } from "./plan.ts";
 import { OUR_INTERFACE, OWN_WAN } from "./view.ts";
 
-const FIREWALL_ZONE = "wan";
+const DEFAULT_ZONE = "wan";
 const OWN_WAN6 = "wan6";
 
 /** The names of options, separated by spaces, for each type. */
@@ -89,12 +90,23 @@ export function interfacesFor(link: Link, own: UciConfig = {}): Interfaces {
     // "1" negotiates IPv6 but keeps pppd's script from adding a DHCPv6 client. On a first link, that
     // client would be in no firewall zone.
     ...link.proto === "pppoe" && { ipv6: wan.ipv6 === "0" ? "0" : "1" },
-    zone: FIREWALL_ZONE,
+    zone: zoneOf(wan),
     // Otherwise a static interface would stay up with no cable.
     force_link: false,
   };
   const ipv6 = needsIpv6Client(link, own) ? ipv6Client(wan, own[OWN_WAN6]) : undefined;
   return { main, ipv6, digest: sha256Hex(JSON.stringify([main, ipv6])) };
+}
+
+/** Returns `own` with the option `zone` of `wan` and `wan6` set to the zone that each is in. */
+export function withZones(own: UciConfig, firewall: UciConfig): UciConfig {
+  const zones = new FirewallConfig(firewall, []);
+  const sections = { ...own };
+  for (const name of [OWN_WAN, OWN_WAN6]) {
+    const zone = zones.zoneOf({ name, devices: wordsOf(deviceOf(own[name])), subnets: [] });
+    if (own[name] !== undefined && zone !== undefined) sections[name] = { ...own[name], zone };
+  }
+  return sections;
 }
 
 function needsIpv6Client(link: Link, own: UciConfig): boolean {
@@ -113,8 +125,12 @@ function ipv6Client(wan: UciSection, wan6: UciSection | undefined): Table {
     ...wan6?.proto === "dhcpv6" && pick(wan6, ANY_PROTO, BY_PROTO.dhcpv6),
     proto: "dhcpv6",
     device: `@${OUR_INTERFACE}`,
-    zone: FIREWALL_ZONE,
+    zone: zoneOf(wan6, wan),
   };
+}
+
+function zoneOf(...sections: (UciSection | undefined)[]): string {
+  return String(sections.find((it) => it?.zone)?.zone ?? DEFAULT_ZONE);
 }
 
 function deviceOf(section: UciSection | undefined): UciSection[string] {

@@ -4,6 +4,7 @@ import { watchNetworks } from "../../openwrt/networks.ts";
 import type { Bus, Table } from "../../openwrt/ubus/bus.ts";
 import { STATUS, UbusError } from "../../openwrt/ubus/error.ts";
 import { readUci, type UciConfig } from "../../openwrt/uci.ts";
+import { withZones } from "./interfaces.ts";
 import { applyMtu } from "./kernel.ts";
 import { devicesToRead, readView } from "./netifd_replies.ts";
 import { type Action, type NetifdAction, OWN_WAN, type View } from "./view.ts";
@@ -15,6 +16,7 @@ const OWN_CONFIG_LIFE_MS = 5000;
 /** Its methods reject with a UserError. */
 export class Netifd {
   #ownConfig: UciConfig | undefined;
+  #firewall: UciConfig = {};
   #ownConfigReadMs = -Infinity;
 
   /** `device` is the configured port, if there is one. */
@@ -57,7 +59,11 @@ export class Netifd {
   /** A failed read keeps the last result, or the link would be dialled anew without its options. */
   async #readOwnConfig(): Promise<UciConfig | undefined> {
     if (this.clock.now() - this.#ownConfigReadMs < OWN_CONFIG_LIFE_MS) return this.#ownConfig;
-    this.#ownConfig = await readUci(this.bus, "network") ?? this.#ownConfig;
+    const network = await readUci(this.bus, "network");
+    if (network !== undefined) {
+      this.#firewall = await readUci(this.bus, "firewall") ?? this.#firewall;
+      this.#ownConfig = withZones(network, this.#firewall);
+    }
     if (this.#ownConfig !== undefined) this.#ownConfigReadMs = this.clock.now();
     return this.#ownConfig;
   }

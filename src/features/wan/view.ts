@@ -56,7 +56,7 @@ export interface View {
   readonly ownWan: InterfaceView | undefined;
   /** True until an own `wan` that was taken down has ended its lease or its PPPoE session. */
   readonly ownWanHasLink: boolean;
-  /** `/etc/config/network`, if it could be read. */
+  /** `/etc/config/network`, if it could be read. `wan` and `wan6` have their firewall's `zone`. */
   readonly ownConfig: UciConfig | undefined;
   /** Undefined if no device is configured, and the router's own `wan` has none. */
   readonly port: Port | undefined;
