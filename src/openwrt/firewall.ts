@@ -42,11 +42,19 @@ export class FirewallConfig {
   /** `name` is that of a zone, of an interface, or of a device. They are tried in that order. */
   findZone(name: string): string | undefined {
     if (this.zoneNames.includes(name)) return name;
-    const networks = [
+    const zones = this.findNetworks(name).map((it) => this.zoneOf(it));
+    return zones.find(Boolean) ?? this.#zoneOfDevice(name);
+  }
+
+  /** Returns the interfaces that `name` stands for, as in `findZone`. */
+  findNetworks(name: string): Network[] {
+    if (this.zoneNames.includes(name)) {
+      return this.networks.filter((it) => this.zoneOf(it) === name);
+    }
+    return [
       ...this.networks.filter((it) => it.name === name),
       ...this.networks.filter(({ devices }) => devices.includes(name)),
     ];
-    return networks.map((it) => this.zoneOf(it)).find(Boolean) ?? this.#zoneOfDevice(name);
   }
 
   zoneOf({ name, zone, devices }: Network): string | undefined {

@@ -268,3 +268,34 @@ Deno.test("flash is written only for a clash of stored rows, and again if that h
   await expectOutcomes(agent, [[stored(2, 80), /^success/]]);
   await until("the store", () => exists(`${folder}/ovsagent_latecomers`));
 });
+
+Deno.test("a forward from elsewhere than the WAN takes only its interface's address", async () => {
+  await using router = startOpenWrt();
+  const { network, firewall } = router.procd.uci;
+  const fixed = (ipaddr) => ({ ".type": "interface", proto: "static", ipaddr });
+  Object.assign(network, {
+    vpn: fixed("10.7.0.2/32"),
+    guests: fixed("10.1.0.1/24"),
+    lte: fixed(""),
+  });
+  firewall.cfg03.network.push("vpn", "lte");
+  firewall.guest = { ".type": "zone", name: "guest", network: "guests" };
+  await using agent = await start(router);
+  const from = (src_ifname, port, protocol = "tcp") => forward(port, { src_ifname, protocol });
+  await expectOutcomes(agent, [
+    [from("vpn", 1), /^success/],
+    [from("guest", 2), /^success/],
+    [from("lte", 3), /has no IPv4 address/],
+    [from("wan", 53), /^success/],
+    [from("guest", 53, "udp"), /^src_port: that would take DNS away from zone guest/],
+    [from("guest", 67, "udp"), /^src_port: that would take DHCP away/],
+  ]);
+  const limits = () => router.procd.redirects.map((it) => `${it.src_dport} ${it.src_dip}`).sort();
+  assert.deepEqual(limits(), ["1 10.7.0.2", "2 10.1.0.1", "53 undefined"]);
+  agent.remove();
+  const [uuid] = agent.insert(from("vpn", 1));
+  await agent.marked();
+  agent.update(uuid, { src_ifname: "wan" });
+  await agent.marked();
+  assert.deepEqual(limits(), ["1 undefined"]);
+});

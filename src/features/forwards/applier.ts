@@ -85,6 +85,7 @@ export class Forwards implements Applier<ForwardRow> {
 function areSame(redirects: readonly Redirect[], others: readonly Table[]): boolean {
   return redirects.length === others.length &&
     redirects.every((it, at) =>
+      it.src_dip === others[at].src_dip &&
       Object.entries(it).every(([key, value]) => others[at][key] === value)
     );
 }

@@ -21,6 +21,10 @@ export type Redirect = ReturnType<typeof redirectFor>;
 /** The names that the WAN has only at times, depending on its protocol and on `WAN_Config`. */
 const WAN_ALIAS = /^(?:ovswan|pppoe-(?:ovs)?wan)$/;
 
+const WAN_NETWORK = /^(?:ovs)?wan6?$|^ovsport$/;
+/** The ports on which the router itself serves the devices. */
+const SERVICES: Record<string, string> = { "tcp 53": "DNS", "udp 53": "DNS", "udp 67": "DHCP" };
+
 /** Finds the faults that show without a look at the router. A foreign schema may allow any value. */
 export function findColumnFault(row: ForwardRow): Fault | undefined {
   if (row.protocol !== "tcp" && row.protocol !== "udp") return "protocol: must be tcp or udp";
@@ -36,12 +40,20 @@ export function findColumnFault(row: ForwardRow): Fault | undefined {
 /** The order of the result does not depend on that of the rows, so equal rows cause no reload. */
 export function planRedirects(round: Round<ForwardRow>, config: UciConfig, networks: Network[]) {
   const firewall = new FirewallConfig(config, networks);
-  const wanZone = firewall.findZone("wan");
+  const ownWan = networks.find(({ name }) => name === "wan");
+  const wanZone = (ownWan && firewall.zoneOf(ownWan)) ?? firewall.findZone("wan");
   const lan = networks.filter((it) => ![undefined, wanZone].includes(firewall.zoneOf(it)));
   const sourceOf = ({ src_ifname: name }: ForwardRow) =>
     firewall.findZone(name) ?? (WAN_ALIAS.test(name) ? wanZone : undefined);
   const destinationOf = ({ dst_ipaddr }: ForwardRow) =>
     firewall.zoneOf(lan.find((it) => contains(it, dst_ipaddr))!)!;
+  // A redirect takes its port in the whole zone, and for every destination. Only the WAN's may, since
+  // its device and address change. Any other is limited to the router's addresses on what it names.
+  const addressesOf = (row: ForwardRow): (string | undefined)[] => {
+    const named = firewall.findNetworks(row.src_ifname);
+    if (named.length === 0 || named.some(({ name }) => WAN_NETWORK.test(name))) return [undefined];
+    return [...new Set(named.flatMap(({ subnets }) => subnets.map(([own]) => `${own}`)))].sort();
+  };
 
   round.refuse((row) => {
     const { protocol, src_ifname, src_port, dst_ipaddr } = row;
@@ -52,8 +64,10 @@ export function planRedirects(round: Round<ForwardRow>, config: UciConfig, netwo
     }
     const whyNot = whyNotOnLan(dst_ipaddr, lan, networks);
     if (whyNot !== undefined) return `dst_ipaddr: ${whyNot}`;
-    // A redirect takes its port whatever the destination, so it would capture the zone's own traffic.
+    // The device's replies would go straight to the client, which expects them from the router.
     if (destinationOf(row) === zone) return `src_ifname: ${dst_ipaddr} is itself in zone ${zone}`;
+    const service = zone === wanZone ? undefined : SERVICES[`${protocol} ${src_port}`];
+    if (service !== undefined) return `src_port: that would take ${service} away from zone ${zone}`;
     const own = firewall.findUserOfPort(zone, protocol, src_port);
     if (own === undefined) return undefined;
     const section = `${own[".type"]} "${own.name ?? own[".name"]}"`;
@@ -62,8 +76,12 @@ export function planRedirects(round: Round<ForwardRow>, config: UciConfig, netwo
   round.settleClaims((row) => [
     { column: "src_port", what: `${row.protocol} port ${row.src_port} of zone ${sourceOf(row)}` },
   ]);
-  return round.rows.map((row) => redirectFor(row, sourceOf(row)!, destinationOf(row)))
-    .sort((a, b) => pathOf(a) < pathOf(b) ? -1 : 1);
+  round.block((row) =>
+    addressesOf(row).length > 0 ? undefined : "the interface in src_ifname has no IPv4 address"
+  );
+  return round.rows.flatMap((row) =>
+    addressesOf(row).map((it) => redirectFor(row, sourceOf(row)!, destinationOf(row), it))
+  ).sort((a, b) => `${pathOf(a)} ${a.src_dip}` < `${pathOf(b)} ${b.src_dip}` ? -1 : 1);
 }
 
 /** Two redirects with the same path carry the same connections. */
@@ -71,13 +89,14 @@ export function pathOf({ src, proto, src_dport, dest_ip, dest_port }: Redirect):
   return [src, proto, src_dport, dest_ip, dest_port].join();
 }
 
-function redirectFor(row: ForwardRow, src: string, dest: string) {
+function redirectFor(row: ForwardRow, src: string, dest: string, src_dip: string | undefined) {
   return {
     type: "redirect",
     target: "DNAT",
     family: "ipv4",
     proto: row.protocol,
     src,
+    ...src_dip !== undefined && { src_dip },
     src_dport: String(row.src_port),
     dest,
     dest_ip: row.dst_ipaddr,
