@@ -57,6 +57,10 @@ export class FirewallConfig {
     ];
   }
 
+  masquerades(zone: string): boolean {
+    return this.#zones.some(({ name, masq }) => name === zone && flagOf(masq, false));
+  }
+
   zoneOf({ name, zone, devices }: Network): string | undefined {
     const named = this.#zones.find((it) => it.name === zone || wordsOf(it.network).includes(name));
     return named ? String(named.name) : devices.map((it) => this.#zoneOfDevice(it)).find(Boolean);

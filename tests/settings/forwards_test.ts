@@ -280,18 +280,21 @@ Deno.test("a forward from elsewhere than the WAN takes only its interface's addr
   });
   firewall.cfg03.network.push("vpn", "lte");
   firewall.guest = { ".type": "zone", name: "guest", network: "guests" };
+  network.tunnel = { ".type": "interface", proto: "none", device: "tun0" };
+  firewall.away = { ".type": "zone", name: "away", network: "tunnel", masq: "1" };
   await using agent = await start(router);
   const from = (src_ifname, port, protocol = "tcp") => forward(port, { src_ifname, protocol });
   await expectOutcomes(agent, [
     [from("vpn", 1), /^success/],
     [from("guest", 2), /^success/],
     [from("lte", 3), /has no IPv4 address/],
+    [from("tun0", 4), /^success/],
     [from("wan", 53), /^success/],
     [from("guest", 53, "udp"), /^src_port: that would take DNS away from zone guest/],
     [from("guest", 67, "udp"), /^src_port: that would take DHCP away/],
   ]);
   const limits = () => router.procd.redirects.map((it) => `${it.src_dport} ${it.src_dip}`).sort();
-  assert.deepEqual(limits(), ["1 10.7.0.2", "2 10.1.0.1", "53 undefined"]);
+  assert.deepEqual(limits(), ["1 10.7.0.2", "2 10.1.0.1", "4 undefined", "53 undefined"]);
   agent.remove();
   const [uuid] = agent.insert(from("vpn", 1));
   await agent.marked();

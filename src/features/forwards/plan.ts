@@ -47,11 +47,14 @@ export function planRedirects(round: Round<ForwardRow>, config: UciConfig, netwo
     firewall.findZone(name) ?? (WAN_ALIAS.test(name) ? wanZone : undefined);
   const destinationOf = ({ dst_ipaddr }: ForwardRow) =>
     firewall.zoneOf(lan.find((it) => contains(it, dst_ipaddr))!)!;
-  // A redirect takes its port in the whole zone, and for every destination. Only the WAN's may, since
-  // its device and address change. Any other is limited to the router's addresses on what it names.
+  // A redirect takes its port in the whole zone, and for every destination. That suits an uplink, whose
+  // device and address change. Any other is limited to the router's addresses on what its row names.
   const addressesOf = (row: ForwardRow): (string | undefined)[] => {
-    const named = firewall.findNetworks(row.src_ifname);
-    if (named.length === 0 || named.some(({ name }) => WAN_NETWORK.test(name))) return [undefined];
+    const [zone, named] = [sourceOf(row)!, firewall.findNetworks(row.src_ifname)];
+    const isWholeZone = firewall.findNetworks(zone).every((it) => named.includes(it));
+    const isUplink = named.some(({ name }) => WAN_NETWORK.test(name)) ||
+      (isWholeZone && firewall.masquerades(zone));
+    if (isUplink || named.length === 0) return [undefined];
     return [...new Set(named.flatMap(({ subnets }) => subnets.map(([own]) => `${own}`)))].sort();
   };
 
