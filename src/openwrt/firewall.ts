@@ -15,6 +15,10 @@ export const PROTOCOL_WORDS: Record<Protocol, string[]> = {
   udp: ["udp", "17", "tcpudp", "all", "any", "*"],
 };
 
+/** A line of `nft list`, with the names of a redirect's options. A reflection's comment is longer. */
+const KERNEL_REDIRECT =
+  /(?:daddr (?<src_dip>\S+) )?(?<proto>tcp|udp) dport (?<src_dport>\d+) .*dnat (?:ip )?to (?<dest_ip>[\d.]+):(?<dest_port>\d+) comment "!fw4: ubus:(?<service>[\w-]+)\S* redirect \d+"/g;
+
 /** The owner's `/etc/config/firewall`, read as firewall4 reads it, for IPv4. */
 export class FirewallConfig {
   readonly #zones: UciSection[];
@@ -108,6 +112,24 @@ export function readLoadedRules(bus: Bus, service: string): Table[] | "loading" 
   } finally {
     unlock();
   }
+}
+
+/**
+ * Returns the redirects of one of procd's services that are in the kernel, or undefined if nft cannot
+ * be run. firewall4 saves its state even if nft then refuses the rules, and the old ones stay.
+ */
+export async function readKernelRedirects(bus: Bus, service: string): Promise<Table[] | undefined> {
+  const nft = `${runPath(bus, "").replace(/(?:\/var\/run)?\/$/, "")}/usr/sbin/nft`;
+  let listing: Uint8Array;
+  try {
+    const args = ["--terse", "list", "table", "inet", "fw4"];
+    listing = (await new Deno.Command(nft, { args }).output()).stdout;
+  } catch {
+    return undefined;
+  }
+  return [...new TextDecoder().decode(listing).matchAll(KERNEL_REDIRECT)]
+    .filter((match) => match.groups!.service === service)
+    .map(({ groups }) => ({ ...groups }));
 }
 
 /** Calls `wake` when the firewall starts, stops or reloads. Returns the undo. */

@@ -140,6 +140,21 @@ Deno.test("a command says so if the firewall or dnsmasq is not there", async () 
   assert.equal((await home.json("status")).problems.length, 2);
 });
 
+Deno.test("a port is not called open or closed while the firewall fails to load", async () => {
+  await using router = startOpenWrt();
+  await using home = await startHome(router);
+  const { procd } = router;
+  procd.installNft();
+  await home.cli("devices forward nas 80");
+  procd.isBroken = true;
+  await home.refuses("devices unforward nas 80", /not in force yet: .* failed to load/);
+  assert.match((await home.json("status")).problems.join(), /failed to load/);
+  await home.refuses("devices forward nas 81", /not in force yet: .* failed to load/);
+  procd.isBroken = false;
+  await procd.reloadFirewall();
+  await until("the forward", async () => /81 .* success/.test(await home.cli("settings")));
+});
+
 Deno.test("`settings` needs no devices, and a command needs its feature", async () => {
   await using router = startOpenWrt();
   {

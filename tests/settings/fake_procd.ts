@@ -23,6 +23,8 @@ export class FakeProcd {
   hasTrigger = false;
   /** If set, each reload awaits this with its rules. */
   runNft;
+  /** While true, nft refuses each reload, as after an error in one of the owner's own files. */
+  isBroken = false;
   /** dnsmasq's process, and whether procd has the service. */
   dnsmasq;
   #hasDnsmasq = false;
@@ -121,10 +123,19 @@ export class FakeProcd {
       const rules = this.#saveState();
       await pause();
       await this.runNft?.(rules);
-      this.redirects = rules;
+      if (!this.isBroken) this.redirects = rules;
+      this.#listRules();
       this.counts.reloads++;
     }
     unlock();
+  }
+
+  /** Adds an `nft` that lists the rules in force. */
+  installNft() {
+    Deno.mkdirSync(`${this.folder}/usr/sbin`, { recursive: true });
+    const script = `#!/bin/sh\ncat ${this.folder}/ruleset\n`;
+    Deno.writeTextFileSync(`${this.folder}/usr/sbin/nft`, script, { mode: 0o755 });
+    this.#listRules();
   }
 
   startDnsmasq() {
@@ -152,6 +163,19 @@ export class FakeProcd {
     if (!this.hasTrigger) return;
     clearTimeout(this.#timers.trigger);
     this.#timers.trigger = setTimeout(() => this.reloadFirewall(), this.triggerMs);
+  }
+
+  #listRules() {
+    const lines = (this.redirects ?? []).flatMap((it) => {
+      const port = `${it.proto} dport ${it.src_dport}`;
+      const action = `dnat ip to ${it.dest_ip}:${it.dest_port} comment "!fw4: ${it.name}`;
+      const from = it.src_dip ? `ip daddr ${it.src_dip}` : "meta nfproto ipv4";
+      const reflection =
+        `ip saddr 192.168.1.0/24 ip daddr 10.9.0.164 ${port} ${action} (reflection)"`;
+      const main = `${from} ${port} counter packets 1 bytes 60 ${action}"`;
+      return it.reflection === "1" ? [reflection, main] : [main];
+    });
+    Deno.writeTextFileSync(`${this.folder}/ruleset`, lines.join("\n"));
   }
 
   #saveState() {

@@ -14,6 +14,7 @@ for (const hasStar of [false, true]) {
   const version = hasStar ? 25 : 24;
   Deno.test(`a row is a success once the firewall has loaded it, on OpenWrt ${version}`, async () => {
     await using router = startOpenWrt({ hasStar, triggerMs: 200 });
+    router.procd.installNft();
     await using agent = await start(router);
     const [uuid] = agent.insert(forward(8080, { nat_loopback: true }));
     assert.equal(agent.host.hasTakenEffect(), false);
@@ -272,6 +273,7 @@ Deno.test("flash is written only for a clash of stored rows, and again if that h
 Deno.test("a forward from elsewhere than the WAN takes only its interface's address", async () => {
   await using router = startOpenWrt();
   const { network, firewall } = router.procd.uci;
+  router.procd.installNft();
   const fixed = (ipaddr) => ({ ".type": "interface", proto: "static", ipaddr });
   Object.assign(network, {
     vpn: fixed("10.7.0.2/32"),

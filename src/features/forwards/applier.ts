@@ -3,7 +3,7 @@ import { UserError } from "../../base/errors.ts";
 import { RunFile } from "../../base/run_file.ts";
 import type { Applier, ApplierContext } from "../../manager/appliers/applier.ts";
 import type { Round } from "../../manager/appliers/round.ts";
-import { readLoadedRules, watchFirewall } from "../../openwrt/firewall.ts";
+import { readKernelRedirects, readLoadedRules, watchFirewall } from "../../openwrt/firewall.ts";
 import { readNetworks, watchNetworks } from "../../openwrt/networks.ts";
 import { announceConfigChange, getServiceData, setServiceData } from "../../openwrt/procd.ts";
 import type { Table } from "../../openwrt/ubus/bus.ts";
@@ -70,7 +70,13 @@ export class Forwards implements Applier<ForwardRow> {
       if (loaded === "loading") busyMs = clock.now();
       else if (loaded === "stopped" || areSame(redirects, loaded)) {
         this.#hasAskedForReload = false;
-        return loaded !== "stopped";
+        if (loaded === "stopped") return false;
+        const inKernel = await readKernelRedirects(bus, SERVICE);
+        if (inKernel === undefined || summaryOf(inKernel) === summaryOf(redirects)) return true;
+        // Unless it has begun to restart meanwhile.
+        if (Array.isArray(readLoadedRules(bus, SERVICE))) {
+          throw new UserError('the firewall has failed to load its rules; see "fw4 check"');
+        }
       } else if (clock.now() >= busyMs + TRIGGER_MS && !this.#hasAskedForReload) {
         // The firewall was still starting, or it loaded while ubusd was away.
         this.#hasAskedForReload = true;
@@ -88,4 +94,12 @@ function areSame(redirects: readonly Redirect[], others: readonly Table[]): bool
       it.src_dip === others[at].src_dip &&
       Object.entries(it).every(([key, value]) => others[at][key] === value)
     );
+}
+
+/** What the kernel shows of these redirects. */
+function summaryOf(redirects: readonly (Redirect | Table)[]): string {
+  return redirects.map((it) =>
+    [it.src_dip, it.proto, it.src_dport, it.dest_ip, it.dest_port].join()
+  )
+    .sort().join(" ");
 }
