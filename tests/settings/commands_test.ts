@@ -231,15 +231,15 @@ Deno.test("a rollback gives a port back to the row that had it", async () => {
     await reaches(8);
   }
 
-  const statuses = async () => (await home.json("settings")).forwards.map((it) => it.status);
+  const isRefused = async () => /\.8:80 .* error/.test(await home.cli("settings"));
   await home.cli(`ovsh u ${first} src_port:=81`);
   await reaches(9);
   await home.cli(`ovsh u ${first} src_port:=80`);
-  await until("the refusal", async () => (await statuses()).includes("error"));
+  await until("the refusal", isRefused);
   await home.cli("checkpoint");
   await home.cli(`ovsh d ${first}`);
   await home.cli("rollback");
-  await until("the refusal", async () => (await statuses()).includes("error"));
+  await until("the refusal", isRefused);
   assert.deepEqual(home.inForce(), ["tcp 80>192.168.1.9:80"]);
 });
 
