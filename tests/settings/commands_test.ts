@@ -79,8 +79,9 @@ Deno.test("`devices forward` reserves the address, and returns once both are in 
   assert.match(await home.cli("settings"), /^wan +udp 8080 +192.168.1.9:8080 +\w{8} +success$/m);
 
   await home.cli("devices unforward nas 8080");
+  assert.match(await home.cli("devices forget nas"), /still forwarded to it: udp 8080\./);
   assert.deepEqual(home.inForce(), ["udp 8080>192.168.1.9:8080"]);
-  assert.match(await home.cli('devices reserve nas ""'), /removed too: udp 8080\./);
+  assert.match(await home.cli(`devices reserve ${mac} ""`), /removed too: udp 8080\./);
   assert.deepEqual([home.inForce(), router.procd.dnsmasq.hosts], [[], []]);
 });
 

@@ -3,6 +3,7 @@ import { didYouMean } from "../../base/text.ts";
 import type { Plan } from "./deciding/plan.ts";
 import type { Queries } from "./queries.ts";
 import type { AccessReport, DeviceReport, GroupReport } from "./reports.ts";
+import { portsOf } from "./settings/rows.ts";
 import { CLOCK_NOTES } from "./status.ts";
 import { NEW_GROUP } from "./tables.ts";
 import { foldName } from "./who.ts";
@@ -31,6 +32,8 @@ function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, pl
   const row = registry.devices.get(mac);
   if (action === "forget") {
     if (access !== "full") yield `It is in @${NEW_GROUP} again, whose access is ${access}.`;
+    const ports = portsOf(queries.details(mac).forwards);
+    if (ports !== "") yield `Ports are still forwarded to it: ${ports}.`;
     return;
   }
   if (device.last_seen === null && !device.online) yield "This address has not been seen yet.";
