@@ -7,11 +7,13 @@ import { callAgent } from "../../src/client/commands.ts";
 import { DEVICE_COMMANDS } from "../../src/features/devices/commands.ts";
 import { runTool } from "../build/task.ts";
 import { Crowd, FIRST_STRANGER, speak } from "./devices/crowd.ts";
+import { configure, timePauses } from "./devices/pause.ts";
 import { median, percentile, tableRow } from "./ovsdb/figures.ts";
 import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
 
-const HELP = `Usage: deno task bench devices [--only idle,list,flood] [--seconds N] [--program FILE]
+const HELP =
+  `Usage: deno task bench devices [--only idle,list,pause,flood] [--seconds N] [--program FILE]
 
 Needs root, for network namespaces. --seconds is how long the agents stay idle; by default 120.
 --program is an installed ovsagent; by default the checkout is installed.
@@ -20,6 +22,7 @@ const HOME_SIZE = 250;
 const SETTLE_MS = 5000;
 const LIST_SIZES = [250, 500, 1000, 2000];
 const LIST_ROUNDS = 9;
+const PAUSE_SIZES = [25, 250, 1024];
 const STRANGERS = 50_000;
 const WIDTHS = [52, 14, 14, 14];
 
@@ -93,6 +96,18 @@ async function measureList(program: string): Promise<void> {
   }
 }
 
+async function measurePause(program: string): Promise<void> {
+  const heads = ["\nFrom `pause` to the last frame, in ms", "the first", "median", "at worst"];
+  print(tableRow(heads, [53, ...WIDTHS.slice(1)]));
+  for (const size of PAUSE_SIZES) {
+    await using rig = await startRig(program, size);
+    await configure(rig.agent.socket, size);
+    const times = await timePauses(rig.crowd, `${dirname(rig.agent.socket)}/ovsagent.ctl`);
+    const figures = [times[0], median(times), Math.max(...times)].map((it) => it.toFixed(1));
+    print(tableRow([`${size} devices, each with a row and a bedtime`, ...figures], WIDTHS));
+  }
+}
+
 /** The strangers come within a few seconds, and stay. All the while a client asks for an echo. */
 async function measureFlood(program: string): Promise<void> {
   await using rig = await startRig(program, HOME_SIZE);
@@ -139,5 +154,6 @@ export async function run(args: string[]): Promise<void> {
   const isWanted = (part: string) => values.only?.split(",").includes(part) ?? true;
   if (isWanted("idle")) await measureIdle(program, Number(values.seconds ?? 120));
   if (isWanted("list")) await measureList(program);
+  if (isWanted("pause")) await measurePause(program);
   if (isWanted("flood")) await measureFlood(program);
 }

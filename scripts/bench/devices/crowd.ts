@@ -5,7 +5,7 @@ import { Namespace } from "../forward/namespace.ts";
 import { Wire } from "../forward/wire.ts";
 
 const ROUTER_MAC = 0x0200_0000_00fe;
-const FIRST_DEVICE = 0x0016_3e00_0000;
+export const FIRST_DEVICE = 0x0016_3e00_0000;
 export const FIRST_STRANGER = 0x0666_0000_0000;
 const PORTS = 4;
 /** An EtherType that is set aside for experiments, so the router ignores the frames. */
@@ -13,15 +13,19 @@ const EXPERIMENTAL = 0x88b5;
 /** Fewer than the kernel queues between two veth ends. */
 const BURST_FRAMES = 250;
 
+export function frameBetween(source: number, destination: number): Uint8Array {
+  const frame = new DataView(new ArrayBuffer(64));
+  frame.setBigUint64(0, BigInt(destination) << 16n);
+  frame.setBigUint64(6, BigInt(source) << 16n | BigInt(EXPERIMENTAL));
+  return new Uint8Array(frame.buffer);
+}
+
 /** Sends one frame from each of `count` addresses, starting at `first`. */
 export function speak(wire: Wire, first: number, count: number, step = 1): void {
   for (let done = 0; done < count; done += BURST_FRAMES) {
-    wire.send(Array.from({ length: Math.min(BURST_FRAMES, count - done) }, (_, index) => {
-      const frame = new DataView(new ArrayBuffer(64));
-      frame.setBigUint64(0, BigInt(ROUTER_MAC) << 16n);
-      frame.setBigUint64(6, BigInt(first + step * (done + index)) << 16n | BigInt(EXPERIMENTAL));
-      return new Uint8Array(frame.buffer);
-    }));
+    const length = Math.min(BURST_FRAMES, count - done);
+    const sources = Array.from({ length }, (_, index) => first + step * (done + index));
+    wire.send(sources.map((source) => frameBetween(source, ROUTER_MAC)));
   }
 }
 

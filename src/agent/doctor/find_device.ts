@@ -27,7 +27,7 @@ export async function findDevice(router: Router, who: string): Promise<Device> {
   }
   if (config.devices === undefined) throw new UserError(devicesFeature.whyOff!);
   if (database === undefined) throw new UserError("the rows cannot be read");
-  const registry = new Registry(database);
+  const registry = Registry.read(database);
   const { sightings } = await readLan(router, registry);
   const givenName = (mac: string) => registry.devices.get(mac)?.name ?? "";
   const candidates = Array.from(

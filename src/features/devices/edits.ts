@@ -4,6 +4,7 @@ import { badArgument } from "../../manager/command.ts";
 import type { ManagerTransaction } from "../../manager/manager.ts";
 import type { PlainValue, PlainValues } from "../../ovsdb/plain_row.ts";
 import type { Decider } from "./deciding/decider.ts";
+import type { RowId } from "./deciding/registry.ts";
 import { formatPeriod, parsePeriod, ScheduleError } from "./deciding/schedule.ts";
 import { type Action, notesAfter } from "./notes.ts";
 import type { Queries } from "./queries.ts";
@@ -23,12 +24,15 @@ export interface Columns {
   readonly schedule?: readonly string[];
 }
 
+/** Returns the rows that it has changed. */
+export type Change = (transaction: ManagerTransaction) => RowId[];
+
 export class Edits {
   constructor(
     private readonly queries: Queries,
     private readonly decider: Decider,
     private readonly lan: Lan,
-    private readonly commit: (change: (transaction: ManagerTransaction) => void) => void,
+    private readonly commit: (change: Change) => void,
   ) {}
 
   set(who: string, { name, group, access, schedule }: Columns): ChangeReport {
@@ -44,7 +48,7 @@ export class Edits {
     if (name !== undefined) values.name = deviceName(name);
     if (group !== undefined) values.group = this.#groupName("group", group);
     else if (this.decider.registry.groupOf(target.mac) === NEW_GROUP) values.group = undefined;
-    this.commit((transaction) => this.#put(transaction, target, values));
+    this.commit((transaction) => [this.#put(transaction, target, values)]);
     return this.#report("set", target);
   }
 
@@ -60,18 +64,26 @@ export class Edits {
   forget(who: string): ChangeReport {
     const target = this.#findKnown(who);
     const { table, row } = this.#rowOf(target);
-    this.commit((transaction) => row && transaction.delete(table, { _uuid: row._uuid }));
+    this.commit((transaction) => {
+      if (row === undefined) return [];
+      transaction.delete(table, { _uuid: row._uuid });
+      return [{ table, uuid: row._uuid }];
+    });
     if (target.kind === "device") this.lan.forget(target.mac);
     return this.#report("forget", target);
   }
 
   #setGroup(old: string, typedName: string | undefined, values: PlainValues): ChangeReport {
     const name = typedName === undefined ? old : this.#newGroupName(old, typedName);
-    this.commit((transaction) => {
-      this.#put(transaction, { kind: "group", name: old }, { ...values, name });
-      if (name === old) return;
-      transaction.update(CONFIG_TABLE, { group: old }, { group: name });
-    });
+    const members = [...this.decider.registry.devices.values()]
+      .filter(({ group }) => name !== old && group === old);
+    this.commit((transaction) => [
+      this.#put(transaction, { kind: "group", name: old }, { ...values, name }),
+      ...members.map(({ _uuid }) => {
+        transaction.update(CONFIG_TABLE, { _uuid }, { group: name });
+        return { table: CONFIG_TABLE, uuid: _uuid };
+      }),
+    ]);
     return this.#report("set", { kind: "group", name });
   }
 
@@ -86,12 +98,13 @@ export class Edits {
 
   #setPaused(action: Action, target: Target, paused?: boolean, seconds?: number): ChangeReport {
     const { clock } = this.decider;
-    const until = seconds === undefined ? undefined : Math.round(clock.read().exactly) + seconds;
+    const until = seconds === undefined ? undefined : Math.round(clock.exactly()) + seconds;
     // A reboot drops a row that is not stored, so clearing its pause is no reason to store it.
     const staysVolatile = paused === undefined && this.#rowOf(target).row?.os_persist === false;
     this.commit((transaction) => {
-      const uuid = this.#put(transaction, target, { paused, until, os_persist: !staysVolatile });
-      if (until !== undefined) clock.noteUntil(uuid, until);
+      const id = this.#put(transaction, target, { paused, until, os_persist: !staysVolatile });
+      if (until !== undefined) clock.noteUntil(id.uuid, until);
+      return [id];
     });
     return this.#report(action, target);
   }
@@ -99,8 +112,9 @@ export class Edits {
   /** A group that has no row and no member is a typing mistake, and pausing it would stop nobody. */
   #findKnown(who: string): Target {
     const target = this.queries.find(who);
+    if (target.kind === "device") return target;
     const names = this.decider.registry.groupNames();
-    if (target.kind === "device" || names.includes(target.name)) return target;
+    if (names.includes(target.name)) return target;
     const all = names.map((name) => `@${name}`);
     const hint = didYouMean(`@${target.name}`, all) || `; the groups are ${all.join(", ")}`;
     throw badArgument("who", `there is no group @${target.name}${hint}`);
@@ -118,21 +132,22 @@ export class Edits {
       : { table: GROUP_TABLE, row: groups.get(target.name) };
   }
 
-  /** Returns the row's uuid. A device's new row keeps it in `new`, unless `values` says otherwise. */
-  #put(transaction: ManagerTransaction, target: Target, values: PlainValues): string {
+  /** A device's new row keeps it in `new`, unless `values` says otherwise. */
+  #put(transaction: ManagerTransaction, target: Target, values: PlainValues): RowId {
     const { table, row } = this.#rowOf(target);
     if (row !== undefined) {
       transaction.update(table, { _uuid: row._uuid }, values);
-      return row._uuid;
+      return { table, uuid: row._uuid };
     }
     const key = target.kind === "device"
       ? { mac: target.mac, group: NEW_GROUP }
       : { name: target.name };
-    return transaction.insert(table, { ...key, ...values });
+    return { table, uuid: transaction.insert(table, { ...key, ...values }) };
   }
 
   #report(action: Action, target: Target): ChangeReport {
     const { queries, decider } = this;
+    this.lan.catchUp();
     const report = target.kind === "device"
       ? queries.device(target.mac)
       : queries.group(target.name);

@@ -9,7 +9,6 @@ import type {
   Manager,
   ManagerContext,
   ManagerDatabase,
-  ManagerTransaction,
   Problem,
 } from "../../manager/manager.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
@@ -17,14 +16,12 @@ import { checkChanges, checkPeriods } from "./deciding/check.ts";
 import { Decider } from "./deciding/decider.ts";
 import type { HomeClock } from "./deciding/home_clock.ts";
 import { Registry } from "./deciding/registry.ts";
-import { Edits } from "./edits.ts";
+import { type Change, Edits } from "./edits.ts";
 import { Queries } from "./queries.ts";
 import type { DeviceReport } from "./reports.ts";
 import type { Lan, Sighting } from "./seeing/lan_types.ts";
 import { CLOCK_NOTES, type DevicesStatus } from "./status.ts";
-import { CONFIG_TABLE, GROUP_TABLE } from "./tables.ts";
-
-const OWN_TABLES = [CONFIG_TABLE, GROUP_TABLE];
+import { CONFIG_TABLE, OWN_TABLES } from "./tables.ts";
 
 export class DevicesManager implements Manager {
   readonly tables: readonly string[];
@@ -56,7 +53,6 @@ export class DevicesManager implements Manager {
   /** For a write command. */
   edits(): Edits {
     this.#followTime();
-    this.lan.catchUp();
     return this.#edits;
   }
 
@@ -83,9 +79,10 @@ export class DevicesManager implements Manager {
     if (changes.cause === "load") {
       const mac = this.db.schema.tables.get(CONFIG_TABLE)?.columnsByName.get("mac");
       if (mac !== undefined) mac.respell = (typed) => normalMac(typed) ?? typed;
-    }
-    if (changes.cause === "load" || changes.rows.some(({ table }) => OWN_TABLES.includes(table))) {
-      this.decider.rowsChanged();
+      this.decider.rowsChanged(Registry.read(this.db));
+    } else {
+      const rows = changes.rows.filter(({ table }) => OWN_TABLES.includes(table));
+      if (rows.length > 0) this.decider.rowsChanged(this.decider.registry.after(this.db, rows));
     }
     this.lan.changed(changes);
   }
@@ -139,18 +136,18 @@ export class DevicesManager implements Manager {
    * Commits a command's change, and puts it in force. The host neither checks a manager's own commit
    * nor tells it of one.
    */
-  #commit(change: (transaction: ManagerTransaction) => void): void {
+  #commit(change: Change): void {
     const before = this.decider.registry;
     try {
-      this.db.write((transaction) => {
-        change(transaction);
-        checkPeriods(new Registry(this.db), before);
-      });
+      this.decider.rowsChanged(this.db.write((transaction) => {
+        const after = before.after(this.db, change(transaction));
+        checkPeriods(after, before);
+        return after;
+      }));
     } catch (cause) {
       if (!(cause instanceof OvsdbError)) throw cause;
       throw new UserError(`nothing has changed: ${cause.details}`, 1, { cause });
     }
-    this.decider.rowsChanged();
     let failure: string | undefined;
     try {
       this.#enforce();

@@ -15,7 +15,7 @@ import { averaged } from "./rates.ts";
 import { settingsOf } from "./settings/rows.ts";
 import type { DevicesStatus } from "./status.ts";
 import { NEW_GROUP } from "./tables.ts";
-import { type Candidate, foldName, resolveWho, type Target } from "./who.ts";
+import { type Candidate, foldName, resolveByRows, resolveWho, type Target } from "./who.ts";
 
 const CHART_POINTS = 20;
 
@@ -28,7 +28,11 @@ export class Queries {
 
   /** Throws a CommandError unless `who` means one device or one group. */
   find(who: string): Target {
-    const target = resolveWho(who, this.candidates());
+    let target = resolveByRows(who, this.decider.registry.devices);
+    if (target === undefined) {
+      this.lan.catchUp();
+      target = resolveWho(who, this.candidates());
+    }
     return target.kind === "group" ? { kind: "group", name: this.groupNamed(target.name) } : target;
   }
 

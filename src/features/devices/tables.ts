@@ -4,6 +4,8 @@ import type { Access } from "./reports.ts";
 export const CONFIG_TABLE = "Device_Config";
 export const GROUP_TABLE = "Device_Group";
 export const STATE_TABLE = "Device_State";
+/** The tables whose rows decide access. */
+export const OWN_TABLES = [CONFIG_TABLE, GROUP_TABLE];
 
 /** The group of every device that has no row. */
 export const NEW_GROUP = "new";

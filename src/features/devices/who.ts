@@ -30,15 +30,8 @@ const MAX_CANDIDATES_SHOWN = 8;
  */
 export function resolveWho(who: string, devices: readonly Candidate[]): Target {
   const text = who.trim();
-  if (text.startsWith("@")) {
-    if (text === "@") throw badArgument("who", "a group's name must follow the @");
-    return { kind: "group", name: text.slice(1).trim() };
-  }
-  const mac = normalMac(text);
-  if (mac !== undefined) {
-    if (!isDeviceMac(mac)) throw badArgument("who", `${mac} is not the address of one device`);
-    return { kind: "device", mac };
-  }
+  const literal = readLiteral(text);
+  if (literal !== undefined) return literal;
   const address = normalAddress(text);
   const found = address === undefined ? withName(text, devices) : withAddress(address, devices);
   if (found.length === 1) return { kind: "device", mac: found[0].mac };
@@ -47,6 +40,31 @@ export function resolveWho(who: string, devices: readonly Candidate[]): Target {
   const names = devices.map(({ givenName, hostname }) => givenName || hostname).filter(Boolean);
   const hint = didYouMean(text, names) || "; give a name, a MAC or IP address, or @GROUP";
   throw badArgument("who", `no device is named "${text.slice(0, 64)}"${hint}`);
+}
+
+/**
+ * Returns what `resolveWho` would, where that does not depend on what the LAN shows. `rows` are by MAC
+ * address. It spares a pause the wait for a scan.
+ */
+export function resolveByRows(
+  who: string,
+  rows: ReadonlyMap<string, { readonly name?: string }>,
+): Target | undefined {
+  const text = who.trim();
+  if (!readsAsName(text) || text === "") return readLiteral(text);
+  const named: string[] = [];
+  rows.forEach(({ name }, mac) => name === text && named.push(mac));
+  return named.length === 1 ? { kind: "device", mac: named[0] } : undefined;
+}
+
+/** Returns undefined unless `text` is a group or a MAC address. */
+function readLiteral(text: string): Target | undefined {
+  if (text === "@") throw badArgument("who", "a group's name must follow the @");
+  if (text.startsWith("@")) return { kind: "group", name: text.slice(1).trim() };
+  const mac = normalMac(text);
+  if (mac === undefined) return undefined;
+  if (!isDeviceMac(mac)) throw badArgument("who", `${mac} is not the address of one device`);
+  return { kind: "device", mac };
 }
 
 /** Whether WHO would read `text` as a name, and not as an address or a group. */

@@ -4,8 +4,8 @@ import type { ChangedRow, Changes, ManagerDatabase } from "../../../manager/mana
 import { violation } from "../../../ovsdb/constraints.ts";
 import { OvsdbError } from "../../../ovsdb/error.ts";
 import type { Schema } from "../../../ovsdb/schema.ts";
-import { CONFIG_TABLE, type ConfigRow, GROUP_TABLE } from "../tables.ts";
-import { readSchedule, Registry } from "./registry.ts";
+import { CONFIG_TABLE, type ConfigRow, GROUP_TABLE, OWN_TABLES } from "../tables.ts";
+import { readSchedule, type Registry } from "./registry.ts";
 
 /** With two changes for each, and four more for each device, a policy fits in the kernel's map. */
 const MAX_PERIODS = 14_000;
@@ -18,11 +18,10 @@ const MAX_UNTIL = 1e11;
  */
 export function checkChanges(changes: Changes, db: ManagerDatabase, before: Registry): void {
   if (changes.cause !== "commit") return;
-  const rows = changes.rows.filter(({ table, kind }) =>
-    kind !== "delete" && (table === CONFIG_TABLE || table === GROUP_TABLE)
-  );
-  for (const row of rows) checkRow(row);
-  if (rows.length > 0) checkPeriods(new Registry(db), before);
+  const rows = changes.rows.filter(({ table }) => OWN_TABLES.includes(table));
+  const written = rows.filter(({ kind }) => kind !== "delete");
+  for (const row of written) checkRow(row);
+  if (written.length > 0) checkPeriods(before.after(db, rows), before);
 }
 
 function checkRow({ table, kind, columns, after }: ChangedRow): void {

@@ -30,7 +30,7 @@ export class Decider {
     private readonly gate: Gate,
   ) {
     this.#timer = new Timer(context.clock);
-    this.#registry = new Registry(context.db);
+    this.#registry = Registry.read(context.db);
   }
 
   get registry(): Registry {
@@ -39,7 +39,10 @@ export class Decider {
 
   /** The last plan. After `refresh`, it is the one for the present. */
   get plan(): Plan {
-    return this.#plan ??= new Plan(this.registry, this.clock.read(), this.clock);
+    const last = this.#plan;
+    if (last?.registry === this.#registry) return last;
+    return this.#plan = last?.withRows(this.#registry) ??
+      new Plan(this.#registry, this.clock.read(), this.clock);
   }
 
   /** Whether the gate has been given the present rows. */
@@ -47,15 +50,15 @@ export class Decider {
     return this.#given?.registry === this.#registry;
   }
 
-  rowsChanged(): void {
-    this.#registry = new Registry(this.context.db);
-    this.#plan = undefined;
+  rowsChanged(registry: Registry): void {
+    this.#registry = registry;
   }
 
   /** Returns whether the plan was out of date. */
   refresh(): boolean {
-    if (this.#plan?.isValidAt(this.clock.read())) return false;
-    this.#plan = undefined;
+    const reading = this.clock.read();
+    if (this.#plan !== undefined && this.plan.isValidAt(reading)) return false;
+    this.#plan = new Plan(this.#registry, reading, this.clock);
     return true;
   }
 
@@ -69,10 +72,12 @@ export class Decider {
   enforce(): void {
     this.refresh();
     const { plan } = this;
-    this.#wait(plan);
-    if (plan === this.#given) return;
-    this.gate.setPolicy(plan.policy);
-    this.#given = plan;
+    try {
+      if (plan !== this.#given) this.gate.setPolicy(plan.policy);
+      this.#given = plan;
+    } finally {
+      this.#wait(plan);
+    }
   }
 
   /**
@@ -89,7 +94,7 @@ export class Decider {
     ].filter(({ values }) => Object.keys(values).length > 0);
     try {
       db.write((tx) =>
-        edits.forEach(({ table, where, values }) => tx.update(table, where, values))
+        edits.forEach(({ table, uuid, values }) => tx.update(table, { _uuid: uuid }, values))
       );
     } catch (error) {
       // The plan is right without the edits, and PSM reports flash that cannot be written.
@@ -100,7 +105,7 @@ export class Decider {
     this.#tidied = plan;
     if (plan.reading.isSet) this.clock.forgetUntils();
     if (edits.length === 0) return;
-    this.rowsChanged();
+    this.rowsChanged(this.#registry.after(db, edits));
     this.enforce();
   }
 
@@ -124,13 +129,13 @@ export class Decider {
       if (until <= reading.now) values.paused = values.until = undefined;
       else if (until !== row.until) values.until = until;
     }
-    return { table, where: { _uuid: row._uuid }, values };
+    return { table, uuid: row._uuid, values };
   }
 
   /** Timers do not follow the date, so the clock is read again every so often. */
   #wait(plan: Plan): void {
     if (!plan.dependsOnTime) return this.#timer.cancel();
-    const leftMs = 1000 * (plan.validUntil - this.clock.read().exactly);
+    const leftMs = 1000 * (plan.validUntil - this.clock.exactly());
     this.#timer.start(Math.max(1, Math.min(LOOK_MS, Math.ceil(leftMs))), () => {
       if (this.refresh() || this.#plan !== this.#given) this.context.wake();
       else this.#wait(plan);

@@ -23,8 +23,6 @@ interface Memory {
 }
 
 export interface Reading extends Moment {
-  /** The date, with its fraction of a second. */
-  readonly exactly: number;
   readonly bootTime: number;
   readonly isSet: boolean;
   /** `trustedFrom` as an uptime, or 0 if the clock is trusted already. */
@@ -42,9 +40,9 @@ export class HomeClock {
   }
 
   read(): Reading {
-    const before = this.time.dateMs() / 1000;
+    const before = this.exactly();
     const uptime = this.time.uptimeMs() / 1000;
-    const exactly = this.time.dateMs() / 1000;
+    const exactly = this.exactly();
     // A stall between the two readings would look like a step of the date.
     if (exactly - before > STEP_SECONDS / 2) return this.read();
     const bootTime = exactly - uptime;
@@ -56,13 +54,17 @@ export class HomeClock {
     const now = Math.floor(exactly);
     return {
       now,
-      exactly,
       bootTime,
       zone: this.time.zone(),
       isSet: this.#isSet,
       trustedFrom: isTrusted ? now : Math.ceil(bootTime + PATIENCE_SECONDS),
       trustedAtUptime: isTrusted ? 0 : PATIENCE_SECONDS,
     };
+  }
+
+  /** The date, with its fraction of a second. Unlike `read`, this opens no file. */
+  exactly(): number {
+    return this.time.dateMs() / 1000;
   }
 
   /** Notes that a command has just given this row its `until`, as a number of seconds from now. */

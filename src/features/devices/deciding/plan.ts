@@ -17,13 +17,18 @@ const RENEWAL_SECONDS = 3600;
 /** A controller may write the largest 32-bit time, or a later one, for a pause without an end. */
 const NEVER = 2 ** 32 - 1;
 
+/** By the schedule, and then by the other terms. */
+type Forecasts = Map<Week, Map<string, Forecast>>;
+
 export class Plan {
   readonly policy: AccessPolicy;
   /** When it must be made again, even if nothing else happens. */
   readonly validUntil: number;
   /** Whether any row has a schedule or an `until`. */
   readonly dependsOnTime: boolean;
-  readonly #forecasts = new Map<Week, Map<string, Forecast>>();
+  readonly #forecasts: Forecasts = new Map();
+  /** Those of the plan that this one follows, while it is being made. */
+  #earlier: Forecasts | undefined;
   readonly #byMac = new Map<string, Forecast>();
   readonly #others: Forecast;
   readonly #offsets: string;
@@ -33,19 +38,38 @@ export class Plan {
     readonly registry: Registry,
     readonly reading: Reading,
     private readonly clock: HomeClock,
+    earlier?: Plan,
   ) {
-    for (const mac of registry.devices.keys()) {
-      this.#byMac.set(mac, this.#forecastFor(registry.rowsOfDevice(mac)));
-    }
+    this.#earlier = earlier && earlier.#forecasts;
+    const byGroup = new Map<string | undefined, Forecast>();
+    let dependsOnTime = false;
+    registry.groups.forEach((row, name) => {
+      byGroup.set(name, this.ofGroup(name));
+      dependsOnTime ||= hasTimes(row);
+    });
+    const unlimited = this.#forecastFor([]);
+    registry.devices.forEach((row, mac) => {
+      // Most devices have only a name and a group, and this loop delays every pause.
+      const hasTerms = hasTimes(row) || row.paused !== undefined || row.access !== undefined;
+      const found = hasTerms
+        ? this.#forecastFor(registry.rowsOfDevice(mac))
+        : byGroup.get(row.group) ?? unlimited;
+      this.#byMac.set(mac, found);
+      dependsOnTime ||= hasTerms && hasTimes(row);
+    });
     this.#others = this.ofGroup(NEW_GROUP);
+    this.#earlier = undefined;
     this.policy = this.#makePolicy();
-    const rows = [...registry.devices.values(), ...registry.groups.values()];
-    this.dependsOnTime = rows.some((row) => row.schedule.length > 0 || row.until !== undefined);
-    for (const name of registry.groups.keys()) this.ofGroup(name);
+    this.dependsOnTime = dependsOnTime;
     const ends = this.#distinct().map(({ validUntil }) => validUntil);
     const renewal = this.dependsOnTime ? reading.now + RENEWAL_SECONDS : Infinity;
     this.validUntil = Math.min(renewal, ...ends);
-    this.#offsets = this.#offsetsIn(reading);
+    this.#offsets = earlier === undefined ? this.#offsetsIn(reading) : earlier.#offsets;
+  }
+
+  /** Returns the plan for other rows at the same time, so only new terms need a forecast. */
+  withRows(registry: Registry): Plan {
+    return new Plan(registry, this.reading, this.clock, this);
   }
 
   ofDevice(mac: string): Forecast {
@@ -96,7 +120,8 @@ export class Plan {
     const access = rows.find(({ access }) => access)?.access;
     const withWeek = this.#forecasts.get(week) ?? new Map<string, Forecast>();
     const key = JSON.stringify([access, pauses]);
-    const found = withWeek.get(key) ?? forecast({ pauses, week, access }, this.reading);
+    const found = withWeek.get(key) ?? this.#earlier?.get(week)?.get(key) ??
+      forecast({ pauses, week, access }, this.reading);
     this.#forecasts.set(week, withWeek.set(key, found));
     return found;
   }
@@ -114,12 +139,18 @@ export class Plan {
       this.#isCutShort && timeline.changes.length > share
         ? { ...timeline, changes: timeline.changes.slice(0, share), ...NO_REPEATS }
         : timeline;
+    const devices = new Map<string, Timeline>();
+    this.#byMac.forEach((found, mac) => devices.set(mac, fitted(found)));
     return {
-      devices: new Map(Array.from(this.#byMac, ([mac, found]) => [mac, fitted(found)])),
+      devices,
       others: fitted(this.#others),
       trustClockFrom: this.reading.trustedAtUptime,
     };
   }
+}
+
+function hasTimes(row: Row): boolean {
+  return row.schedule.length > 0 || row.until !== undefined;
 }
 
 const NO_REPEATS = { repeatsFrom: undefined, repeatsBefore: false };

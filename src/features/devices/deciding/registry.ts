@@ -1,15 +1,43 @@
 /**
- * The rows of `Device_Config` and `Device_Group`, read once. A restore, an import or the seed can
- * bring rows that a transaction could not, so what cannot be read is passed over, and is a problem.
+ * The rows of `Device_Config` and `Device_Group`, each read once. A restore, an import or the seed
+ * can bring rows that a transaction could not, so what cannot be read is passed over, and is a problem.
  * @module
  */
 import { isDeviceMac, normalMac } from "../../../base/mac.ts";
 import type { ManagerDatabase, Problem } from "../../../manager/manager.ts";
-import { CONFIG_TABLE, type ConfigRow, GROUP_TABLE, type GroupRow, NEW_GROUP } from "../tables.ts";
+import {
+  CONFIG_TABLE,
+  type ConfigRow,
+  GROUP_TABLE,
+  type GroupRow,
+  NEW_GROUP,
+  OWN_TABLES,
+} from "../tables.ts";
 import { parsePeriod, type Period, ScheduleError } from "./schedule.ts";
 import { type Week, weekOf } from "./week.ts";
 
 export type Row = ConfigRow | GroupRow;
+
+export interface RowId {
+  readonly table: string;
+  readonly uuid: string;
+}
+
+interface Schedule {
+  /** The column as JSON. */
+  readonly text: string;
+  readonly week: Week;
+  readonly fault: string | undefined;
+}
+
+/** A row, and what has been read from it. */
+interface Entry {
+  readonly table: string;
+  readonly row: Row;
+  /** Undefined for a group, and if `mac` is not the address of a device. */
+  readonly mac: string | undefined;
+  readonly schedule: Schedule;
+}
 
 const MAX_PROBLEMS = 5;
 
@@ -17,29 +45,43 @@ export class Registry {
   /** By MAC address, in its normal form. */
   readonly devices = new Map<string, ConfigRow>();
   readonly groups = new Map<string, GroupRow>();
-  readonly #weeks = new Map<Row, Week>();
-  readonly #weeksByText = new Map<string, { week: Week; fault: string | undefined }>();
-  readonly #faults: string[] = [];
 
-  constructor(db: ManagerDatabase) {
-    for (const row of db.rows<GroupRow>(GROUP_TABLE)) {
-      this.groups.set(row.name, row);
-      this.#readSchedule(GROUP_TABLE, row);
-    }
-    // Of two rows for one device, the stored one has the owner's last word.
-    const rows = db.rows<ConfigRow>(CONFIG_TABLE);
-    for (const row of rows.sort((a, b) => Number(b.os_persist) - Number(a.os_persist))) {
-      const mac = normalMac(row.mac);
-      const ignored = `${CONFIG_TABLE} row ${row._uuid} is ignored`;
-      if (mac === undefined || !isDeviceMac(mac)) {
-        this.#faults.push(`${ignored}: its mac is not the address of a device`);
-      } else if (this.devices.has(mac)) {
-        this.#faults.push(`${ignored}: another row has the same mac`);
-      } else {
-        this.devices.set(mac, row);
-        this.#readSchedule(CONFIG_TABLE, row);
+  /** `entries` are by uuid. */
+  private constructor(private readonly entries: ReadonlyMap<string, Entry>) {
+    entries.forEach(({ table, row, mac }) => {
+      if (table === GROUP_TABLE) this.groups.set(row.name!, row as GroupRow);
+      if (mac === undefined) return;
+      // Of two rows for one device, the stored one has the owner's last word.
+      const rival = this.devices.get(mac);
+      if (rival === undefined || row.os_persist && !rival.os_persist) {
+        this.devices.set(mac, row as ConfigRow);
       }
+    });
+  }
+
+  static read(db: ManagerDatabase): Registry {
+    const all = OWN_TABLES.flatMap((table) => db.uuids(table).map((uuid) => ({ table, uuid })));
+    return new Registry(new Map()).after(db, all);
+  }
+
+  /** Returns a registry in which these rows are as `db` has them. It reads no others. */
+  after(db: ManagerDatabase, changed: readonly RowId[]): Registry {
+    const entries = new Map(this.entries);
+    const schedules = new Map<string, Schedule>();
+    entries.forEach(({ schedule }) => schedules.set(schedule.text, schedule));
+    for (const { table, uuid } of changed) {
+      const row = db.row(table, uuid) as Row | undefined;
+      if (row === undefined) {
+        entries.delete(uuid);
+        continue;
+      }
+      const text = JSON.stringify(row.schedule);
+      const schedule = schedules.get(text) ?? { text, ...readSchedule(row.schedule) };
+      schedules.set(text, schedule);
+      const mac = table === CONFIG_TABLE ? normalMac((row as ConfigRow).mac) : undefined;
+      entries.set(uuid, { table, row, schedule, mac: mac && isDeviceMac(mac) ? mac : undefined });
     }
+    return new Registry(entries);
   }
 
   /** Returns "" for a device that has a row and no group. */
@@ -60,37 +102,49 @@ export class Registry {
     return [...own === undefined ? [] : [own], ...this.rowsOfGroup(this.groupOf(mac))];
   }
 
+  /** "" is no group, even if a row has that name. */
   rowsOfGroup(name: string): Row[] {
-    const row = this.groups.get(name);
+    const row = name === "" ? undefined : this.groups.get(name);
     return row === undefined ? [] : [row];
   }
 
   /** Returns the first schedule that `rows` have. Equal schedules are the same object. */
   weekOf(rows: readonly Row[]): Week {
-    return rows.map((row) => this.#weeks.get(row)!).find((week) => week.length > 0) ?? NO_WEEK;
+    return rows.map((row) => this.#ownWeek(row)).find((week) => week.length > 0) ?? NO_WEEK;
   }
 
   /** The times of no access in a week, where a group's count once for each member. */
   countPeriods(): number {
-    const all = Array.from(this.devices.keys(), (mac) => this.rowsOfDevice(mac));
-    all.push(this.rowsOfGroup(NEW_GROUP));
-    return all.reduce((sum, rows) => sum + this.weekOf(rows).length, 0);
+    const ofGroup = new Map<string | undefined, number>();
+    for (const name of this.groups.keys()) {
+      ofGroup.set(name, this.weekOf(this.rowsOfGroup(name)).length);
+    }
+    let count = ofGroup.get(NEW_GROUP) ?? 0;
+    this.devices.forEach((row) => {
+      count += this.#ownWeek(row).length || (ofGroup.get(row.group) ?? 0);
+    });
+    return count;
   }
 
   problems(): Problem[] {
-    const texts = this.#faults.slice(0, MAX_PROBLEMS);
-    const more = this.#faults.length - texts.length;
+    const faults: string[] = [];
+    this.entries.forEach(({ table, row, mac, schedule }) => {
+      const note = (what: string, why: string) =>
+        faults.push(`${what}${table} row ${row._uuid} is ignored: ${why}`);
+      if (table === CONFIG_TABLE && mac === undefined) {
+        note("", "its mac is not the address of a device");
+      } else if (mac !== undefined && this.devices.get(mac) !== row) {
+        note("", "another row has the same mac");
+      } else if (schedule.fault !== undefined) note("a schedule of ", schedule.fault);
+    });
+    const texts = faults.slice(0, MAX_PROBLEMS);
+    const more = faults.length - texts.length;
     if (more > 0) texts.push(`${more} more rows of devices and groups have such faults`);
     return texts.map((text) => ({ kind: "devices", text }));
   }
 
-  #readSchedule(table: string, row: Row): void {
-    const text = JSON.stringify(row.schedule);
-    const read = this.#weeksByText.get(text) ?? readSchedule(row.schedule);
-    this.#weeksByText.set(text, read);
-    this.#weeks.set(row, read.week);
-    if (read.fault === undefined) return;
-    this.#faults.push(`a schedule of ${table} row ${row._uuid} is ignored: ${read.fault}`);
+  #ownWeek(row: Row): Week {
+    return this.entries.get(row._uuid)!.schedule.week;
   }
 }
 

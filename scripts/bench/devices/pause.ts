@@ -1,0 +1,67 @@
+/** How long frames still pass after `pause` has been sent to the agent. @module */
+import { sleep, systemClock } from "../../../src/base/clock.ts";
+import { formatMac } from "../../../src/base/address_text.ts";
+import { OvsdbClient } from "../../../src/client/client.ts";
+import { AgentConnection } from "../../../src/client/commands.ts";
+import { DEVICE_COMMANDS } from "../../../src/features/devices/commands.ts";
+import { type Crowd, FIRST_DEVICE, frameBetween } from "./crowd.ts";
+
+const ROUNDS = 9;
+const GROUPS = 8;
+/** The pause is taken to hold once no frame has passed for this long. */
+const SILENCE_MS = 100;
+const FRAME_GAP_MS = 0.1;
+const PATIENCE_MS = 5000;
+
+/** Gives each device a stored row with a name, and a group that has a bedtime. */
+export async function configure(socket: string, size: number): Promise<void> {
+  const insert = (table: string, row: Record<string, string>) => ({
+    op: "insert",
+    table,
+    row: { ...row, os_persist: true },
+  });
+  const hour = new Date(Date.now() + 6 * 3600_000).getHours();
+  const groups = Array.from(
+    { length: GROUPS },
+    (_, at) =>
+      insert("Device_Group", { name: `group-${at}`, schedule: `${hour}:0${at}-${hour}:30` }),
+  );
+  const devices = Array.from({ length: size }, (_, at) =>
+    insert("Device_Config", {
+      mac: formatMac(BigInt(FIRST_DEVICE + at)),
+      name: `named-${at}`,
+      group: `group-${at % GROUPS}`,
+    }));
+  using client = await OvsdbClient.connect(socket);
+  await client.transact("Open_vSwitch", [...groups, ...devices]);
+}
+
+/** Returns each round's milliseconds. The first is the first write command that the agent runs. */
+export async function timePauses(crowd: Crowd, controlSocket: string): Promise<number[]> {
+  const [sender, receiver] = crowd.wires;
+  const frames = [frameBetween(FIRST_DEVICE, FIRST_DEVICE + 1)];
+  const who = "named-0";
+  const agent = await AgentConnection.open(controlSocket);
+  const nap = new Int32Array(new SharedArrayBuffer(4));
+  const times: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    await sleep(systemClock, 300);
+    while (receiver.receive(0).length > 0);
+    const startMs = performance.now();
+    const reply = agent.call(DEVICE_COMMANDS.pause, { who, seconds: 1800 });
+    let lastMs: number | undefined;
+    for (let atMs = startMs; atMs - (lastMs ?? startMs) < SILENCE_MS; atMs = performance.now()) {
+      if (atMs - startMs > PATIENCE_MS) throw new Error("the pause has not stopped the frames");
+      sender.send(frames);
+      if (receiver.receive(0).length > 0) lastMs = performance.now();
+      // Spinning would keep the agent off this core, and without an `await` the request cannot leave.
+      await Promise.resolve(Atomics.wait(nap, 0, 0, FRAME_GAP_MS));
+    }
+    await reply;
+    if (lastMs === undefined) throw new Error("no frame passed before the pause");
+    times.push(lastMs - startMs);
+    await agent.call(DEVICE_COMMANDS.resume, { who });
+  }
+  agent.close();
+  return times;
+}
