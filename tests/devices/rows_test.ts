@@ -227,3 +227,19 @@ Deno.test("an until that is ages away is a pause without an end", async () => {
   await using router = await Router.boot({ config: { seed: "seed" }, files: { seed } });
   assert.match(await router.cli("devices", "show", MAC), /^access +paused$/m);
 });
+
+Deno.test("an imported row replaces the device's row, however its MAC address is typed", async () => {
+  await using router = await Router.boot();
+  await router.call("set", { who: MAC, access: "full" });
+  const exported = await router.cli("psm", "export"), file = `${router.folder.path}/edited`;
+  Deno.writeTextFileSync(file, exported.replace(MAC, "0A-BB-0C-DD-EE-FF").replace("full", "none"));
+  await router.cli("psm", "import", file);
+  for (const next of [() => router.cli("psm", "import", file), () => router.reboot(), () => {}]) {
+    assert.equal(await router.standing(MAC), "none access");
+    assert.deepEqual((await router.rows("Device_Config")).map(({ mac }) => mac), [MAC]);
+    assert.deepEqual(await problemsOf(router), []);
+    await next();
+  }
+  await router.call("forget", { who: MAC });
+  assert.equal(await router.cli("psm", "list", "--json"), "[]\n");
+});

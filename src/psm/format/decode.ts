@@ -1,5 +1,6 @@
 /** Decodes a stored row into the values that it would have in the database. @module */
 import { parseDatum } from "../../ovsdb/datum_json.ts";
+import { respelled } from "../../ovsdb/row.ts";
 import type { Datum } from "../../ovsdb/types.ts";
 import { type Catalog, FLAG, type TableInfo, tryParse } from "../schema.ts";
 import { columnsOf, type RowContent } from "./row_records.ts";
@@ -29,7 +30,7 @@ export function decode(content: RowContent, catalog: Catalog): DecodedRow | stri
     else {
       const datum = tryParse(() => parseDatum(column.type, columns[name]!));
       if (datum === undefined) refused.push(name);
-      else values[column.index] = datum;
+      else values[column.index] = respelled(column, datum);
     }
   }
   const hasSecondFlag = table.secondFlag !== undefined && values[table.secondFlag.index] === true;
