@@ -243,3 +243,14 @@ Deno.test("an imported row replaces the device's row, however its MAC address is
   await router.call("forget", { who: MAC });
   assert.equal(await router.cli("psm", "list", "--json"), "[]\n");
 });
+
+Deno.test("two spellings of one address do not keep other rows' lapsed pauses", async () => {
+  const seed = [
+    device({ mac: MAC.toUpperCase(), os_persist: true }),
+    device({}),
+    device({ mac: macOf(1), paused: true, until: 1 }),
+  ];
+  await using router = await Router.boot({ config: { seed: "seed" }, files: { seed } });
+  assert.deepEqual(await router.rows("Device_Config", ["paused", "==", true]), []);
+  assert.match((await problemsOf(router)).join(), /another row has the same mac/);
+});

@@ -1,11 +1,10 @@
 /** Keeps the gate's policy in step with the rows and with the time. @module */
 import { Timer } from "../../../base/clock.ts";
-import { normalMac } from "../../../base/mac.ts";
 import type { AccessPolicy, Gate } from "../../../flow/kernel/gate_types.ts";
 import type { ManagerContext, Problem } from "../../../manager/manager.ts";
 import { OvsdbError } from "../../../ovsdb/error.ts";
 import type { PlainValues } from "../../../ovsdb/plain_row.ts";
-import { CONFIG_TABLE, GROUP_TABLE } from "../tables.ts";
+import { CONFIG_TABLE, type ConfigRow, GROUP_TABLE } from "../tables.ts";
 import type { HomeClock } from "./home_clock.ts";
 import { Plan } from "./plan.ts";
 import { Registry, type Row } from "./registry.ts";
@@ -120,10 +119,9 @@ export class Decider {
   #editOf(table: string, row: Row) {
     const { reading } = this.plan;
     const values: Record<string, PlainValues[string]> = {};
-    // The seed and the store are not read as a client's transaction is.
-    if ("mac" in row && table === CONFIG_TABLE && normalMac(row.mac) !== row.mac) {
-      values.mac = normalMac(row.mac);
-    }
+    // The seed and the log are not read as a client's transaction is.
+    const mac = table === CONFIG_TABLE ? this.#registry.respellingOf(row as ConfigRow) : undefined;
+    if (mac !== undefined) values.mac = mac;
     if (row.until !== undefined) {
       const until = this.clock.corrected(row._uuid, row.until, reading) ?? row.until;
       if (until <= reading.now) values.paused = values.until = undefined;

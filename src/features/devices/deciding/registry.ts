@@ -90,6 +90,14 @@ export class Registry {
     return row === undefined ? NEW_GROUP : row.group ?? "";
   }
 
+  /** Returns the normal form of a row's `mac`, unless this row or another has that already. */
+  respellingOf(row: ConfigRow): string | undefined {
+    const { mac } = this.entries.get(row._uuid)!;
+    if (mac === row.mac) return undefined;
+    const isTaken = [...this.entries.values()].some((it) => "mac" in it.row && it.row.mac === mac);
+    return isTaken ? undefined : mac;
+  }
+
   /** The groups that have a row or a member, and `new`. */
   groupNames(): string[] {
     const named = Array.from(this.devices.values(), ({ group }) => group ?? "").filter(Boolean);
