@@ -102,3 +102,16 @@ Deno.test("off OpenWrt the clock is trusted, so setting it ends a pause", async 
   router.home.setDate(router.home.dateMs + DAY_MS);
   assert.equal(await router.standing("tablet"), "full default");
 });
+
+Deno.test("a rollback to before the clock was set does not end a pause", async () => {
+  await using router = await Router.boot();
+  await bootUnset(router, "2027-01-01T00:00Z");
+  await router.call("pause", { who: "tablet", seconds: 1800 });
+  await router.call("checkpoint");
+  router.home.setDate(Date.parse("2027-01-09T09:00Z"));
+  await router.standing("tablet");
+  await router.call("rollback");
+  assert.equal(await router.standing("tablet"), "none paused");
+  const [{ until }] = await router.rows("Device_Config");
+  assert(Math.abs(until - seconds("2027-01-09T09:30Z")) < 20, `${until}`);
+});

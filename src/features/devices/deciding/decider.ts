@@ -102,7 +102,6 @@ export class Decider {
       return;
     }
     this.#tidied = plan;
-    if (plan.reading.isSet) this.clock.forgetUntils();
     if (edits.length === 0) return;
     this.rowsChanged(this.#registry.after(db, edits));
     this.enforce();

@@ -18,8 +18,11 @@ interface Memory {
   readonly bootId: string;
   /** The date of the boot, by the clock that was not set. */
   readonly bootTime: number;
-  /** By a row's uuid, the `until` that a command worked out from that clock. */
-  untils: Record<string, number>;
+  /**
+   * By a row's uuid, the `until` that a command worked out from that clock. It is kept after the row
+   * has been corrected, since a rollback can bring it back.
+   */
+  readonly untils: Record<string, number>;
 }
 
 export interface Reading extends Moment {
@@ -80,13 +83,6 @@ export class HomeClock {
     if (memory === undefined || memory.untils[uuid] !== until) return undefined;
     const shift = hasStepped(memory, reading) ? reading.bootTime - memory.bootTime : 0;
     return until + Math.round(shift);
-  }
-
-  /** Call once the clock is set and the rows have their corrected `until`. */
-  forgetUntils(): void {
-    if (this.#memory === undefined || Object.keys(this.#memory.untils).length === 0) return;
-    this.#memory.untils = {};
-    this.#save();
   }
 
   #load(bootTime: number): void {
