@@ -177,3 +177,18 @@ Deno.test("devices needs a kernel bridge, and says so", async () => {
   assert.equal(code, 1);
   assert.match(stderr, /c.jsonc:2.*devices needs a kernel bridge, such as "bridges"/);
 });
+
+Deno.test("a command says so if it has done other than its user may think", async () => {
+  await using router = await Router.boot();
+  const noteOf = async (name, args) => (await router.call(name, { who: "PS5", ...args })).note;
+  assert.equal(await noteOf("forget"), "It had no settings.");
+  await noteOf("pause");
+  assert.match(await noteOf("resume", { seconds: 60 }), /pause will not come back/);
+  assert.equal(await noteOf("resume", { seconds: 60 }), "");
+  for (const who of ["PS5", "@new"]) {
+    const note = await noteOf("set", { who, schedule: ["9:30-7:00"] });
+    assert.match(note, /^09:30-07:00 starts in the morning/);
+  }
+  assert.equal(await noteOf("set", { schedule: ["9:30pm-7:00", "9:00-15:00", "sun all day"] }), "");
+  assert.equal(await noteOf("forget"), "It is in @new again, whose access is none.");
+});

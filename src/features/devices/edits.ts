@@ -5,8 +5,8 @@ import type { ManagerTransaction } from "../../manager/manager.ts";
 import type { PlainValue, PlainValues } from "../../ovsdb/plain_row.ts";
 import type { Decider } from "./deciding/decider.ts";
 import type { RowId } from "./deciding/registry.ts";
-import { formatPeriod, parsePeriod, ScheduleError } from "./deciding/schedule.ts";
-import { type Action, notesAfter } from "./notes.ts";
+import { formatPeriod, parsePeriod, type Period, ScheduleError } from "./deciding/schedule.ts";
+import { type Action, notesAfter, scheduleNotes } from "./notes.ts";
 import type { Queries } from "./queries.ts";
 import type { Access, ChangeReport } from "./reports.ts";
 import type { Lan } from "./seeing/lan_types.ts";
@@ -39,17 +39,18 @@ export class Edits {
     const target = this.queries.find(who);
     const values: Record<string, PlainValue> = { os_persist: true };
     if (access !== undefined) values.access = access || undefined;
-    if (schedule !== undefined) values.schedule = storedSchedule(schedule);
+    const periods = readPeriods(schedule ?? []);
+    if (schedule !== undefined) values.schedule = periods.map(formatPeriod);
     if (target.kind === "group") {
       if (group !== undefined) throw badArgument("group", "a group cannot be in another group");
       checkName("who", target.name);
-      return this.#setGroup(target.name, name, values);
+      return this.#report("set", this.#setGroup(target.name, name, values), scheduleNotes(periods));
     }
     if (name !== undefined) values.name = deviceName(name);
     if (group !== undefined) values.group = this.#groupName("group", group);
     else if (this.decider.registry.groupOf(target.mac) === NEW_GROUP) values.group = undefined;
     this.commit((transaction) => [this.#put(transaction, target, values)]);
-    return this.#report("set", target);
+    return this.#report("set", target, scheduleNotes(periods));
   }
 
   pause(who: string, seconds?: number): ChangeReport {
@@ -70,10 +71,10 @@ export class Edits {
       return [{ table, uuid: row._uuid }];
     });
     if (target.kind === "device") this.lan.forget(target.mac);
-    return this.#report("forget", target);
+    return this.#report("forget", target, row === undefined ? ["It had no settings."] : []);
   }
 
-  #setGroup(old: string, typedName: string | undefined, values: PlainValues): ChangeReport {
+  #setGroup(old: string, typedName: string | undefined, values: PlainValues): Target {
     const name = typedName === undefined ? old : this.#newGroupName(old, typedName);
     const members = [...this.decider.registry.devices.values()]
       .filter(({ group }) => name !== old && group === old);
@@ -84,7 +85,7 @@ export class Edits {
         return { table: CONFIG_TABLE, uuid: _uuid };
       }),
     ]);
-    return this.#report("set", { kind: "group", name });
+    return { kind: "group", name };
   }
 
   #newGroupName(old: string, typed: string): string {
@@ -99,14 +100,18 @@ export class Edits {
   #setPaused(action: Action, target: Target, paused?: boolean, seconds?: number): ChangeReport {
     const { clock } = this.decider;
     const until = seconds === undefined ? undefined : Math.round(clock.exactly()) + seconds;
+    const { row } = this.#rowOf(target);
+    const before = row && this.decider.plan.pauseOf(row);
     // A reboot drops a row that is not stored, so clearing its pause is no reason to store it.
-    const staysVolatile = paused === undefined && this.#rowOf(target).row?.os_persist === false;
+    const staysVolatile = paused === undefined && row?.os_persist === false;
     this.commit((transaction) => {
       const id = this.#put(transaction, target, { paused, until, os_persist: !staysVolatile });
       if (until !== undefined) clock.noteUntil(id.uuid, until);
       return [id];
     });
-    return this.#report(action, target);
+    const endsLongerPause = paused === false && before?.paused && before.until > until!;
+    const remarks = endsLongerPause ? ["Its pause will not come back after that time."] : [];
+    return this.#report(action, target, remarks);
   }
 
   /** A group that has no row and no member is a typing mistake, and pausing it would stop nobody. */
@@ -145,13 +150,15 @@ export class Edits {
     return { table, uuid: transaction.insert(table, { ...key, ...values }) };
   }
 
-  #report(action: Action, target: Target): ChangeReport {
+  /** `remarks` are about what was typed, or about how things were before. */
+  #report(action: Action, target: Target, remarks: readonly string[]): ChangeReport {
     const { queries, decider } = this;
     this.lan.catchUp();
     const report = target.kind === "device"
       ? queries.device(target.mac)
       : queries.group(target.name);
-    return { ...report, note: notesAfter(action, report, queries, decider.plan).join(" ") };
+    const notes = [...remarks, ...notesAfter(action, report, queries, decider.plan)];
+    return { ...report, note: notes.join(" ") };
   }
 }
 
@@ -173,14 +180,14 @@ function deviceName(typed: string): string | undefined {
   throw badArgument("name", "a name cannot start with @, or look like a MAC or IP address");
 }
 
-function storedSchedule(typed: readonly string[]): string[] {
+function readPeriods(typed: readonly string[]): Period[] {
   const entries = typed.filter((entry) => entry.trim() !== "");
   if (entries.length > MAX_SCHEDULES) {
     throw badArgument("schedule", `a device or a group has at most ${MAX_SCHEDULES} schedules`);
   }
   return entries.map((entry) => {
     try {
-      return formatPeriod(parsePeriod(entry));
+      return parsePeriod(entry);
     } catch (error) {
       if (!(error instanceof ScheduleError)) throw error;
       throw badArgument("schedule", `schedule "${entry.slice(0, 128)}": ${error.message}`);

@@ -1,6 +1,7 @@
 /** What a user should know after a write command, which its result alone does not show. @module */
 import { didYouMean } from "../../base/text.ts";
 import type { Plan } from "./deciding/plan.ts";
+import { DAY_MINUTES, formatPeriod, type Period } from "./deciding/schedule.ts";
 import type { Queries } from "./queries.ts";
 import type { AccessReport, DeviceReport, GroupReport } from "./reports.ts";
 import { portsOf } from "./settings/rows.ts";
@@ -24,6 +25,16 @@ export function notesAfter(
     : groupNotes(action, report, queries, plan);
   const clock = queries.clockState();
   return [...notes, ...clock === "fine" ? [] : [`${CLOCK_NOTES[clock]}.`]];
+}
+
+/** Whoever types `9:30-7:00` most likely means the evening, but the clock has 24 hours. */
+export function scheduleNotes(periods: readonly Period[]): string[] {
+  const doubtful = periods.find(({ from, to }) => from < DAY_MINUTES / 2 && to > DAY_MINUTES);
+  if (doubtful === undefined) return [];
+  return [
+    `${formatPeriod(doubtful)} starts in the morning and lasts into the next day. ` +
+    "If you meant otherwise, give the times with am and pm.",
+  ];
 }
 
 function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, plan: Plan) {
