@@ -56,7 +56,7 @@ export function integer(min: number, max = Number.MAX_SAFE_INTEGER) {
 export function oneOf<const Choices extends readonly string[]>(choices: Choices) {
   return v.picklist(choices, (issue) => {
     const hint = typeof issue.input === "string" ? didYouMean(issue.input, choices) : "";
-    return mustBe(`one of ${choices.join(", ")}`)(issue) + hint;
+    return mustBe(`one of ${choices.map((it) => it || '""').join(", ")}`)(issue) + hint;
   });
 }
 

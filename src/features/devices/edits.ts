@@ -122,7 +122,7 @@ export class Edits {
     if (names.includes(target.name)) return target;
     const all = names.map((name) => `@${name}`);
     const hint = didYouMean(`@${target.name}`, all) || `; the groups are ${all.join(", ")}`;
-    throw badArgument("who", `there is no group @${target.name}${hint}`);
+    throw badArgument("who", printable(`there is no group @${target.name}${hint}`));
   }
 
   #groupName(argument: string, typed: string): string | undefined {

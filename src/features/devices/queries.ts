@@ -31,7 +31,7 @@ export class Queries {
     let target = resolveByRows(who, this.decider.registry.devices);
     if (target === undefined) {
       this.lan.catchUp();
-      target = resolveWho(who, this.candidates());
+      target = resolveWho(who, this.candidates(), this.decider.registry.groupNames());
     }
     return target.kind === "group" ? { kind: "group", name: this.groupNamed(target.name) } : target;
   }

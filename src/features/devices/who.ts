@@ -4,7 +4,7 @@
  * @module
  */
 import { isDeviceMac, normalMac } from "../../base/mac.ts";
-import { didYouMean } from "../../base/text.ts";
+import { didYouMean, printable } from "../../base/text.ts";
 import { badArgument } from "../../manager/command.ts";
 
 /** A device that has been seen, or that has a row. */
@@ -26,20 +26,25 @@ const MAX_CANDIDATES_SHOWN = 8;
 
 /**
  * Throws a CommandError unless `who` means exactly one thing. A MAC address and a group are
- * accepted even if they are unknown, since both can be set up in advance.
+ * accepted even if they are unknown, since both can be set up in advance. `groups` are only for the hint.
  */
-export function resolveWho(who: string, devices: readonly Candidate[]): Target {
+export function resolveWho(
+  who: string,
+  devices: readonly Candidate[],
+  groups: readonly string[] = [],
+): Target {
   const text = who.trim();
   const literal = readLiteral(text);
   if (literal !== undefined) return literal;
   const address = normalAddress(text);
   const found = address === undefined ? withName(text, devices) : withAddress(address, devices);
   if (found.length === 1) return { kind: "device", mac: found[0].mac };
-  if (found.length > 1) throw badArgument("who", ambiguity(text, found));
+  if (found.length > 1) throw badArgument("who", printable(ambiguity(text, found)));
   if (address !== undefined) throw badArgument("who", `no device has the address ${address}`);
   const names = devices.map(({ givenName, hostname }) => givenName || hostname).filter(Boolean);
-  const hint = didYouMean(text, names) || "; give a name, a MAC or IP address, or @GROUP";
-  throw badArgument("who", `no device is named "${text.slice(0, 64)}"${hint}`);
+  const hint = didYouMean(text, [...names, ...groups.map((name) => `@${name}`)]) ||
+    "; give a name, a MAC or IP address, or @GROUP";
+  throw badArgument("who", printable(`no device is named "${text.slice(0, 64)}"${hint}`));
 }
 
 /**
