@@ -25,7 +25,7 @@ const EVERY_DAY = [0, 1, 2, 3, 4, 5, 6];
 const DAY_SETS: readonly [RegExp, number[]][] = [
   [/weekdays?\b/y, [0, 1, 2, 3, 4]],
   [/weekends?\b/y, [5, 6]],
-  [/daily\b|every\s*day\b/y, EVERY_DAY],
+  [/daily\b|nightly\b|every\s*(?:day|night)\b/y, EVERY_DAY],
 ];
 /** Any dash, since word processors and phones replace the hyphen. */
 const UP_TO = /[-\u2010-\u2015\u2212~]+|(?:to|until|till|through|thru)(?![a-z])/y;
@@ -67,7 +67,7 @@ export function parsePeriod(text: string): Period {
   reader.take(/from\b/y);
   const { from, to } = readTimes(reader);
   if (days === undefined) {
-    reader.take(/,|on\b/y);
+    reader.take(/,/y);
     days = readDays(reader);
   }
   if (reader.peek(/$/y) === null) {
@@ -102,6 +102,7 @@ function readDays(reader: Reader): number[] | undefined {
 }
 
 function readRangeOfDays(reader: Reader): number[] {
+  reader.take(/(?:on|every)\s+(?!day\b|night\b)/y);
   const named = DAY_SETS.find(([pattern]) => reader.take(pattern));
   if (named !== undefined) return named[1];
   const first = readDay(reader);
