@@ -96,7 +96,7 @@ testWith(
 
 testWith(
   [...ROUTER_NEEDS, needs.program("unshare")],
-  "on full flash a pause is refused and changes nothing",
+  "on full flash a command is refused and changes nothing, and detaching frees a paused device",
   async () => {
     await using home = await createHome();
     const state = `${home.folder}/state`;
@@ -106,14 +106,28 @@ testWith(
     const [tablet, laptop] = home.hosts;
     await home.devices("pause", tablet.mac);
     const filler = `/proc/${(await home.status()).pid}/root${state}/filler`;
-    await mustRun(["sh", "-c", 'cat /dev/zero > "$0"; true', filler]);
-    const pause = (number) => home.cli("devices", "pause", `02:00:00:00:01:${number}`);
-    for (let number = 10; (await pause(number)).code === 0; number++) assert(number < 99);
+    let number = 10;
+    const fill = async () => {
+      await mustRun(["sh", "-c", 'cat /dev/zero > "$0"; true', filler]);
+      // The store's last block still has space.
+      while ((await home.cli("devices", "pause", `02:00:00:00:01:${number++}`)).code === 0) {
+        assert(number < 99);
+      }
+    };
+    await fill();
     const { stderr } = await home.cli("devices", "pause", laptop.mac);
     assert.match(stderr, /nothing has changed: .*No space left on device/);
     assert.deepEqual(await home.whoPasses(), [false, true]);
     Deno.removeSync(filler);
     await home.devices("resume", tablet.mac);
+    assert.deepEqual(await home.whoPasses(), [true, true]);
+
+    await home.devices("pause", tablet.mac);
+    await fill();
+    const resumed = await home.cli("devices", "resume", tablet.mac, "--for", "1h");
+    assert.match(resumed.stderr, /nothing has changed: .*"ovsagent flow detach" frees/);
+    assert.deepEqual(await home.whoPasses(), [false, true]);
+    assert.equal((await home.cli("flow", "detach")).code, 0);
     assert.deepEqual(await home.whoPasses(), [true, true]);
   },
 );

@@ -146,7 +146,7 @@ export class DevicesManager implements Manager {
       }));
     } catch (cause) {
       if (!(cause instanceof OvsdbError)) throw cause;
-      throw new UserError(`nothing has changed: ${cause.details}`, 1, { cause });
+      throw new UserError(`nothing has changed: ${cause.details}${adviceFor(cause)}`, 1, { cause });
     }
     let failure: string | undefined;
     try {
@@ -160,4 +160,11 @@ export class DevicesManager implements Manager {
     }
     if (failure !== undefined) throw new UserError(`stored, but not in force yet: ${failure}`);
   }
+}
+
+function adviceFor({ tag, details }: OvsdbError): string {
+  if (tag === "I/O error") {
+    return '; until flash can be written, "ovsagent flow detach" frees every device';
+  }
+  return details.includes("rows, and may have") ? "; first forget one that you no longer need" : "";
 }
