@@ -102,6 +102,8 @@ async function measurePause(program: string): Promise<void> {
   for (const size of PAUSE_SIZES) {
     await using rig = await startRig(program, size);
     await configure(rig.agent.socket, size);
+    // At rest the agent collects its garbage, and with it the code that it has compiled.
+    await sleep(systemClock, SETTLE_MS);
     const times = await timePauses(rig.crowd, `${dirname(rig.agent.socket)}/ovsagent.ctl`);
     const figures = [times[0], median(times), Math.max(...times)].map((it) => it.toFixed(1));
     print(tableRow([`${size} devices, each with a row and a bedtime`, ...figures], WIDTHS));
