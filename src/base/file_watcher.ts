@@ -18,7 +18,9 @@ const IN_MODIFY = 0x2;
 const IN_ATTRIB = 0x4;
 const IN_MOVED_TO = 0x80;
 const IN_CREATE = 0x100;
+const IN_DELETE = 0x200;
 const IN_MOVE_SELF = 0x800;
+const IN_DONT_FOLLOW = 0x2000000;
 const IN_MASK_ADD = 0x20000000;
 const FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF;
 const FOLDER_EVENTS = IN_CREATE | IN_MOVED_TO | IN_MOVE_SELF;
@@ -35,7 +37,9 @@ interface Watch {
   /** inotify's number for the file, or for the nearest folder while the file is absent. */
   readonly id: number;
   readonly isOfFile: boolean;
-  /** The folders further up, which are watched only for being moved. */
+  /** That folder's parent, since a folder that is open does not report its own removal. */
+  readonly parentId?: number;
+  /** The folders and links on the way, whose changes may lead the path elsewhere. */
   readonly outerIds: readonly number[];
 }
 
@@ -73,14 +77,22 @@ function addWatch(path: string, isOfFile = true): Watch {
     const nearest = target ? addWatch(target, isOfFile) : addWatch(folderOf(path), false);
     // The path may have appeared before its folder was watched.
     id = add(path, wanted);
-    if (id < 0) return nearest;
+    if (id < 0 && !target) return nearest;
+    if (id < 0) return { ...nearest, outerIds: [...nearest.outerIds, ...addSteps(path)] };
     if (id !== nearest.id) release(nearest);
   }
-  const outerIds = [];
-  for (let folder = folderOf(path); folder !== "/"; folder = folderOf(folder)) {
-    outerIds.push(add(folder, IN_MOVE_SELF));
+  if (isOfFile) return { id, isOfFile, outerIds: addSteps(path) };
+  const parentId = add(`${path}/..`, IN_DELETE | IN_MOVED_TO);
+  return { id, isOfFile, parentId, outerIds: [parentId, ...addSteps(path)] };
+}
+
+/** Watches each step of a path for being moved, and a link among them for being replaced too. */
+function addSteps(path: string): number[] {
+  const ids = [];
+  for (let step = path; step !== "/"; step = folderOf(step)) {
+    ids.push(add(step, IN_MOVE_SELF), add(step, IN_MOVE_SELF | IN_DONT_FOLLOW));
   }
-  return { id, isOfFile, outerIds };
+  return ids;
 }
 
 function add(path: string, wanted: number): number {
@@ -99,10 +111,10 @@ function linkTarget(path: string): string | undefined {
  * A folder that others still need as an outer one is removed too, or it would go on reporting each
  * new file. The removal is a notice for them, on which they add it again.
  */
-function release({ id, outerIds }: Watch): void {
-  const needed = new Set([...users].map(({ watch }) => watch.id));
+function release({ id, parentId = NO_WATCH, outerIds }: Watch): void {
+  const needed = new Set([...users].flatMap(({ watch }) => [watch.id, watch.parentId]));
   const neededAsOuter = [...users].flatMap(({ watch }) => watch.outerIds);
-  for (const each of [id, ...outerIds.filter((it) => !neededAsOuter.includes(it))]) {
+  for (const each of [id, parentId, ...outerIds.filter((it) => !neededAsOuter.includes(it))]) {
     if (each !== NO_WATCH && !needed.has(each)) libc.inotify_rm_watch(inotify!.fd, each);
   }
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { watchFile } from "../../src/base/file_watcher.ts";
+import { readIfPresent } from "../../src/base/files.ts";
 import { sleep, until } from "../support/processes.ts";
 
 /** `run` gets a folder, and a function that watches a path in it. */
@@ -80,6 +81,41 @@ watchTest("a link is followed before its target exists", async (folder, watch) =
   await user.isWokenBy(() => write(`${folder}/other/target`));
 });
 
+watchTest("a folder may be removed or replaced while it is open", async (folder, watch) => {
+  const user = watch("state/file");
+  const replacements = [
+    () => Deno.removeSync(`${folder}/state`),
+    () => Deno.renameSync(Deno.makeTempDirSync({ dir: folder }), `${folder}/state`),
+  ];
+  Deno.mkdirSync(`${folder}/state`);
+  for (const replace of replacements) {
+    using _open = Deno.openSync(`${folder}/state`);
+    await sleep(50);
+    replace();
+    await user.isWokenBy(() => {
+      Deno.mkdirSync(`${folder}/state`, { recursive: true });
+      write(`${folder}/state/file`);
+    });
+    await user.isWokenBy(() => Deno.removeSync(`${folder}/state/file`));
+  }
+});
+
+watchTest("a link on the way may be pointed elsewhere", async (folder, watch) => {
+  const point = (name, target) => {
+    Deno.symlinkSync(target, `${folder}/new`);
+    Deno.renameSync(`${folder}/new`, `${folder}/${name}`);
+  };
+  for (const name of ["a", "b", "empty"]) Deno.mkdirSync(`${folder}/${name}`);
+  for (const name of ["a", "b"]) write(`${folder}/${name}/file`);
+  point("var", "a");
+  point("link", "empty/file");
+  const [inFolder, link] = [watch("var/file"), watch("link")];
+  await inFolder.isWokenBy(() => point("var", "b"));
+  await link.isWokenBy(() => point("link", "a/file"));
+  await link.isWokenBy(() => point("link", "b/file"));
+  for (const user of [inFolder, link]) await user.isWokenBy(() => write(`${folder}/b/file`));
+});
+
 watchTest("users of one folder or file do not disturb each other", async (folder, watch) => {
   const [absent, first, second] = [watch("absent"), watch("file"), watch("file")];
   await first.isWokenBy(() => write(`${folder}/file`));
@@ -89,6 +125,18 @@ watchTest("users of one folder or file do not disturb each other", async (folder
   await second.isWokenBy(() => write(`${folder}/file`));
   assert.deepEqual([absent.wakes, first.wakes], [0, 0]);
   await absent.isWokenBy(() => write(`${folder}/absent`));
+});
+
+watchTest("once a file exists, the kernel reports no other file", async (folder, watch) => {
+  Deno.mkdirSync(`${folder}/run`);
+  await watch("run/file").isWokenBy(() => write(`${folder}/run/file`));
+  await sleep(100);
+  const infos = "/proc/self/fdinfo";
+  const text = [...Deno.readDirSync(infos)].map(({ name }) => readIfPresent(`${infos}/${name}`));
+  for (const path of [folder, `${folder}/run`]) {
+    const line = new RegExp(` ino:${Deno.statSync(path).ino.toString(16)} \\S+ mask:(\\w+)`);
+    assert.equal(line.exec(text.join(""))[1], "800", "IN_MOVE_SELF alone");
+  }
 });
 
 watchTest("a path that the kernel will not watch is polled", async (folder, watch) => {
