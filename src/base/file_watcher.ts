@@ -8,9 +8,9 @@
  */
 import { leanClock, Timer } from "./clock.ts";
 import { errno, libc } from "./libc.ts";
-import { CLOEXEC, ENOENT, NONBLOCK } from "./linux.ts";
+import { CLOEXEC, ENOENT, NONBLOCK, O_RDONLY } from "./linux.ts";
 import { folderOf, resolvePath } from "./paths.ts";
-import { EPOLLIN, watch } from "./poller.ts";
+import { EPOLLIN, EPOLLPRI, forget, type Pollable, watch } from "./poller.ts";
 import { encodeUtf8 } from "./text.ts";
 
 const IN_MODIFY = 0x2;
@@ -44,15 +44,17 @@ interface Watch {
 }
 
 const users = new Set<{ readonly path: string; wake(): void; watch: Watch }>();
-let inotify: { readonly fd: number; onReady(): void } | undefined;
+let inotify: Pollable | undefined;
+/** A mount can hide a watched file, and inotify says nothing of that. */
+let mounts: Pollable | undefined;
 const pollTimer = new Timer(leanClock);
 const events = new Int32Array(256);
 
 /**
- * Calls `wake` after the file at the absolute `path` is written, created, replaced, moved or deleted,
- * until the returned function is called. Neither the file nor its folder need exist. There is no
- * delay, so a write may still be under way, and will then cause another call. A call may be
- * spurious. `wake` must not throw.
+ * Calls `wake` after the file at the absolute `path` is written, created, replaced, moved, deleted
+ * or hidden by a mount, until the returned function is called. Neither the file nor its folder need
+ * exist. There is no delay, so a write may still be under way, and will then cause another call. A
+ * call may be spurious. `wake` must not throw.
  *
  * Call this before you first read the file, so that no change falls between the two. If the kernel
  * refuses, as it does past `fs.inotify.max_user_instances`, `wake` is called every 2 s.
@@ -126,15 +128,25 @@ function open(): number {
   if (fd < 0) return fd;
   inotify = { fd, onReady: () => wakeUsers(drain(fd)) };
   watch(inotify, EPOLLIN, 0);
+  watchMounts();
   return fd;
+}
+
+function watchMounts(): void {
+  const fd = libc.open(encodeUtf8("/proc/self/mounts\0"), O_RDONLY | CLOEXEC, 0);
+  if (fd < 0) return;
+  mounts = { fd, onReady: wakeAll };
+  watch(mounts, EPOLLPRI, 0);
 }
 
 function close(): void {
   pollTimer.cancel();
-  if (inotify === undefined) return;
-  watch(inotify, 0, EPOLLIN);
-  libc.close(inotify.fd);
-  inotify = undefined;
+  for (const each of [inotify, mounts]) {
+    if (each === undefined) continue;
+    forget(each);
+    libc.close(each.fd);
+  }
+  inotify = mounts = undefined;
 }
 
 /** Discards the waiting notices, and returns their watches. */
@@ -161,7 +173,11 @@ function wakeUsers(ids: ReadonlySet<number>): void {
   pollIfNeeded();
 }
 
+function wakeAll(): void {
+  wakeUsers(new Set([NO_WATCH]));
+}
+
 function pollIfNeeded(): void {
   if (pollTimer.isRunning || ![...users].some((user) => user.watch.id === NO_WATCH)) return;
-  pollTimer.start(POLL_MS, () => wakeUsers(new Set([NO_WATCH])));
+  pollTimer.start(POLL_MS, wakeAll);
 }

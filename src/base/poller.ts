@@ -15,6 +15,7 @@ export interface Pollable {
 }
 
 export const EPOLLIN = 1;
+export const EPOLLPRI = 2;
 export const EPOLLOUT = 4;
 const EPOLL_CTL_ADD = 1;
 const EPOLL_CTL_DEL = 2;
@@ -83,9 +84,12 @@ export function isAnotherReady(): boolean {
 
 async function run(): Promise<void> {
   running = true;
-  const offThreadBytes = new Uint8Array(4 * EVENT_WORDS);
+  const first = new Int32Array(EVENT_WORDS);
+  const firstBytes = new Uint8Array(first.buffer);
   while (watched.size > 0) {
-    await libc.epollWaitOffThread(epoll, offThreadBytes, 1, -1);
+    const count = await libc.epollWaitOffThread(epoll, firstBytes, 1, -1);
+    // The kernel reports a change of the mounts only once, so `dispatch` would miss it.
+    if (count > 0 && first[0] & EPOLLPRI) watched.get(first[EVENT_DATA])?.onReady();
     const slice = new Stopwatch();
     endsSlice = false;
     while (dispatch() && !endsSlice && slice.elapsedMs < SLICE_MS) {
