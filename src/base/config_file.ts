@@ -3,7 +3,7 @@
  * the libraries all use this, so they agree on those. It knows no other key, and so stays small.
  * @module
  */
-import { distance } from "fastest-levenshtein";
+import { closest, distance } from "fastest-levenshtein";
 import { isObject, type Json, type JsonObject } from "./json/json.ts";
 import { JsoncFile } from "./json/jsonc.ts";
 import { folderOf, resolvePath } from "./paths.ts";
@@ -13,6 +13,7 @@ export const DEFAULT_RUN_DIR = "/var/run/ovsagent";
 export const DEFAULT_STATE_DIR = "/etc/ovsagent/state";
 /** Where OpenSync's managers look for it. */
 const DEFAULT_SOCKET = "/var/run/db.sock";
+const PATH_KEYS = ["runDir", "stateDir", "socket"];
 
 /** The part of the runtime that is needed here. The client passes Node's. */
 export interface Runtime {
@@ -74,17 +75,25 @@ function configuredFolder(configPath: string | undefined, key: string): string |
   return typed && resolvePath(folderOf(file!.path), typed);
 }
 
-/** Checks only `keys`, and near misses of them, which would send the caller to a default unawares. */
+/** Checks only `keys`, and wrong names for them, which would send the caller to a default unawares. */
 function readPaths(file: JsoncFile, keys: readonly string[]): JsonObject {
   const json = file.parseStrict() ?? {};
   if (!isObject(json)) throw file.errorAt([], "the configuration must be an object in { }");
   for (const [key, value] of Object.entries(json)) {
-    if (!keys.includes(key)) {
-      const meant = keys.find((it) => distance(key.toLowerCase(), it.toLowerCase()) <= 2);
+    if (!PATH_KEYS.includes(key)) {
+      const meant = keys.find((it) => distance(key.toLowerCase(), it.toLowerCase()) <= 2) ??
+        pathKeyLike(key);
       if (meant) throw file.errorAt([key], `unknown key "${key}"; did you mean "${meant}"?`);
-    } else if (typeof value !== "string" || value === "") {
+    } else if (keys.includes(key) && (typeof value !== "string" || value === "")) {
       throw file.errorAt([key], `${key} must be a path in quotes`);
     }
   }
   return json;
+}
+
+/** Recognises another name for a path, such as `stateDirectory` or `dataDir`. */
+function pathKeyLike(key: string): string | undefined {
+  const stem = /^(?:run|state|sock)/.exec(key.toLowerCase())?.[0];
+  if (stem !== undefined) return PATH_KEYS.find((it) => it.startsWith(stem));
+  return /(?:dir|directory|folder|path)$/i.test(key) ? closest(key, PATH_KEYS) : undefined;
 }

@@ -4,7 +4,11 @@ import { Ajv } from "ajv";
 import configSchema from "../../schemas/config.schema.json" with { type: "json" };
 import { configSchema as generatedSchema } from "../../scripts/config_schema.ts";
 import { loadConfig } from "../../src/agent/config.ts";
-import { clientSocket } from "../../src/base/config_file.ts";
+import {
+  clientSocket,
+  configuredRunPaths,
+  configuredStateDir,
+} from "../../src/base/config_file.ts";
 import { UserError } from "../../src/base/errors.ts";
 import { DEFAULT_LIMITS } from "../../src/server/limits.ts";
 import { ROOT } from "../support/needs.ts";
@@ -223,4 +227,26 @@ Deno.test("ovsh and the client find the agent's socket, behind a linked folder t
     () => clientSocket(path),
     /c\.jsonc:1:2: unknown key "rundir"; did you mean "runDir"/,
   );
+});
+
+Deno.test("a tool that reads only a path takes no default in place of a misnamed key", () => {
+  using folder = tempFolder();
+  const path = `${folder.path}/c.jsonc`;
+  const cases = [
+    ["stateDirectory", configuredStateDir, "stateDir"],
+    ["state", configuredStateDir, "stateDir"],
+    ["dataDir", configuredStateDir, "stateDir"],
+    ["run_folder", configuredRunPaths, "runDir"],
+    ["socketPath", clientSocket, "socket"],
+  ];
+  for (const [key, read, meant] of cases) {
+    Deno.writeTextFileSync(path, `{"${key}": "/mnt/usb"}`);
+    assert.throws(() => read(path), new RegExp(`unknown key "${key}"; did you mean "${meant}"`));
+  }
+  const keys = Object.keys(configSchema.properties);
+  assert(keys.includes("ubusSocket"));
+  Deno.writeTextFileSync(path, JSON.stringify(Object.fromEntries(keys.map((key) => [key, "/a"]))));
+  assert.equal(configuredStateDir(path), "/a");
+  assert.equal(configuredRunPaths(path).runDir, "/a");
+  assert.equal(clientSocket(path), "/a");
 });
