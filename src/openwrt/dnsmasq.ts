@@ -62,7 +62,7 @@ async function configuredInstances(bus: Bus): Promise<DnsmasqInstance[]> {
       isRunning: false,
       // The init script ignores a relative one.
       confDir: confDir.startsWith("/") ? confDir : undefined,
-      leaseFile: String(options.leasefile ?? OPENWRT_LEASE_FILE),
+      leaseFile: resolvePath("/", String(options.leasefile ?? OPENWRT_LEASE_FILE)),
       options: [],
     };
   });

@@ -37,7 +37,7 @@ Deno.test("each of procd's instances has the files that its configuration names"
 Deno.test("before dnsmasq has started, the owner's settings say where its leases will be", async () => {
   const dhcp = {
     cfg01411c: { ".type": "dnsmasq" },
-    guest: { ".type": "dnsmasq", leasefile: "/tmp/guest.leases" },
+    guest: { ".type": "dnsmasq", leasefile: "tmp/guest.leases" },
     off: { ".type": "dnsmasq", leasefile: "/no", disabled: "1" },
     lan: { ".type": "dhcp" },
   };
