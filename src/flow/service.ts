@@ -66,7 +66,7 @@ export class FlowManager implements Manager, GateOwner {
       failure: () => {
         const { flowSwitch } = this;
         if (flowSwitch === undefined) return "the flows have not started";
-        return bridges.map((bridge) => flowSwitch.failureOf(bridge)).find(Boolean);
+        return flowSwitch.kernel?.failureOfAny();
       },
     });
     this.#devices = { gate, firstPolicy };

@@ -197,6 +197,19 @@ testWith(ROUTER_NEEDS, "a detach frees every device, with the agent dead too", a
   await home.assertAccess(home.tablet, "full");
 });
 
+testWith(ROUTER_NEEDS, "a pause is in force while one of two bridges is absent", async () => {
+  await using home = await Home.create();
+  const { tablet, internet, space } = home;
+  await home.agent.stop();
+  const bridges = { "br-lan": { kernel: true }, "br-guest": { kernel: true } };
+  await home.startAgent({ devices: { leases: "leases" }, bridges });
+  await home.call("pause", { who: tablet.mac });
+  await home.assertReach(tablet, internet, ON_INTERNET, false);
+  await space.ip("link del br-lan");
+  await home.untilMembers();
+  await assert.rejects(home.call("resume", { who: tablet.mac }), /not in force yet.*not exist/);
+});
+
 const COUNTING_NEEDS = [...ROUTER_NEEDS, needs.program("iperf3")];
 
 testWith(COUNTING_NEEDS, "large segments count as the frames that go on the wire", async () => {

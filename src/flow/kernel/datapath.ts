@@ -149,6 +149,16 @@ export class KernelDatapath implements Datapath {
     return [...this.#portFailures].find(([port]) => port.bridge === bridge)?.[1];
   }
 
+  /**
+   * Why a frame could skip the program, if one could. None can on a bridge that is absent, as a guest
+   * network's is while its radio is off.
+   */
+  failureOfAny(): string | undefined {
+    const present = this.#bridges.filter((bridge) => !this.#isOnlyAbsent(bridge));
+    const bridges = present.length > 0 ? present : this.#bridges;
+    return bridges.map((bridge) => this.failureOf(bridge)).find(Boolean);
+  }
+
   problems(): Problem[] {
     return this.#bridges.flatMap((bridge): Problem[] => {
       const failure = this.failureOf(bridge);
