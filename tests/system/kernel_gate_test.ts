@@ -210,6 +210,14 @@ testWith(ROUTER_NEEDS, "a pause is in force while one of two bridges is absent",
   await assert.rejects(home.call("resume", { who: tablet.mac }), /not in force yet.*not exist/);
 });
 
+testWith(ROUTER_NEEDS, "an agent with another stateDir leaves no pause behind", async () => {
+  await using home = await Home.create();
+  await home.call("pause", { who: home.tablet.mac });
+  await home.agent.stop();
+  await home.startAgent({ stateDir: "other-state", runDir: "other-run" });
+  await home.assertAccess(home.tablet, "full");
+});
+
 const COUNTING_NEEDS = [...ROUTER_NEEDS, needs.program("iperf3")];
 
 testWith(COUNTING_NEEDS, "large segments count as the frames that go on the wire", async () => {

@@ -291,9 +291,12 @@ export class KernelDatapath implements Datapath {
     for (const port of members) {
       const { bridge, name, linkIndex } = port;
       const failure = this.#failureOfStep(`the BPF program cannot be attached to ${name}`, () => {
-        if (routerGuard !== undefined && port.number === PORT.local) {
-          places.push({ linkIndex, direction: "ingress" });
-          attachments.ensure(places.at(-1)!, routerGuard);
+        if (port.number === PORT.local) {
+          const place: Place = { linkIndex, direction: "ingress" };
+          places.push(place);
+          // An agent with another `stateDir` may have left a guard, with a policy that never changes.
+          if (routerGuard === undefined) attachments.remove(place, isOurProgram);
+          else attachments.ensure(place, routerGuard);
         }
         const wasMissing = attachments.ensure(placeOf(port), program);
         this.#programIds.set(linkIndex, program.id);
