@@ -1,5 +1,6 @@
 // Devices' access and byte counts with real traffic, with the agent running, restarting and dead.
 import assert from "node:assert/strict";
+import { Namespace } from "../../scripts/bench/forward/namespace.ts";
 import { Wire } from "../../scripts/bench/forward/wire.ts";
 import { hookedLinks } from "../../src/flow/kernel/attachments.ts";
 import { ethernet, ipv4, udp } from "../flow/frames.ts";
@@ -216,6 +217,27 @@ testWith(ROUTER_NEEDS, "an agent with another stateDir leaves no pause behind", 
   await home.agent.stop();
   await home.startAgent({ stateDir: "other-state", runDir: "other-run" });
   await home.assertAccess(home.tablet, "full");
+});
+
+testWith(ROUTER_NEEDS, "a container on a macvlan of the bridge stays within reach", async () => {
+  await using home = await Home.create();
+  const { tablet, laptop, space } = home;
+  const container = home.use(await Namespace.create());
+  const address = "192.168.1.50";
+  await space.ip(`link add link br-lan name eth0 netns ${container.pid} type macvlan mode bridge`);
+  await container.ip("link set eth0 up", `address add ${address}/24 dev eth0`);
+  await home.call("set", { who: laptop.mac, name: "laptop" });
+  await home.call("set", { who: tablet.mac, access: "local" });
+  await home.call("set", { who: "@new", access: "none" });
+  for (const device of [laptop, tablet]) await assertPing(device, address);
+  // Another ARP reply would hide a lapse.
+  for (const device of [laptop, tablet]) {
+    await device.ip(`neighbour change ${address} dev eth0 nud permanent`);
+    await container.ip(`neighbour change ${device.address} dev eth0 nud permanent`);
+  }
+  await home.agent.stop();
+  await home.startAgent();
+  for (const device of [laptop, tablet]) await assertPing(device, address);
 });
 
 const COUNTING_NEEDS = [...ROUTER_NEEDS, needs.program("iperf3")];

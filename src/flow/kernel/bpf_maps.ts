@@ -92,7 +92,7 @@ export class HashSet {
   /** Makes it contain exactly `keys`. A key that stays is never absent meanwhile. */
   replace(keys: readonly Int32Array<ArrayBuffer>[]): void {
     const missing = new Map(keys.map((key) => [key.join(), key]));
-    const surplus = this.#keys().filter((key) => !missing.delete(key.join()));
+    const surplus = this.keys().filter((key) => !missing.delete(key.join()));
     for (const key of surplus) bpf("MAP_DELETE_ELEM", { map_fd: this.fd, key });
     const value = new Int32Array(1);
     for (const key of missing.values()) bpf("MAP_UPDATE_ELEM", { map_fd: this.fd, key, value });
@@ -102,7 +102,7 @@ export class HashSet {
     close(this.fd);
   }
 
-  #keys(): Int32Array<ArrayBuffer>[] {
+  keys(): Int32Array<ArrayBuffer>[] {
     const keys: Int32Array<ArrayBuffer>[] = [];
     while (true) {
       const next = new Int32Array(this.keyWords);

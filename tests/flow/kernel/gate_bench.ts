@@ -44,10 +44,15 @@ export class GateBench extends Bench {
   /** Leaves no rule, no count and no learnt address. */
   reset(others = "full") {
     this.setRules();
-    const bridge = { index: 1, name: "br0", kind: "bridge", mac: ROUTER.mac };
-    this.gate.follow([bridge], netlinkWith([ROUTER.ip, ROUTER.ip6]));
+    this.gate.maps.ownAddresses.replace([]);
+    this.follow();
     this.gate.setPolicy(policyOf({ [FULL]: "full", [LOCAL]: "local", [NONE]: "none" }, others));
     this.gate.forgetCounts(this.gate.readCounts().keys());
+  }
+
+  /** Tells the gate that the router has these addresses. */
+  follow(mac = ROUTER.mac, ips = [ROUTER.ip, ROUTER.ip6]) {
+    this.gate.follow([{ index: 1, name: "br0", kind: "bridge", mac }], netlinkWith(ips));
   }
 
   /** Puts a policy in force as an agent would have at that Unix time. */

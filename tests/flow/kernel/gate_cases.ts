@@ -156,8 +156,13 @@ export const GATE_CASES = {
     assert.deepEqual(announce(PORT.local), ["pass", "pass"]);
     assert.equal(bench.outcome(packet({ from: FULL, to: newMac }, { to: FAR })), "pass");
     assert.equal(bench.outcome(packet({ from: LOCAL, to: newMac }, { to: FAR })), "drop");
-    bench.reset("none");
-    assert.equal(bench.outcome(probes[0]), "drop");
+    bench.follow();
+    assert.deepEqual(probes.map((frame) => bench.outcome(frame)), ["pass", "pass"]);
+    // What the agent has seen come and go is forgotten.
+    bench.follow(newMac, ["10.9.0.1"]);
+    bench.follow();
+    assert.equal(bench.outcome(packet({ from: FULL, to: newMac }, { to: FAR })), "drop");
+    assert.equal(bench.outcome(packet(up(NONE), { to: "10.9.0.1" })), "drop");
   },
 
   "what the bridge passes up to the router is checked again, and cannot be forwarded"(bench) {
@@ -255,6 +260,14 @@ export const GATE_CASES = {
 
 /** These send too many frames for an emulated CPU. */
 export const LARGE_GATE_CASES = {
+  "proxy ARP cannot crowd out the router's own addresses"(bench) {
+    for (let index = 0; index < 2000; index++) {
+      bench.outcome(arp(down(FULL), `10.8.${u16(index).join(".")}`), PORT.local);
+    }
+    bench.follow(ROUTER.mac, [ROUTER.ip, ROUTER.ip6, "10.9.0.1"]);
+    bench.assertOutcome(packet(up(NONE), { to: "10.9.0.1" }), "pass");
+  },
+
   "each of the most devices that a policy can have keeps its own access"(bench) {
     const accessOf = (index) => index % 3 === 0 ? "none" : "full";
     const macs = Array.from({ length: 4096 }, (_, index) => madeUp(2 * index));

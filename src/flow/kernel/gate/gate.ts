@@ -9,7 +9,13 @@ import { findBypasses } from "../bypasses.ts";
 import type { AccessPolicy, Counts, Gate, Timeline } from "../gate_types.ts";
 import { macNumber } from "./macs.ts";
 import { GateMaps } from "./maps.ts";
-import { ownMacs, readOwnIps } from "./own_addresses.ts";
+import {
+  learntAddresses,
+  macAddress,
+  type OwnAddress,
+  ownMacs,
+  readOwnIps,
+} from "./own_addresses.ts";
 import { type Moment, packPolicy } from "./policy.ts";
 import { accessAt } from "./timeline.ts";
 import { type Judge, judge } from "./verdict.ts";
@@ -31,7 +37,7 @@ export class KernelGate implements Gate {
   #isPublished = false;
   #links: readonly LinkInfo[] = [];
   #ownMacs: readonly string[] = [];
-  #ownIps: readonly Int32Array<ArrayBuffer>[] = [];
+  #ownIps: readonly OwnAddress[] = [];
 
   constructor(private readonly options: GateOptions) {}
 
@@ -48,12 +54,14 @@ export class KernelGate implements Gate {
   /** Call this whenever the interfaces or their addresses may have changed. */
   follow(links: readonly LinkInfo[], netlink: Netlink): void {
     this.#links = links;
+    const earlier = [...this.#ownIps, ...this.#ownMacs.map(macAddress)];
     const macs = ownMacs(this.options.bridgeNames, links);
     if (macs.join() !== this.#ownMacs.join()) this.#isPublished = false;
     this.#ownMacs = macs;
     if (!this.#isPublished && this.#policy !== undefined) this.setPolicy(this.#policy);
     this.#ownIps = readOwnIps(netlink);
-    this.maps?.ownAddresses.replace(this.#ownIps);
+    const set = this.maps?.ownAddresses;
+    set?.replace([...this.#ownIps, ...learntAddresses(set.keys(), earlier)]);
   }
 
   setPolicy(policy: AccessPolicy): void {

@@ -6,6 +6,7 @@
 import type { LinkInfo } from "../../../base/netlink/links.ts";
 import { Attributes, type Netlink, words } from "../../../base/netlink/socket.ts";
 import { ETH_IPV4, ETH_IPV6 } from "../../packet/key.ts";
+import { highBits, macNumber } from "./macs.ts";
 
 const RTM_GETADDR = 22;
 const AF_INET = 2;
@@ -18,8 +19,11 @@ const IFA_LOCAL = 2;
 export const OWN_ADDRESS_WORDS = 5;
 export const MAX_OWN_ADDRESSES = 1024;
 
-/** Returns each IP address as a `struct own_address`. Linux answers at any of them, on any port. */
-export function readOwnIps(netlink: Netlink): Int32Array<ArrayBuffer>[] {
+/** A `struct own_address`. */
+export type OwnAddress = Int32Array<ArrayBuffer>;
+
+/** Linux answers at any of its IP addresses, on any port. */
+export function readOwnIps(netlink: Netlink): OwnAddress[] {
   return netlink.dump(RTM_GETADDR, words(0, 0)).flatMap((body) => {
     if (![AF_INET, AF_INET6].includes(body.getUint8(0))) return [];
     const attributes = new Attributes(body, ADDRESS_HEADER_BYTES);
@@ -43,4 +47,22 @@ export function ownMacs(bridgeNames: readonly string[], links: readonly LinkInfo
     return (link.kind === "vlan" || link.kind === "macvlan") && isOwn(byIndex.get(link.lower));
   };
   return [...new Set(links.filter(isOwn).flatMap(({ mac }) => mac ?? []))].sort();
+}
+
+export function macAddress(mac: string): OwnAddress {
+  return Int32Array.of(0, highBits(macNumber(mac)), macNumber(mac), 0, 0);
+}
+
+/**
+ * Returns the addresses in the kernel's set that only the program knows of, such as those of a
+ * container on a macvlan. They must stay, since they are announced only now and then. But proxy ARP
+ * can announce any number, so they all go once they take up half of the set.
+ */
+export function learntAddresses(
+  inKernel: readonly OwnAddress[],
+  known: readonly OwnAddress[],
+): OwnAddress[] {
+  const knownKeys = new Set(known.map((it) => it.join()));
+  const learnt = inKernel.filter((it) => !knownKeys.has(it.join()));
+  return learnt.length < MAX_OWN_ADDRESSES / 2 ? learnt : [];
 }
