@@ -240,6 +240,20 @@ testWith(ROUTER_NEEDS, "a container on a macvlan of the bridge stays within reac
   for (const device of [laptop, tablet]) await assertPing(device, address);
 });
 
+const DHCP_NEEDS = [...ROUTER_NEEDS, ...["dnsmasq", "busybox"].map(needs.program)];
+
+testWith(DHCP_NEEDS, "a paused device gets its lease from a server on the LAN", async () => {
+  await using home = await Home.create();
+  const { tablet, laptop } = home;
+  const options = "-k -C /dev/null --port=0 --no-ping --pid-file= --leasefile-ro --log-facility=-";
+  const range = "--dhcp-range=192.168.1.100,192.168.1.199";
+  const server = home.use(startProcess(laptop.wrap("dnsmasq", ...options.split(" "), range)));
+  await until("dnsmasq", () => server.stderr.includes("DHCP, IP range"));
+  await home.call("pause", { who: tablet.mac });
+  await mustRun(tablet.wrap("busybox", ..."udhcpc -i eth0 -nqf -t 10 -T 1 -s true".split(" ")));
+  await home.assertAccess(tablet, "none");
+});
+
 const COUNTING_NEEDS = [...ROUTER_NEEDS, needs.program("iperf3")];
 
 testWith(COUNTING_NEEDS, "large segments count as the frames that go on the wire", async () => {

@@ -44,7 +44,13 @@ export const GATE_CASES = {
         for (const tags of [[], [[0x8100, 5]], [[0x88a8, 5], [0x8100, 6]]]) {
           bench.assertOutcome(packet({ from, to, tags }), expected);
           bench.assertOutcome(packet({ from, to, tags }, { to: FAR6 }), expected);
-          bench.assertOutcome(arp({ from, to, tags }), expected);
+          bench.assertOutcome(packet({ from, to, tags }, {}, udp(68, 67)), expected);
+        }
+        // These two let a device keep its lease where a neighbour is the DHCP server.
+        for (const tags of [[], [[0x8100, 5]]]) {
+          bench.assertOutcome(arp({ from, to, tags }), "pass");
+          const offer = packet({ from, to, tags }, {}, udp(67, 68));
+          bench.assertOutcome(offer, from === NONE ? "drop" : "pass");
         }
       }
     }

@@ -40,7 +40,8 @@ export function judge(key: Int32Array, view: GateView): Verdict {
   const access = view.isOwnMac(source) ? view.othersAccess : view.accessOf(source);
   const fields = ["dl_src", "dl_dst"];
   if (access !== "none" && receiver.access === "none") {
-    return { outcome: "drop", device: receiver, fields };
+    const outcome = packet.isArp || packet.isForDhcpClient ? "pass" : "drop";
+    return { outcome, device: receiver, fields };
   }
   if (access === "full") return { outcome: "pass", fields };
   const device = { mac: source, access };
@@ -48,7 +49,7 @@ export function judge(key: Int32Array, view: GateView): Verdict {
     const outcome = packet.mayReachRouter(access) ? "pass" : "drop";
     return { outcome, device, fields: [...fields, ...packet.addressField("dst")] };
   }
-  if (access === "local") return { outcome: "pass", device, fields };
+  if (access === "local" || packet.isArp) return { outcome: "pass", device, fields };
   return { outcome: packet.isForGroup ? packet.outcomeForGroup() : "drop", device, fields };
 }
 
@@ -76,15 +77,23 @@ class Packet {
     this.#icmp6Type = isIcmp6 ? key[K.TRANSPORT_WORD] >>> 16 : 0;
   }
 
+  get isArp(): boolean {
+    return this.#type === K.ETH_ARP;
+  }
+
+  get isForDhcpClient(): boolean {
+    return this.#udpPort === P.DHCP_CLIENT_PORT;
+  }
+
   addressField(end: "src" | "dst"): string[] {
     if (!this.#isIp) return [];
     return [this.#type === K.ETH_IPV4 ? `nw_${end}` : `ipv6_${end}`];
   }
 
   mayReachRouter(access: Access): boolean {
-    if (!this.#isIp) return this.#type === K.ETH_ARP || this.#type === P.ETH_EAPOL;
+    if (!this.#isIp) return this.isArp || this.#type === P.ETH_EAPOL;
     if (access === "none" && this.#isDns(this.key[K.TRANSPORT_WORD] & 0xffff)) return false;
-    return this.#udpPort === P.DHCP_CLIENT_PORT || this.#isOwn(K.DESTINATION_WORD);
+    return this.isForDhcpClient || this.#isOwn(K.DESTINATION_WORD);
   }
 
   mayHearRouter(access: Access): boolean {
@@ -98,10 +107,10 @@ class Packet {
   outcomeForGroup(): Verdict["outcome"] {
     if (!this.#isIp) {
       const isControl = this.key[K.MAC_WORD] === P.LINK_CONTROL_PREFIX && !K.isVlanType(this.#type);
-      return isControl || this.#type === K.ETH_ARP ? "pass" : "drop";
+      return isControl ? "pass" : "drop";
     }
     const port = this.#udpPort;
-    if (port === P.DHCP_CLIENT_PORT || this.#icmp6Type === P.ROUTER_ADVERT) return "routerOnly";
+    if (this.isForDhcpClient || this.#icmp6Type === P.ROUTER_ADVERT) return "routerOnly";
     const isMld = [P.MLD_REPORT, P.MLD_DONE, P.MLD2_REPORT].includes(this.#icmp6Type);
     const isDhcp = port === P.DHCP_SERVER_PORT || port === P.DHCP6_SERVER_PORT;
     return isDhcp || isMld || this.#isDiscovery() ? "pass" : "drop";

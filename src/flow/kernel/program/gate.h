@@ -129,7 +129,10 @@ INLINE bool may_pass(struct context *context, struct gate *gate, const u32 *key)
     gate->receiver_mac = 0;
     return gate->sender == ACCESS_FULL || may_reach_router(gate, key);
   }
-  return gate->sender != ACCESS_NONE && gate->receiver != ACCESS_NONE;
+  /* A neighbour may be the DHCP server, and a device that loses its lease cannot reach the router. */
+  if (type_of(key) == ETH_ARP) return true;
+  if (gate->sender == ACCESS_NONE) return false;
+  return gate->receiver != ACCESS_NONE || udp_port(key) == DHCP_CLIENT_PORT;
 }
 
 /* A callback, so that the verifier checks it apart from the paths that lead to it. */
