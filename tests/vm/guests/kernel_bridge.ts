@@ -12,8 +12,8 @@ import { vlanSetOf } from "../../../src/flow/packet/vlan_set.ts";
 import { PortSet } from "../../../src/flow/workers/ports/port_set.ts";
 import { Switch } from "../../../src/flow/switch.ts";
 import { Bench, CASES } from "../../flow/kernel/cases.ts";
-import { GateBench, policyOf } from "../../flow/kernel/gate_bench.ts";
-import { GATE_CASES } from "../../flow/kernel/gate_cases.ts";
+import { GateBench, policyOf, STRANGER } from "../../flow/kernel/gate_bench.ts";
+import { GATE_CASES, packet } from "../../flow/kernel/gate_cases.ts";
 
 const FIRST_HOST = "02:00:00:00:00:01";
 const [bridge] = numberBridges(new Map([["br-lan", { ports: [], kernel: true }]]));
@@ -33,6 +33,18 @@ function command(program, ...args) {
 
 function ip(line) {
   command("ip", ...line.split(" "));
+}
+
+function setTaiOffset(seconds) {
+  const ADJ_TAI = 0x80;
+  const { symbols } = Deno.dlopen("libc.so.6", {
+    adjtimex: { parameters: ["buffer"], result: "i32" },
+  });
+  // `struct timex` has `modes` first, and `constant` seventh.
+  const timex = new BigInt64Array(26);
+  timex[0] = BigInt(ADJ_TAI);
+  timex[6] = BigInt(seconds);
+  assert(symbols.adjtimex(timex) >= 0);
 }
 
 /** `access` is that of the host behind lan1, and may be a timeline. */
@@ -74,6 +86,13 @@ for (const check of Object.values(GATE_CASES)) {
   gateBench.reset();
   check(gateBench);
 }
+
+// The program reads TAI, whose offset from Unix time an NTP daemon may set at any moment.
+const inAnHour = [{ at: Date.now() / 1000 + 3600, access: "none" }];
+gateBench.gate.setPolicy(policyOf({}, { first: "full", unsetClock: "none", changes: inAnHour }));
+setTaiOffset(7200);
+gateBench.follow();
+assert.equal(gateBench.outcome(packet({ from: STRANGER, to: FIRST_HOST })), "pass");
 const { verifiedInstructions } = programInfo(gateBench.dryRun.program.fd);
 
 const dropped = await runSwitch([["in_port=lan1,icmp", "drop"]], () => {

@@ -33,8 +33,9 @@ export class KernelGate implements Gate {
   maps: GateMaps | undefined;
   /** Until there is one, an earlier run's stays in force. */
   #policy: AccessPolicy | undefined;
-  /** Whether the kernel has `#policy`, with `#ownMacs` in it. */
+  /** Whether the kernel has `#policy`, with `#ownMacs` and `#taiOffset` in it. */
   #isPublished = false;
+  #taiOffset = 0;
   #links: readonly LinkInfo[] = [];
   #ownMacs: readonly string[] = [];
   #ownIps: readonly OwnAddress[] = [];
@@ -57,6 +58,8 @@ export class KernelGate implements Gate {
     const earlier = [...this.#ownIps, ...this.#ownMacs.map(macAddress)];
     const macs = ownMacs(this.options.bridgeNames, links);
     if (macs.join() !== this.#ownMacs.join()) this.#isPublished = false;
+    // chrony sets the offset some time after a boot.
+    if (readMoment().taiOffset !== this.#taiOffset) this.#isPublished = false;
     this.#ownMacs = macs;
     if (!this.#isPublished && this.#policy !== undefined) this.setPolicy(this.#policy);
     this.#ownIps = readOwnIps(netlink);
@@ -65,8 +68,10 @@ export class KernelGate implements Gate {
   }
 
   setPolicy(policy: AccessPolicy): void {
-    const half = packPolicy(policy, this.#ownMacs, readMoment());
+    const moment = readMoment();
+    const half = packPolicy(policy, this.#ownMacs, moment);
     this.maps?.publish(half);
+    this.#taiOffset = moment.taiOffset;
     this.#policy = policy;
     this.#isPublished = this.maps !== undefined;
     this.maps?.usage.pin(new Set([...policy.devices.keys()].map(macNumber)));
