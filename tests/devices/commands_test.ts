@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { displayWidth } from "../../src/base/display_width.ts";
 import { UserError } from "../../src/base/errors.ts";
 import { runInProcess } from "../support/in_process.ts";
-import { tempFolder } from "../support/processes.ts";
+import { tempFolder, until } from "../support/processes.ts";
 import { Router, seconds } from "./support.ts";
 
 const EMPTY = ["set", []];
@@ -193,4 +193,19 @@ Deno.test("a command says so if it has done other than its user may think", asyn
   }
   assert.equal(await noteOf("set", { schedule: ["9:30pm-7:00", "9:00-15:00", "sun all day"] }), "");
   assert.equal(await noteOf("forget"), "It is in @new again, whose access is none.");
+});
+
+Deno.test("the router's gateway is never in @new, and only its own row limits it", async () => {
+  await using router = await Router.boot();
+  await router.call("pause", { who: "@new" });
+  router.home.add({ hostname: "modem", isGateway: true });
+  await until("the gateway to pass", () => router.home.accessOf("modem") === "full");
+  const { group, note } = await router.call("pause", { who: "modem" });
+  assert.deepEqual([group, await router.standing("modem")], ["", "none paused"]);
+  assert.match(note, /this router's gateway/);
+  await router.call("resume", { who: "modem" });
+  await router.reboot();
+  assert.equal(await router.standing("modem"), "full default");
+  router.home.update("modem", { isGateway: false });
+  await until("it to be new", () => router.home.accessOf("modem") === "none");
 });

@@ -174,6 +174,7 @@ export class MadeUpHome {
     stop: () => this.#wake = () => {},
     dateMs: () => this.dateMs,
     problems: () => [],
+    gateways: () => this.devices.filter(({ isGateway }) => isGateway).map(({ mac }) => mac),
     read: () => {
       const entries = new Map(), stations = new Map(), neighbours = [];
       const step = this.dateMs / 10_000;

@@ -131,3 +131,32 @@ testWith(
     assert.deepEqual(await home.whoPasses(), [true, true]);
   },
 );
+
+testWith(ROUTER_NEEDS, "closing @new on an access point leaves its gateway open", async () => {
+  await using home = await createHome();
+  const [modem, laptop] = home.hosts, stranger = await home.addHost(3);
+  await home.start();
+  await home.devices("set", laptop.mac);
+  await home.devices("set", "@new", "--access", "none");
+  const reached = () => Promise.all([modem, stranger].map((it) => reaches(laptop, it.address)));
+  const untilReached = (...wanted) =>
+    until(`${wanted}`, async () => `${await reached()}` === `${wanted}`);
+  assert.deepEqual(await reached(), [false, false]);
+  await home.space.ip(`route add default via ${modem.address}`);
+  await untilReached(true, false);
+  await home.agent.stop("SIGKILL");
+  await home.start();
+  assert.deepEqual(await reached(), [true, false]);
+
+  await home.space.ip("route delete default", "neighbour flush dev br-lan");
+  assert.equal((await home.devices("show", modem.mac)).access, "full");
+  await home.space.ip(`route add default nexthop via ${INTERNET} nexthop via ${stranger.address}`);
+  await untilReached(false, true);
+
+  // A device that claims the address of the WAN's gateway gains nothing.
+  await home.space.ip(
+    `route replace default via ${INTERNET}`,
+    `neighbour add ${INTERNET} lladdr ${stranger.mac} dev br-lan`,
+  );
+  await untilReached(false, false);
+});

@@ -1,5 +1,6 @@
 /** The kernel's cache of neighbours, which ARP and IPv6's neighbour discovery fill. @module */
 import { ipText, macText } from "../address_text.ts";
+import { gatewayOf, ROUTE_HEADER_BYTES, RTA_OIF, RTM_GETROUTE } from "./routes.ts";
 import {
   attribute,
   Attributes,
@@ -10,20 +11,14 @@ import {
   words,
 } from "./socket.ts";
 
-const RTM_GETROUTE = 26;
 const RTM_NEWNEIGH = 28;
 const RTM_DELNEIGH = 29;
 const RTM_GETNEIGH = 30;
 const AF_INET = 2;
 const AF_INET6 = 10;
-const ROUTE_HEADER_BYTES = 12;
 const NEIGHBOUR_HEADER_BYTES = 12;
 const RTA_DST = 1;
-const RTA_OIF = 4;
-const RTA_GATEWAY = 5;
 const RTA_PREFSRC = 7;
-/** A gateway of the other address family. Its address follows two bytes that name the family. */
-const RTA_VIA = 18;
 const NDA_DST = 1;
 const NDA_LLADDR = 2;
 const NDA_CACHEINFO = 3;
@@ -88,7 +83,7 @@ export function findNextHop(netlink: Netlink, { bytes, linkIndex }: IpAddress): 
   );
   const route = new Attributes(reply, ROUTE_HEADER_BYTES);
   return {
-    hop: route.bytes(RTA_GATEWAY) ?? route.bytes(RTA_VIA)?.subarray(2) ?? bytes,
+    hop: gatewayOf(route) ?? bytes,
     linkIndex: route.u32(RTA_OIF) ?? 0,
     source: route.bytes(RTA_PREFSRC),
   };

@@ -11,7 +11,13 @@ import { EPOLLIN, watch } from "../poller.ts";
 import { openNetlinkSocket } from "./socket.ts";
 
 /** The kernel's RTMGRP_* bits. */
-const GROUP_BITS = { links: 0x1, neighbours: 0x4, tc: 0x8, addresses: 0x10 | 0x100 };
+const GROUP_BITS = {
+  links: 0x1,
+  neighbours: 0x4,
+  tc: 0x8,
+  addresses: 0x10 | 0x100,
+  routes: 0x40 | 0x400,
+};
 export type NetlinkGroup = keyof typeof GROUP_BITS;
 
 const ALL_GROUPS = -1;

@@ -47,8 +47,9 @@ export class Edits {
       return this.#report("set", this.#setGroup(target.name, name, values), scheduleNotes(periods));
     }
     if (name !== undefined) values.name = deviceName(name);
+    const present = this.decider.registry.devices.get(target.mac)?.group ?? NEW_GROUP;
     if (group !== undefined) values.group = this.#groupName("group", group);
-    else if (this.decider.registry.groupOf(target.mac) === NEW_GROUP) values.group = undefined;
+    else if (present === NEW_GROUP) values.group = undefined;
     this.commit((transaction) => [this.#put(transaction, target, values)]);
     return this.#report("set", target, scheduleNotes(periods));
   }

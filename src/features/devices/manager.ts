@@ -38,7 +38,7 @@ export class DevicesManager implements Manager {
   ) {
     this.tables = [...OWN_TABLES, ...lan.tables];
     this.db = context.db;
-    this.decider = new Decider(context, clock, gate);
+    this.decider = new Decider(context, clock, gate, () => lan.gateways());
     this.#queries = new Queries(this.db, this.decider, lan);
     this.#edits = new Edits(this.#queries, this.decider, lan, (change) => this.#commit(change));
   }

@@ -65,7 +65,9 @@ function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, pl
   }
   const isLimited = access !== "full" || registry.weekOf(registry.rowsOfDevice(mac)).length > 0;
   const isNewOpen = plan.ofGroup(NEW_GROUP).report.access === "full";
-  if (action !== "resume" && device.random_mac && isLimited && isNewOpen) {
+  if (isLimited && registry.gateways.has(mac)) {
+    yield "It is this router's gateway, so limiting it cuts off every device.";
+  } else if (action !== "resume" && device.random_mac && isLimited && isNewOpen) {
     yield "Its MAC address is a random one, and with another it would be a new device. " +
       `To make new devices wait for approval, set the access of @${NEW_GROUP} to none.`;
   }

@@ -27,6 +27,7 @@ export class Decider {
     private readonly context: ManagerContext,
     readonly clock: HomeClock,
     private readonly gate: Gate,
+    private readonly gateways: () => ReadonlySet<string>,
   ) {
     this.#timer = new Timer(context.clock);
     this.#registry = Registry.read(context.db);
@@ -55,6 +56,7 @@ export class Decider {
 
   /** Returns whether the plan was out of date. */
   refresh(): boolean {
+    this.#registry = this.#registry.withGateways(this.gateways());
     const reading = this.clock.read();
     if (this.#plan !== undefined && this.plan.isValidAt(reading)) return false;
     this.#plan = new Plan(this.#registry, reading, this.clock);

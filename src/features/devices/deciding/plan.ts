@@ -57,6 +57,9 @@ export class Plan {
       this.#byMac.set(mac, found);
       dependsOnTime ||= hasTerms && hasTimes(row);
     });
+    for (const mac of registry.gateways) {
+      this.#byMac.set(mac, this.#forecastFor(registry.rowsOfDevice(mac)));
+    }
     this.#others = this.ofGroup(NEW_GROUP);
     this.#earlier = undefined;
     this.policy = this.#makePolicy();

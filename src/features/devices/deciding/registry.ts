@@ -46,8 +46,12 @@ export class Registry {
   readonly devices = new Map<string, ConfigRow>();
   readonly groups = new Map<string, GroupRow>();
 
-  /** `entries` are by uuid. */
-  private constructor(private readonly entries: ReadonlyMap<string, Entry>) {
+  private constructor(
+    /** By uuid. */
+    private readonly entries: ReadonlyMap<string, Entry>,
+    /** The router's own gateways. They are never in `new`, since closing that would cut off the home. */
+    readonly gateways: ReadonlySet<string>,
+  ) {
     entries.forEach(({ table, row, mac }) => {
       if (table === GROUP_TABLE) this.groups.set(row.name!, row as GroupRow);
       if (mac === undefined) return;
@@ -61,7 +65,7 @@ export class Registry {
 
   static read(db: ManagerDatabase): Registry {
     const all = OWN_TABLES.flatMap((table) => db.uuids(table).map((uuid) => ({ table, uuid })));
-    return new Registry(new Map()).after(db, all);
+    return new Registry(new Map(), new Set()).after(db, all);
   }
 
   /** Returns a registry in which these rows are as `db` has them. It reads no others. */
@@ -81,13 +85,18 @@ export class Registry {
       const mac = table === CONFIG_TABLE ? normalMac((row as ConfigRow).mac) : undefined;
       entries.set(uuid, { table, row, schedule, mac: mac && isDeviceMac(mac) ? mac : undefined });
     }
-    return new Registry(entries);
+    return new Registry(entries, this.gateways);
   }
 
-  /** Returns "" for a device that has a row and no group. */
+  withGateways(gateways: ReadonlySet<string>): Registry {
+    return gateways === this.gateways ? this : new Registry(this.entries, gateways);
+  }
+
+  /** Returns "" for a device that is in no group. */
   groupOf(mac: string): string {
     const row = this.devices.get(mac);
-    return row === undefined ? NEW_GROUP : row.group ?? "";
+    const group = row === undefined ? NEW_GROUP : row.group ?? "";
+    return group === NEW_GROUP && this.gateways.has(mac) ? "" : group;
   }
 
   /** Returns the normal form of a row's `mac`, unless this row or another has that already. */

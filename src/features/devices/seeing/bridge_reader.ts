@@ -46,6 +46,10 @@ export class BridgeReader {
     this.#subnets = subnets;
   }
 
+  isOnLan(linkIndex: number): boolean {
+    return this.#lanIndexes.has(linkIndex);
+  }
+
   neighbours(): Neighbour[] {
     return readNeighbours(this.#lanIndexes, MAX_NEIGHBOURS)
       .filter(({ mac }) => !this.#ownMacs.has(mac))

@@ -67,6 +67,7 @@ export class LanWatcher implements Lan {
   readonly #failures = new Map<string, string>();
   #traffic!: Traffic;
   #leases: readonly Lease[] | undefined;
+  #gateways: ReadonlySet<string> = new Set();
   #isStarted = false;
   #isRosterSaved = true;
   #hasPacedNews = false;
@@ -134,6 +135,12 @@ export class LanWatcher implements Lan {
   sightings(): ReadonlyMap<string, Sighting> {
     if (this.#isStarted) this.#followConfigured();
     return this.#roster.sightings;
+  }
+
+  gateways(): ReadonlySet<string> {
+    // The first policy is due before the first scan.
+    if (!this.#isStarted) this.#readGateways();
+    return this.#gateways;
   }
 
   usage(mac: string | undefined): Usage {
@@ -250,7 +257,17 @@ export class LanWatcher implements Lan {
       if (hasChanged) this.#isRosterSaved = false;
       if (hasNews) this.context.wake();
     });
+    this.#readGateways();
     this.#scan = { endMs: this.#nowMs, costMs: this.#nowMs - startMs };
+  }
+
+  #readGateways(): void {
+    this.#attempt("cannot find the router's gateways", () => {
+      const macs = new Set(this.options.source.gateways());
+      if ([...macs].join() === [...this.#gateways].join()) return;
+      this.#gateways = macs;
+      this.context.wake();
+    });
   }
 
   *#knownMacs(): Iterable<string> {

@@ -14,6 +14,8 @@ export interface LanSource {
    * reading still has those of `known`, and of each device with a lease or a neighbour entry.
    */
   read(known: Iterable<string>): LanReading;
+  /** The MAC addresses of the router's default gateways on the bridges. It works before `start` too. */
+  gateways(): readonly string[];
   /** The date, in milliseconds. */
   dateMs(): number;
   problems(): Problem[];

@@ -75,6 +75,8 @@ export interface Lan {
   catchUp(): void;
   /** At most `MAX_DEVICES`, by MAC address. Every configured device is among them. */
   sightings(): ReadonlyMap<string, Sighting>;
+  /** The router's own gateways on the bridges. It is the same set until they change. */
+  gateways(): ReadonlySet<string>;
   /** Without a MAC address, this and `series` describe the whole home. */
   usage(mac: string | undefined): Usage;
   series(mac: string | undefined, span: Span): Series;

@@ -8,6 +8,7 @@ import { HOSTAPD_PREFIX, readStations } from "../../../openwrt/hostapd.ts";
 import { ODHCPD_OBJECT, readDhcpv6Names } from "../../../openwrt/odhcpd.ts";
 import type { Bus } from "../../../openwrt/ubus/bus.ts";
 import { BridgeReader } from "./bridge_reader.ts";
+import { Gateways } from "./gateways.ts";
 import type { BridgeEntry, LanReading, LanSource, Lease, Neighbour } from "./lan_source.ts";
 import { LeaseFile } from "./lease_file.ts";
 import { PolledObject } from "./polled_object.ts";
@@ -37,6 +38,7 @@ export class SystemSource implements LanSource {
   #leaseFiles: LeaseFile[] | undefined;
   /** Undefined once a file or an interface has changed. */
   #leases: { readonly list: Lease[]; readonly firstEnd: number } | undefined;
+  readonly #gateways = new Gateways();
   readonly #findTimer: Timer;
   /** By port. Most turn out to be no access point. */
   readonly #accessPoints = new Map<string, PolledObject<number | undefined>>();
@@ -55,7 +57,14 @@ export class SystemSource implements LanSource {
   start(wake: () => void): void {
     const { bus, leases } = this.options;
     this.#wake = wake;
+    // `gateways` may have read these before there were notices.
+    this.#reader = undefined;
+    this.#gateways.routesChanged();
     this.#stops.push(
+      watchNetlink(["links", "addresses", "routes"], () => {
+        this.#gateways.routesChanged();
+        wake();
+      }),
       watchNetlink(["links", "addresses"], () => {
         this.#reader = this.#neighbours = this.#leases = undefined;
         wake();
@@ -89,6 +98,11 @@ export class SystemSource implements LanSource {
     return (this.#leaseFiles ?? []).flatMap(({ problem }) =>
       problem ? { kind: "devices", text: problem } : []
     );
+  }
+
+  gateways(): string[] {
+    const reader = this.#reader ??= new BridgeReader(this.options.bridges);
+    return this.#gateways.read((linkIndex) => reader.isOnLan(linkIndex));
   }
 
   read(known: Iterable<string>): LanReading {
