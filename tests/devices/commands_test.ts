@@ -209,3 +209,12 @@ Deno.test("the router's gateway is never in @new, and only its own row limits it
   router.home.update("modem", { isGateway: false });
   await until("it to be new", () => router.home.accessOf("modem") === "none");
 });
+
+Deno.test("a command that limits a device warns of traffic that skips the kernel's program", async () => {
+  await using router = await Router.boot();
+  router.home.gate.problems = () => [{ kind: "bypass", text: "flow offload is on" }];
+  const who = "PS5", warning = "Warning: flow offload is on.";
+  assert.equal((await router.call("pause", { who })).note, warning);
+  assert.equal((await router.call("resume", { who })).note, "");
+  assert.equal((await router.call("set", { who, schedule: ["9pm-7am"] })).note, warning);
+});

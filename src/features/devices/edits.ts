@@ -1,12 +1,13 @@
 /** Carries out the write commands. Each is stored and in force when it returns. @module */
 import { didYouMean, printable } from "../../base/text.ts";
+import type { Gate } from "../../flow/kernel/gate_types.ts";
 import { badArgument } from "../../manager/command.ts";
 import type { ManagerTransaction } from "../../manager/manager.ts";
 import type { PlainValue, PlainValues } from "../../ovsdb/plain_row.ts";
 import type { Decider } from "./deciding/decider.ts";
 import type { RowId } from "./deciding/registry.ts";
 import { formatPeriod, parsePeriod, type Period, ScheduleError } from "./deciding/schedule.ts";
-import { type Action, notesAfter, scheduleNotes } from "./notes.ts";
+import { type Action, bypassNotes, notesAfter, scheduleNotes } from "./notes.ts";
 import type { Queries } from "./queries.ts";
 import type { Access, ChangeReport } from "./reports.ts";
 import type { Lan } from "./seeing/lan_types.ts";
@@ -32,6 +33,7 @@ export class Edits {
     private readonly queries: Queries,
     private readonly decider: Decider,
     private readonly lan: Lan,
+    private readonly gate: Pick<Gate, "problems">,
     private readonly commit: (change: Change) => void,
   ) {}
 
@@ -159,6 +161,7 @@ export class Edits {
       ? queries.device(target.mac)
       : queries.group(target.name);
     const notes = [...remarks, ...notesAfter(action, report, queries, decider.plan)];
+    if (action !== "forget") notes.push(...bypassNotes(report, this.gate.problems()));
     return { ...report, note: notes.join(" ") };
   }
 }

@@ -40,7 +40,13 @@ export class DevicesManager implements Manager {
     this.db = context.db;
     this.decider = new Decider(context, clock, gate, () => lan.gateways());
     this.#queries = new Queries(this.db, this.decider, lan);
-    this.#edits = new Edits(this.#queries, this.decider, lan, (change) => this.#commit(change));
+    this.#edits = new Edits(
+      this.#queries,
+      this.decider,
+      lan,
+      gate,
+      (change) => this.#commit(change),
+    );
   }
 
   /** For a read command. The answers are live. */

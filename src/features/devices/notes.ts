@@ -1,5 +1,6 @@
 /** What a user should know after a write command, which its result alone does not show. @module */
 import { didYouMean } from "../../base/text.ts";
+import type { Problem } from "../../manager/manager.ts";
 import type { Plan } from "./deciding/plan.ts";
 import { DAY_MINUTES, formatPeriod, type Period } from "./deciding/schedule.ts";
 import type { Queries } from "./queries.ts";
@@ -35,6 +36,16 @@ export function scheduleNotes(periods: readonly Period[]): string[] {
     `${formatPeriod(doubtful)} starts in the morning and lasts into the next day. ` +
     "If you meant otherwise, give the times with am and pm.",
   ];
+}
+
+/** A limit that traffic can get round must not look like a plain success. */
+export function bypassNotes(
+  report: DeviceReport | GroupReport,
+  problems: readonly Problem[],
+): string[] {
+  const { access, until } = "mac" in report ? report : report.now;
+  if (access === "full" && until === null) return [];
+  return problems.filter(({ kind }) => kind === "bypass").map(({ text }) => `Warning: ${text}.`);
 }
 
 function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, plan: Plan) {
