@@ -1,5 +1,6 @@
 // What the whole agent does with the LAN's rows and files.
 import assert from "node:assert/strict";
+import { until } from "../../support/processes.ts";
 import { Router } from "../support.ts";
 
 const TABLES = ["Device_State", "DHCP_leased_IP"];
@@ -49,4 +50,14 @@ Deno.test("a factory reset leaves no trace of a device that has left", async () 
   await router.cli("reset", "--yes");
   assert.deepEqual(await countsOf(router), [2, 2]);
   assert.deepEqual(filesWith(router.folder.path, mac), []);
+});
+
+Deno.test("a factory reset clears what each device has used", async () => {
+  await using router = await Router.boot({ size: 1 });
+  const { home } = router, [{ mac }] = home.devices;
+  const used = async () => (await router.call("device", { who: mac })).up_bytes;
+  await until("some traffic", async () => await used() > 0);
+  home.update(mac, { rate: { up: 0, down: 0 } });
+  await router.cli("reset", "--yes");
+  assert.equal(await used(), 0);
 });

@@ -191,6 +191,13 @@ export class LanWatcher implements Lan {
   #restore(): void {
     const dateMs = this.options.source.dateMs();
     const saved = this.#saved.readTraffic();
+    // The kernel's counts outlast a factory reset, which shows as the lack of an earlier run's list.
+    if (!this.#saved.roster.exists) {
+      this.#attempt("cannot read the devices' counters", () => {
+        const counters = this.options.counters();
+        counters.forgetCounts(counters.readCounts().keys());
+      });
+    }
     const nowMs = saved ? saved[0].timeMs + Math.max(0, dateMs - saved[0].dateMs) : dateMs;
     this.#originMs = nowMs - this.context.clock.now();
     this.#dateOffsetMs = dateMs - nowMs;
