@@ -78,6 +78,16 @@ export const GATE_CASES = {
     bench.assertOutcome(ethernet(up(NONE, { type: 0x888e }), zeros(46)), "pass");
   },
 
+  "no access cuts the router's own PPPoE, and none lets a device run its own"(bench) {
+    for (const type of [0x8863, 0x8864]) {
+      const frame = (link) => ethernet({ ...link, type, tags: [[0x8100, 7]] }, zeros(46));
+      bench.assertOutcome(frame(up(NONE)), "pass");
+      assert.equal(bench.outcome(frame(up(NONE)), 9, { atRouter: true }), "pass");
+      assert.equal(bench.outcome(frame(down(NONE)), PORT.local, { isForwarded: true }), "pass");
+      for (const to of [FULL, EVERYONE]) bench.assertOutcome(frame({ from: NONE, to }), "drop");
+    }
+  },
+
   "the router's DNS is closed to a device without access, however it is wrapped"(bench) {
     const options = (next) => [next, 0, 1, 4, 0, 0, 0, 0];
     const queries = (port) => [

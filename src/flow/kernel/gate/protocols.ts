@@ -2,6 +2,9 @@
 
 /** 802.1X and WPA's handshake, without which a device cannot join. */
 export const ETH_EAPOL = 0x888e;
+/** The router's own uplink, where the WAN is a VLAN of the bridge. */
+export const ETH_PPPOE_DISCOVERY = 0x8863;
+export const ETH_PPPOE_SESSION = 0x8864;
 /** The first 32 bits of the MAC addresses of STP, LLDP and the like. */
 export const LINK_CONTROL_PREFIX = 0x0180c200;
 

@@ -21,6 +21,8 @@ export interface Verdict {
   readonly fields: readonly string[];
 }
 
+const TYPES_FOR_ROUTER = [K.ETH_ARP, P.ETH_EAPOL, P.ETH_PPPOE_DISCOVERY, P.ETH_PPPOE_SESSION];
+
 export type Judge = (key: Int32Array) => Verdict;
 
 /** A packet from LOCAL is taken for a forwarded one unless its source is the router's. */
@@ -91,7 +93,7 @@ class Packet {
   }
 
   mayReachRouter(access: Access): boolean {
-    if (!this.#isIp) return this.isArp || this.#type === P.ETH_EAPOL;
+    if (!this.#isIp) return TYPES_FOR_ROUTER.includes(this.#type);
     if (access === "none" && this.#isDns(this.key[K.TRANSPORT_WORD] & 0xffff)) return false;
     return this.isForDhcpClient || this.#isOwn(K.DESTINATION_WORD);
   }

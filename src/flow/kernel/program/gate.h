@@ -6,6 +6,9 @@
 INLINE u32 type_of(const u32 *key) { return key[TYPE_WORD] & 0xffff; }
 INLINE u32 protocol_of(const u32 *key) { return key[IP_WORD] & 0xff; }
 INLINE bool is_ip(const u32 *key) { return type_of(key) == ETH_IPV4 || type_of(key) == ETH_IPV6; }
+INLINE bool is_pppoe(const u32 *key) {
+  return type_of(key) == ETH_PPPOE_DISCOVERY || type_of(key) == ETH_PPPOE_SESSION;
+}
 INLINE bool is_for_group(const u32 *key) { return key[MAC_WORD] >> 24 & 1; }
 INLINE bool is_from_router(const u32 *key) { return (key[PORT_WORD] & 0xffff) == PORT_LOCAL; }
 INLINE u64 destination_mac(const u32 *key) {
@@ -82,7 +85,7 @@ static long learn_own_addresses(u32 index, struct context *context) {
 
 /* For a device that is `local` or `none`, and a frame to the router's MAC address. */
 INLINE bool may_reach_router(struct gate *gate, const u32 *key) {
-  if (!is_ip(key)) return type_of(key) == ETH_ARP || type_of(key) == ETH_EAPOL;
+  if (!is_ip(key)) return type_of(key) == ETH_ARP || type_of(key) == ETH_EAPOL || is_pppoe(key);
   if (gate->sender == ACCESS_NONE && is_dns(key, key[TRANSPORT_WORD] & 0xffff)) return false;
   /* Where the router is a DHCP client on this bridge, an offer is for an address that it lacks. */
   if (udp_port(key) == DHCP_CLIENT_PORT) return true;
@@ -91,7 +94,7 @@ INLINE bool may_reach_router(struct gate *gate, const u32 *key) {
 
 /* For a device that is `local` or `none`, and a frame that the router sends it. */
 INLINE bool may_hear_router(skb_t skb, struct gate *gate, const u32 *key) {
-  if (is_forwarded(skb)) return false;
+  if (is_forwarded(skb)) return is_pppoe(key);
   if (!is_ip(key)) return true;
   if (gate->receiver == ACCESS_NONE && is_dns(key, key[TRANSPORT_WORD] >> 16)) return false;
   if (is_dhcp_reply(udp_port(key)) || is_discovery(icmp6_type(key))) return true;
