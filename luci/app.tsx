@@ -10,6 +10,7 @@ import { GroupsTab } from "./tabs/groups/tab.tsx";
 import { HistoryTab } from "./tabs/history.tsx";
 import { OverviewTab } from "./tabs/overview/tab.tsx";
 import { RulesTab } from "./tabs/rules/tab.tsx";
+import { ignoreSecondTap } from "./widgets/double_tap.ts";
 import { Hint } from "./widgets/layout.tsx";
 
 const TABS = [
@@ -26,7 +27,7 @@ export function App(): VNode {
   const route = useRoute();
   const current = TABS.find(({ name }) => name === route.tab) ?? TABS[0];
   return (
-    <div class="cbi-map ovs">
+    <div class="cbi-map ovs" onClickCapture={ignoreSecondTap}>
       <h2>Home network</h2>
       <nav aria-label="Home network">
         <ul class="cbi-tabmenu">

@@ -219,3 +219,24 @@ browserTest("times follow the router's clock, and say so if the browser's differ
   await link(page, "Groups").click();
   await sees(page, /The router's clock says \d\d:\d\d/);
 });
+
+browserTest(
+  "a double tap does not reach the button that has taken the first one's place",
+  async () => {
+    await using site = await startSite({ size: 3 });
+    await site.call("set", { who: "@new", access: "none" });
+    const page = await site.open("groups", { screen: "phone" });
+    await sees(page, "3 devices waiting for approval");
+    const { x, y } = await button(page, "Approve iPhone").boundingBox();
+    // The moment between the taps never ends, however slow this machine is.
+    await page.evaluate(() => {
+      const { setTimeout } = globalThis;
+      globalThis.setTimeout = (run, ms) => ms === 500 ? 0 : setTimeout(run, ms);
+    });
+    await page.touchscreen.tap(x + 20, y + 20);
+    await sees(page, "2 devices waiting for approval");
+    await page.touchscreen.tap(x + 20, y + 20);
+    await ui.afterPolls(page);
+    assert.equal((await site.call("status")).devices.new, 2);
+  },
+);
