@@ -240,3 +240,24 @@ browserTest(
     assert.equal((await site.call("status")).devices.new, 2);
   },
 );
+
+browserTest(
+  "a renamed group keeps its members and its pause, and takes no other's name",
+  async () => {
+    await using site = await startSite({ size: 3 });
+    await site.call("set", { who: "tablet", group: "kids" });
+    await site.call("set", { who: "@guests" });
+    await site.call("pause", { who: "@kids" });
+    const page = await site.open("groups", { screen: "phone" });
+    const kids = region(page, "kids");
+    await kids.getByText("Rename this group").tap();
+    await field(kids, "New name").fill("guests");
+    await button(kids, "Rename").tap();
+    assert.match(await ui.refusalOf(field(kids, "New name")), /already/);
+    await field(kids, "New name").fill("Children");
+    await button(kids, "Rename").tap();
+    await link(region(page, "Children"), "tablet").waitFor();
+    assert.equal(await kids.count(), 0);
+    assert.equal(site.home.accessOf("tablet"), "none");
+  },
+);

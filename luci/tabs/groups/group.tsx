@@ -8,6 +8,7 @@ import type { RouterClock } from "../../text/router_clock.ts";
 import { Button } from "../../widgets/button.tsx";
 import { useDraft } from "../../widgets/draft.ts";
 import { Field, Form, Outcome } from "../../widgets/form.tsx";
+import { Fold } from "../../widgets/layout.tsx";
 import { Removal } from "../../widgets/removal.tsx";
 import { Members } from "./members.tsx";
 
@@ -23,11 +24,30 @@ export function Group({ group, devices, clock }: GroupProps): VNode {
     <GroupCard title={group.name} {...{ group, clock }}>
       <Members {...{ group, devices, clock }} />
       <GroupAccess group={group} label="The group's usual access" names={ACCESS_NAMES} />
+      <Rename group={group} />
       {/* A group lasts for as long as a device names it. */}
       {group.members.length === 0 && (
         <Removal who={`@${group.name}`} verb="Delete this group">Its schedule is lost.</Removal>
       )}
     </GroupCard>
+  );
+}
+
+function Rename({ group }: { readonly group: GroupReport }): VNode {
+  const who = `@${group.name}`;
+  const action = useAction();
+  const name = useDraft(`${who} name`, group.name);
+  const rename = async () => {
+    if (await action.change("set", { who, name: name.value })) name.settle();
+  };
+  return (
+    <Fold summary="Rename this group" isOpenAtFirst={name.isEdited}>
+      <Form label="Rename this group" onSubmit={rename}>
+        <Field label="New name" argument="name" progress={action} draft={name} isRequired />
+        <Button kind="positive" isFilled={name.isEdited} isBusy={action.isBusy}>Rename</Button>
+        <Outcome progress={action} fields={["name"]} />
+      </Form>
+    </Fold>
   );
 }
 
