@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useId, useState } from "preact/hooks";
 import type { Answer } from "../agent/agent.ts";
 import { useAgent, useWatched } from "../agent/hooks.ts";
-import { sentence } from "../text/words.ts";
+import { RefusalBanner } from "../banners/refusal.tsx";
 import { Button } from "./button.tsx";
 
 export type Tone = "good" | "warning" | "bad" | "idle";
@@ -74,7 +74,7 @@ export function Loaded<Result>({ answer, children }: LoadedProps<Result>): VNode
   const outage = useWatched(useAgent().outage);
   return (
     <>
-      {refusal && <p class="alert-message warning" role="alert">{sentence(refusal.message)}</p>}
+      {refusal && <RefusalBanner refusal={refusal} />}
       {result === undefined ? !refusal && !outage && <Hint>Loading…</Hint> : children(result)}
     </>
   );

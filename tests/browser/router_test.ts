@@ -85,8 +85,12 @@ browserTest("long lists come whole, in replies that ubusd does not drop", async 
 browserTest("with devices off, the page says how to turn them on", async () => {
   await using site = await startSite({ config: { devices: undefined } });
   const page = await site.open("devices");
-  await sees(page.getByRole("alert"), 'no "devices" key');
-  await link(page, "Overview").click();
+  for (const tab of ["Devices", "Groups", "Overview"]) {
+    await link(page, tab).click();
+    await ui.afterPolls(page);
+    const advice = region(page, "Devices are turned off");
+    for (const text of ["/etc/ovsagent.jsonc", '"devices": {}', "reload"]) await sees(advice, text);
+  }
   await sees(page, "All is well");
 });
 

@@ -1,9 +1,8 @@
 import type { VNode } from "preact";
 import { useQuery } from "../../agent/hooks.ts";
 import { useRouterClock } from "../../text/router_clock.ts";
-import { sentence } from "../../text/words.ts";
 import { Charts, Rates } from "../../widgets/chart.tsx";
-import { Hint, Loaded, Section } from "../../widgets/layout.tsx";
+import { Loaded, Section } from "../../widgets/layout.tsx";
 import { Controllers, Wan } from "./connections.tsx";
 import { Health } from "./health.tsx";
 
@@ -25,19 +24,19 @@ export function OverviewTab(): VNode {
 }
 
 function HomeTraffic(): VNode {
-  const { result, refusal } = useQuery("traffic", {});
   const clock = useRouterClock();
   return (
     <Section title="Traffic">
-      {refusal && <Hint>{sentence(refusal.message)}</Hint>}
-      {result && (
-        <>
-          <p class="ovs-now">
-            <Rates of={result} />
-          </p>
-          <Charts traffic={result} clock={clock} />
-        </>
-      )}
+      <Loaded answer={useQuery("traffic", {})}>
+        {(traffic) => (
+          <>
+            <p class="ovs-now">
+              <Rates of={traffic} />
+            </p>
+            <Charts {...{ traffic, clock }} />
+          </>
+        )}
+      </Loaded>
     </Section>
   );
 }
