@@ -43,8 +43,12 @@ export function AccessState({ now, isWaiting, clock }: Props): VNode {
   const [tone, text] = describeAccess(now, isWaiting);
   return (
     <span class="ovs-access">
-      <State tone={tone}>{text}</State>{" "}
-      {now.until !== null && <span class="ovs-muted">until {clock.describe(now.until)}</span>}
+      <State tone={tone}>{text}</State> {now.until !== null && (
+        <span class="ovs-muted">
+          until {clock.describe(now.until)}
+          {clock.differsFromBrowser && ", router time"}
+        </span>
+      )}
     </span>
   );
 }

@@ -35,7 +35,10 @@ function History({ entries }: { readonly entries: readonly HistoryEntry[] }): VN
   if (entries.length === 0) return <Hint>Nothing has changed since ovsagent started.</Hint>;
   return (
     <>
-      <Hint>The last changes since ovsagent started, newest first.</Hint>
+      <Hint>
+        The last changes since ovsagent started, newest first.{clock.differsFromBrowser &&
+          " The times are the router's."}
+      </Hint>
       <Table class="ovs-history" label="History" titles={["When", "Who", "What"]}>
         {shown.map((entry, i) => <Row key={i} entry={entry} clock={clock} names={names} />)}
       </Table>

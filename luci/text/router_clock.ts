@@ -54,6 +54,8 @@ export class RouterClock {
 
 /** Falls back on the browser's clock while the router's is not known. */
 export function useRouterClock(): RouterClock {
-  const { result } = useQuery("traffic", {});
-  return new RouterClock(result?.now, result?.utc_offset);
+  const { result, arrivedMs = 0 } = useQuery("traffic", {});
+  if (result === undefined) return new RouterClock();
+  // The router's clock runs on while there is no answer.
+  return new RouterClock(result.now + (performance.now() - arrivedMs) / 1000, result.utc_offset);
 }

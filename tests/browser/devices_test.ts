@@ -215,7 +215,7 @@ browserTest("times follow the router's clock, and say so if the browser's differ
   const { utc_offset } = await site.call("traffic");
   const onRouter = new Date((end + utc_offset) * 1000).toISOString().slice(11, 16);
   const page = await site.open("devices", { timezoneId: "Pacific/Chatham" });
-  await sees(rowOf(page, "tablet"), `until ${onRouter}`);
+  await sees(rowOf(page, "tablet"), new RegExp(`until ${onRouter}.*, router time`));
   await link(page, "Groups").click();
   await sees(page, /The router's clock says \d\d:\d\d/);
 });
@@ -261,3 +261,21 @@ browserTest(
     assert.equal(site.home.accessOf("tablet"), "none");
   },
 );
+
+browserTest("a long outage does not make the router's clock look wrong", async () => {
+  await using site = await startSite({ size: 3 });
+  const page = await site.open("groups");
+  await ui.afterPolls(page);
+  await site.stopAgent();
+  await sees(page, "ovsagent is not running.");
+  await page.evaluate(() => {
+    for (const clock of [Date, performance]) {
+      const now = clock.now.bind(clock);
+      clock.now = () => now() + 3_600_000;
+    }
+  });
+  // Another kind of outage draws the tab again.
+  await page.context().setOffline(true);
+  await sees(page, "The router does not answer.");
+  assert.equal(await page.getByText("The router's clock says").count(), 0);
+});
