@@ -20,9 +20,8 @@ export function CheckpointBanner(): VNode {
         {secondsLeft === null ? "It has not taken effect yet." : (
           <>
             It will be undone in <Countdown endMs={arrivedMs + 1000 * secondsLeft} />, unless{" "}
-            {remote === null
-              ? "you keep it. So will anything that you change before then."
-              : "that controller answers or you keep it."}
+            {remote !== null && "that controller answers or "}
+            you keep it. So will anything that you change before then.
           </>
         )}
       </p>
