@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { task } from "../scripts/support/tasks.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { startProcess, tempFolder, until } from "../support/processes.ts";
-import { BROWSER_NEEDS, button, openTab, rowOf, sees } from "./support.ts";
+import { BROWSER_NEEDS, button, link, openTab, rowOf, sees } from "./support.ts";
 
 function descendantsOf(pid) {
   const children = readdirSync(`/proc/${pid}/task`)
@@ -42,6 +42,8 @@ testWith(BROWSER_NEEDS, "the demo opens a made-up home with no login, and says s
     await sees(page, /This is a demo.*made up/);
     await button(page, "Pause Living room TV").tap();
     await sees(rowOf(page, "Living room TV"), "Paused");
+    await link(page, "Living room TV").tap();
+    await sees(page, "The made-up home has a way to the Internet.");
   });
 });
 

@@ -46,6 +46,10 @@ export function checkWanIfRouter(router: Router): Verdict | Promise<Verdict[]> {
 export async function checkWan(router: Router): Promise<Verdict[]> {
   const report = router.config.wan && await router.agent?.call(wanCommand);
   const ofRows = report ? judgeRows(router, report) : [unusedRows(router)];
+  // The devices' stand-in for the kernel has no routes, and this machine's are not the home's.
+  if ("home" in router.config) {
+    return faultsOr(ofRows, "The made-up home has a way to the Internet");
+  }
   const uplink = uplinkLink();
   // netifd keeps a static interface up without a cable, and so its route too.
   const ofRoute = uplink === undefined
