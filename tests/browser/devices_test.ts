@@ -266,7 +266,7 @@ browserTest("a long outage does not make the router's clock look wrong", async (
   await using site = await startSite({ size: 3 });
   const page = await site.open("groups");
   await ui.afterPolls(page);
-  await site.stopAgent();
+  await page.route("**/ubus/", (route) => route.fulfill({ json: { id: 1, result: [4] } }));
   await sees(page, "ovsagent is not running.");
   await page.evaluate(() => {
     for (const clock of [Date, performance]) {
@@ -275,7 +275,7 @@ browserTest("a long outage does not make the router's clock look wrong", async (
     }
   });
   // Another kind of outage draws the tab again.
-  await page.context().setOffline(true);
+  await page.route("**/ubus/", (route) => route.abort());
   await sees(page, "The router does not answer.");
   assert.equal(await page.getByText("The router's clock says").count(), 0);
 });
