@@ -23,6 +23,14 @@ export function awaitsApproval(device: DeviceReport, groups: readonly GroupRepor
     groups.some((it) => it.name === NEW_GROUP && it.access === access);
 }
 
+/** `set` takes a device out of the group `new`. It must stay there if that would lift a limit. */
+export function mustStayNew(device: DeviceReport, groups: readonly GroupReport[]): boolean {
+  const isOpen = ({ name, access, now, week }: GroupReport) =>
+    name === NEW_GROUP && (access ?? "full") === "full" && now.access === "full" &&
+    week.length === 0;
+  return device.group === NEW_GROUP && !groups.some(isOpen);
+}
+
 export function describeAccess(
   { access, reason }: AccessReport,
   isWaiting = false,

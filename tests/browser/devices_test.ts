@@ -279,3 +279,23 @@ browserTest("a long outage does not make the router's clock look wrong", async (
   await sees(page, "The router does not answer.");
   assert.equal(await page.getByText("The router's clock says").count(), 0);
 });
+
+browserTest("naming a new device lifts no limit that the group new puts on it", async () => {
+  await using site = await startSite({ size: 3 });
+  const rename = async (who) => {
+    const { mac } = site.home.device(who);
+    const page = await site.open(`devices/${mac}`);
+    await ui.afterPolls(page);
+    await field(page, "Name").fill(`Whose ${who}?`);
+    await button(page, "Save").click();
+    await sees(page, "Saved.");
+    return (await site.call("device", { who: mac })).group;
+  };
+  assert.equal(await rename("living-room-tv"), "");
+  await site.call("set", { who: "@new", schedule: ["21:00-07:00"] });
+  assert.equal(await rename("iPhone"), "new");
+  // Its pause hides that it waits for approval.
+  await site.call("set", { who: "@new", schedule: [], access: "local" });
+  await site.call("pause", { who: "tablet", seconds: 600 });
+  assert.equal(await rename("tablet"), "new");
+});

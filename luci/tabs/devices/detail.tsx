@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import type { GroupReport } from "../../../src/features/devices/reports.ts";
 import { AccessButtons } from "../../access/buttons.tsx";
 import { Schedule } from "../../access/schedule.tsx";
-import { AccessState, awaitsApproval } from "../../access/state.tsx";
+import { AccessState, awaitsApproval, mustStayNew } from "../../access/state.tsx";
 import type { Device } from "../../agent/commands.ts";
 import { useAction, useQuery } from "../../agent/hooks.ts";
 import { ClockWarning } from "../../banners/clock.tsx";
@@ -41,6 +41,7 @@ interface Props {
 function Detail({ device, groups, clock }: Props): VNode {
   const { mac: who, group, week } = device;
   const isWaiting = awaitsApproval(device, groups);
+  const staysNew = mustStayNew(device, groups);
   const schedule = device.config?.schedule ?? [];
   return (
     <>
@@ -53,14 +54,14 @@ function Detail({ device, groups, clock }: Props): VNode {
       </Section>
       <div class="ovs-columns">
         <Section title="Settings">
-          <Settings {...{ device, groups, isWaiting }} />
+          <Settings {...{ device, groups, staysNew }} />
         </Section>
         <Section title="Schedule">
           <ClockWarning clock={clock} />
           {schedule.length === 0 && week.length > 0 && (
             <Hint>From the group {group}. A time that you add here replaces all of these.</Hint>
           )}
-          <Schedule group={isWaiting ? group : undefined} {...{ who, schedule, week, clock }} />
+          <Schedule group={staysNew ? group : undefined} {...{ who, schedule, week, clock }} />
         </Section>
         <Section title="Fixed address">
           <FixedAddress device={device} />

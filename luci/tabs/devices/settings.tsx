@@ -13,20 +13,19 @@ import { Removal } from "../../widgets/removal.tsx";
 interface Props {
   readonly device: Device;
   readonly groups: readonly GroupReport[];
-  readonly isWaiting: boolean;
+  readonly staysNew: boolean;
 }
 
 /** A device's name, group and access. */
-export function Settings({ device, groups, isWaiting }: Props): VNode {
+export function Settings({ device, groups, staysNew }: Props): VNode {
   const { mac: who, config, hostname } = device;
   const action = useAction();
-  // `set` takes a device out of the group `new`. One that waits is kept there until that is asked for.
-  const savedGroup = device.group === NEW_GROUP && !isWaiting ? "" : device.group;
+  const savedGroup = device.group === NEW_GROUP && !staysNew ? "" : device.group;
   const name = useDraft(`${who} name`, config?.name);
   const group = useDraft(`${who} group`, savedGroup);
   const access = useDraft(`${who} access`, config?.access ?? "");
   const groupNames = new Set([...groups.map(({ name }) => name), group.value]);
-  if (!isWaiting) groupNames.delete(NEW_GROUP);
+  if (!staysNew) groupNames.delete(NEW_GROUP);
   groupNames.delete("");
 
   async function save(): Promise<void> {
