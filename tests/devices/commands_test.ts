@@ -39,10 +39,16 @@ Deno.test("a device's column wins over its group's, then paused, schedule and ac
   assert.deepEqual(await after("set", { who: "PS5", group: "@Kids" }), ["local access", ""]);
   assert.deepEqual(await after("set", { who: "PS5", access: "full" }), ["full access", ""]);
   assert.equal((await after("set", { who: "@kids", schedule: ["9pm-7am"] }))[0], "none schedule");
-  assert.match((await after("resume", { who: "PS5" }))[1], /still held by the schedule of @kids/);
+  assert.match(
+    (await after("resume", { who: "PS5" }))[1],
+    /still blocked by the schedule of the group kids/,
+  );
   assert.equal((await after("set", { who: "PS5", schedule: ["1am-7am"] }))[0], "full access");
   assert.equal((await after("pause", { who: "@kids" }))[0], "none paused");
-  assert.match((await after("resume", { who: "PS5" }))[1], /still paused, because @kids is/);
+  assert.match(
+    (await after("resume", { who: "PS5" }))[1],
+    /still paused, because the group kids is/,
+  );
   assert.equal((await after("resume", { who: "PS5", seconds: 600 }))[0], "full access");
   assert.match((await after("pause", { who: "@kids" }))[1], /still decide for: PS5/);
   router.home.skip(601);
@@ -63,14 +69,14 @@ Deno.test("with @new at none, only set approves a device, and forget takes that 
   assert.equal(router.home.accessOf("02:11:22:33:44:55"), "none");
   assert.equal(await router.standing("nas"), "full default");
   await router.call("pause", { who: "tablet" });
-  assert.match((await router.call("resume", { who: "tablet" })).note, /access of @new is none/);
+  assert.match((await router.call("resume", { who: "tablet" })).note, /still waits for approval/);
   await router.call("resume", { who: "tablet", seconds: 60 });
   assert.equal(await router.standing("tablet"), "none access");
   assert.equal((await router.call("set", { who: "tablet", name: "Anna" })).group, "");
   assert.equal(await router.standing("anna"), "full default");
   assert.match(
     await router.cli("devices", "forget", "anna"),
-    /in @new again, whose access is none/,
+    /new device again, so it has no access/,
   );
   assert.equal(await router.standing("tablet"), "none access");
 });
@@ -192,7 +198,7 @@ Deno.test("a command says so if it has done other than its user may think", asyn
     assert.match(note, /^09:30-07:00 starts in the morning/);
   }
   assert.equal(await noteOf("set", { schedule: ["9:30pm-7:00", "9:00-15:00", "sun all day"] }), "");
-  assert.equal(await noteOf("forget"), "It is in @new again, whose access is none.");
+  assert.equal(await noteOf("forget"), "It is a new device again, so it has no access.");
 });
 
 Deno.test("the router's gateway is never in @new, and only its own row limits it", async () => {
@@ -217,4 +223,11 @@ Deno.test("a command that limits a device warns of traffic that skips the kernel
   assert.equal((await router.call("pause", { who })).note, warning);
   assert.equal((await router.call("resume", { who })).note, "");
   assert.equal((await router.call("set", { who, schedule: ["9pm-7am"] })).note, warning);
+});
+
+Deno.test("a random MAC address is mentioned when a limit is set, and not at each pause", async () => {
+  await using router = await Router.boot();
+  const who = "tablet";
+  assert.match((await router.call("set", { who, schedule: ["9pm-7am"] })).note, /a random one/);
+  assert.equal((await router.call("pause", { who })).note, "");
 });

@@ -13,8 +13,9 @@ import { foldName } from "./who.ts";
 export type Action = "set" | "pause" | "resume" | "forget";
 
 const MAX_NAMES_SHOWN = 5;
+const ACCESS_WORDS = { full: "full access", local: "the home network only", none: "no access" };
 
-/** Returns whole sentences. */
+/** Returns whole sentences. The page shows them too, so they use no syntax of the command line. */
 export function notesAfter(
   action: Action,
   report: DeviceReport | GroupReport,
@@ -53,7 +54,7 @@ function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, pl
   const { registry } = plan;
   const row = registry.devices.get(mac);
   if (action === "forget") {
-    if (access !== "full") yield `It is in @${NEW_GROUP} again, whose access is ${access}.`;
+    if (access !== "full") yield `It is a new device again, so it has ${ACCESS_WORDS[access]}.`;
     const ports = portsOf(queries.details(mac).forwards);
     if (ports !== "") yield `Ports are still forwarded to it: ${ports}.`;
     return;
@@ -71,16 +72,16 @@ function* deviceNotes(action: Action, device: DeviceReport, queries: Queries, pl
     if (namesakes.length > 0) yield `${namesakes[0].mac} has the same name.`;
   }
   if (action === "set" && group !== "" && group !== NEW_GROUP && !registry.groups.has(group)) {
-    const hint = didYouMean(`@${group}`, Array.from(registry.groups.keys(), (name) => `@${name}`));
-    yield `@${group} has no settings yet${hint || "."}`;
+    const hint = didYouMean(group, [...registry.groups.keys()]);
+    yield `The group ${group} has no settings yet${hint || "."}`;
   }
   const isLimited = access !== "full" || registry.weekOf(registry.rowsOfDevice(mac)).length > 0;
   const isNewOpen = plan.ofGroup(NEW_GROUP).report.access === "full";
   if (isLimited && registry.gateways.has(mac)) {
     yield "It is this router's gateway, so limiting it cuts off every device.";
-  } else if (action !== "resume" && device.random_mac && isLimited && isNewOpen) {
-    yield "Its MAC address is a random one, and with another it would be a new device. " +
-      `To make new devices wait for approval, set the access of @${NEW_GROUP} to none.`;
+  } else if (action === "set" && device.random_mac && isLimited && isNewOpen) {
+    yield "Its MAC address is a random one. With another it would be a new device without these " +
+      "limits, unless you make new devices wait for approval.";
   }
 }
 
@@ -93,23 +94,25 @@ function* groupNotes(action: Action, group: GroupReport, queries: Queries, plan:
   }
   if (action === "resume" && now.access !== "full") yield stillHeld(now, undefined);
   if (members.length === 0 && name !== NEW_GROUP) {
-    const others = plan.registry.groupNames().filter((it) => it !== name).map((it) => `@${it}`);
-    yield `No device is in this group${didYouMean(`@${name}`, others) || " yet."}`;
+    const others = plan.registry.groupNames().filter((it) => it !== name);
+    yield `No device is in this group${didYouMean(name, others) || " yet."}`;
   }
   const exempt = members.filter(({ access }) => access !== now.access);
   if (exempt.length > 0) yield `Settings of their own still decide for: ${namesOf(exempt)}.`;
   const waiting = members.filter(({ online, access }) => online && access !== "full");
   if (name === NEW_GROUP && action === "set" && now.reason === "access" && waiting.length > 0) {
-    yield `Waiting for approval: ${namesOf(waiting)}. Naming a device approves it.`;
+    yield `Waiting for approval: ${namesOf(waiting)}. Putting one in a group approves it.`;
   }
 }
 
 /** `group` is undefined if the cause is in the row that was resumed. */
 function stillHeld({ access, reason }: AccessReport, group: string | undefined): string {
-  if (reason === "paused") return `It is still paused, because @${group} is.`;
-  const cause = group === undefined ? `its ${reason}` : `the ${reason} of @${group}`;
-  if (reason === "access") return `It is still held, because ${cause} is ${access}.`;
-  return `It is still held by ${cause}. Resuming it for a time sets that aside.`;
+  if (reason === "paused") return `It is still paused, because the group ${group} is.`;
+  if (reason === "access" && group === NEW_GROUP) return "It still waits for approval.";
+  const setting = reason === "access" ? "access setting" : reason;
+  const cause = group === undefined ? `its ${setting}` : `the ${setting} of the group ${group}`;
+  if (reason === "access") return `Because of ${cause}, it still has ${ACCESS_WORDS[access]}.`;
+  return `It is still blocked by ${cause}. Resuming it for a time sets that aside.`;
 }
 
 function namesOf(devices: readonly DeviceReport[]): string {
