@@ -60,8 +60,10 @@ class Shape {
     if (/values$|_value$/.test(column) && this.letter === "x") return address;
     const fixed = { bridge: "br0", action: "drop", type: "dhcp", status: "error" }[column];
     const { key } = BUILTIN_SCHEMA.tables[this.table.name].columns[column].type;
+    if (key?.enum !== undefined) return fixed ?? random.pick(key.enum[1]);
     const length = Math.min(this.length, (key?.maxLength ?? Infinity) / 3 - 8);
-    return fixed ?? `${serial}${this.letter.repeat(Math.max(0, length))}`;
+    return fixed ??
+      `${serial}${this.letter.repeat(Math.max(0, length))}`.padEnd(key?.minLength ?? 0, "x");
   }
 
   batch(limit) {
@@ -107,7 +109,12 @@ async function fill(client, random, kind) {
       } catch (error) {
         if (!(error instanceof TransactionError)) throw error;
         const isLimit = error.tag === "resources exhausted";
-        assert(isLimit || shape.table.name.startsWith("RBAC"), `${shape.table.name}: ${error}`);
+        // A tag or a group that grows can also take a rule past the rules' own limits.
+        const isRuleLimit = /out of force: .* the limit of/.test(error.message);
+        assert(
+          isLimit || isRuleLimit || shape.table.name.startsWith("RBAC"),
+          `${shape.table.name}: ${error}`,
+        );
         refusals.add(error.tag);
         if (operations.length === 1 || !isLimit) limits.delete(shape);
         else limits.set(shape, Math.ceil(operations.length / 4));
