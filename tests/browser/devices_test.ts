@@ -136,6 +136,8 @@ browserTest("a device gets a fixed address and a forward, and the doctor's word"
   const { forwards: [forward], reservations } = await site.call("settings");
   assert.deepEqual([forward.dst_ipaddr, forward.status], ["192.168.1.50", "success"]);
   assert.deepEqual(reservations.map(({ hw_addr }) => hw_addr), [mac]);
+  await page.getByText("Forget this device…").tap();
+  await sees(page, "Its port forwards stay open");
 
   for (const name of ["Remove UDP port 3074", "Remove the fixed address"]) {
     await button(page, name).tap();

@@ -77,6 +77,7 @@ export function Settings({ device, groups, staysNew }: Props): VNode {
           onDone={() => location.replace(linkTo("devices"))}
         >
           It loses its name, group, access, schedule and pause, and counts as a new device.
+          {device.forwards.length > 0 && " Its port forwards stay open until you remove them."}
         </Removal>
       )}
     </>
