@@ -267,13 +267,17 @@ testWith(COUNTING_NEEDS, "large segments count as the frames that go on the wire
   await until("iperf3", () => server.stdout.includes("listening"));
   await home.call("set", { who: tablet.mac, name: "tablet" });
   await home.transact(rule("steals no count", `dl_src=${tablet.mac}`, "normal"));
-  for (const [index, address] of ON_INTERNET.entries()) {
+  // One direction at a time, since with both at once either could starve the other.
+  const runs = ON_INTERNET.flatMap((address) => [[address], [address, "--reverse"]]);
+  for (const [index, [address, ...direction]] of runs.entries()) {
     await assertPing(tablet, address);
     await until("iperf3", () => server.stdout.split("listening").length > index + 1);
-    await mustRun(tablet.wrap("iperf3", "--client", address, "--bytes", "20M", "--bidir"));
+    await mustRun(tablet.wrap("iperf3", "--client", address, "--bytes", "20M", ...direction));
   }
   const { up_bytes, down_bytes } = await home.call("device", { who: "tablet" });
-  assert(space.receivedPackets("lan1") < internet.receivedPackets("eth0") / 2, "no large segments");
+  // The uploads are about 29,000 frames. Acknowledgements count the same on both sides.
+  const framesAdded = internet.receivedPackets("eth0") - space.receivedPackets("lan1");
+  assert(framesAdded > 14_500, "no large segments");
   for (const [counted, host] of [[up_bytes, internet], [down_bytes, tablet]]) {
     const onWire = host.receivedBytes("eth0");
     assert(Math.abs(counted / onWire - 1) < 0.01, `counted ${counted} of ${onWire}`);
