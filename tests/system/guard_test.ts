@@ -140,20 +140,23 @@ async function relay(listener, port) {
 async function connect(network, { host, checkpoint }, hostname = "0.0.0.0") {
   const controller = network.use(await SocketController.listen("allows"));
   relay(network.use(host.enter(() => Deno.listen({ hostname, port: 6640 }))), controller.port);
-  const lastRollback = async () => {
+  const routerState = async () => {
     const [{ rows }] = await controller.transact({
       op: "select",
       table: "Router_State",
       where: [],
     });
-    return Object.fromEntries(rows[0].last_rollback[1]);
+    return rows[0];
   };
+  const lastRollback = async () => Object.fromEntries((await routerState()).last_rollback[1]);
   return async (operations, whileOpen = () => {}) => {
     const before = await lastRollback();
     const results = await controller.transact(...operations);
     assert.deepEqual(results.filter((it) => it?.error), []);
     await whileOpen();
     await until("the checkpoint to end", async () => (await checkpoint()).open === null, 60_000);
+    // The row follows a moment later.
+    await until("Router_State", async () => (await routerState()).checkpoint[1].length === 0);
     const after = await lastRollback();
     return after.time === before.time && after.reason === before.reason
       ? "confirmed"
