@@ -1,5 +1,6 @@
 /** The devices on the LAN, as the rest of the feature sees them. Times are Unix seconds. @module */
 import type { Changes, Problem } from "../../../manager/manager.ts";
+import type { SeriesReport } from "../reports.ts";
 
 /** Strangers can make up any number of MAC addresses, so the list of devices has a limit. */
 export const MAX_DEVICES = 2048;
@@ -36,18 +37,7 @@ export interface Usage {
 /** "recent" is the last ten minutes, in 60 points. "day" is the last 24 hours, in 96. */
 export type Span = "recent" | "day";
 
-export interface Series {
-  /** The seconds that one point covers. */
-  readonly step: number;
-  /** When the last point ends. That point is still being filled, so it may be shorter. */
-  readonly end: number;
-  /** Bytes a second, oldest first. */
-  readonly up: number[];
-  readonly down: number[];
-  /** The bytes of all the points. */
-  readonly up_bytes: number;
-  readonly down_bytes: number;
-}
+export type Series = SeriesReport;
 
 /** The columns of `Device_State` that follow from the configuration. */
 export interface Standing {
