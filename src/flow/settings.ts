@@ -22,6 +22,10 @@ const MAX_PORT_NUMBER = 0xfeff;
 
 export type FlowConfig = ConfigWith<typeof flowSettings>;
 
+export function kernelBridgeNames({ bridges }: Pick<FlowConfig, "bridges">): string[] {
+  return [...bridges].filter(([, { kernel }]) => kernel).map(([name]) => name);
+}
+
 export function flowSettings() {
   return {
     bridges: optional(

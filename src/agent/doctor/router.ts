@@ -3,6 +3,7 @@ import type { UserError } from "../../base/errors.ts";
 import { exists } from "../../base/files.ts";
 import type { JsonObject } from "../../base/json/json.ts";
 import type { Members } from "../../base/values.ts";
+import { kernelBridgeNames } from "../../flow/settings.ts";
 import type { Command } from "../../manager/command.ts";
 import type { ManagerDatabase, Problem } from "../../manager/manager.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
@@ -58,7 +59,7 @@ export function rowsOf<Row>({ database }: Router, table: string): Row[] {
 }
 
 export function kernelBridges({ config }: Router): string[] {
-  return [...config.bridges].filter(([, { kernel }]) => kernel).map(([name]) => name);
+  return kernelBridgeNames(config);
 }
 
 /** The end of a fix that sends the reader to the agent's log. */

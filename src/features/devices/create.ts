@@ -1,7 +1,7 @@
 /** Joins the manager to the kernel's gate and to the LAN. @module */
 import { leanClock } from "../../base/clock.ts";
 import type { Gate, GateOwner } from "../../flow/kernel/gate_types.ts";
-import type { FlowConfig } from "../../flow/settings.ts";
+import { type FlowConfig, kernelBridgeNames } from "../../flow/settings.ts";
 import type { ManagerHost } from "../../manager/host.ts";
 import type { ManagerContext } from "../../manager/manager.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
@@ -34,7 +34,7 @@ export interface Parts {
 export async function create(context: ManagerContext, parts: Parts): Promise<DevicesManager> {
   const { bus, host, config } = parts;
   const { home, runDir, devices: { leases } = {} } = config;
-  const bridges = [...config.bridges].filter(([, { kernel }]) => kernel).map(([name]) => name);
+  const bridges = kernelBridgeNames(config);
   const fault = bridges.length === 0 && home === undefined
     ? 'a kernel bridge, such as "bridges": { "br-lan": { "kernel": true } }'
     : checkColumns(context.db.schema);
