@@ -2,15 +2,26 @@ import assert from "node:assert/strict";
 import { Wire } from "../../scripts/bench/forward/wire.ts";
 import { CACHE_ENTRIES, MAC_ENTRIES } from "../../src/flow/limits.ts";
 import { ROOT, testWith } from "../support/needs.ts";
-import { mustRun, OVSAGENT, sleep, until } from "../support/processes.ts";
+import { mustRun, OVSAGENT, sleep, startProcess, until } from "../support/processes.ts";
 import { Random } from "../support/random.ts";
 import { HOST_A, HOST_B, udpFrame } from "../flow/frames.ts";
 import { generateFrame } from "../flow/generate.ts";
 import { deleteRules, insertRule, insertTag, mutateTag, updateRule } from "../flow/harness.ts";
 import { assertPing, Network, NETWORK_NEEDS, receive } from "../flow/network.ts";
 
-const iperf = async (host, address, ...options) =>
-  JSON.parse(await mustRun(host.wrap("iperf3", "--json", "--client", address, ...options))).end;
+/**
+ * Returns the bytes that arrived. Do not pass `--bidir`: iperf3 tells its two connections apart by
+ * the order in which they are accepted, and hangs if one Worker overtakes the other.
+ */
+async function iperf(client, server, address, ...options) {
+  // A server that stays refuses connections for a moment after each run.
+  await using serving = startProcess(server.wrap("iperf3", "--server", "-1", "--forceflush"));
+  await until("iperf3", () => serving.stdout.includes("listening"));
+  const command = client.wrap("iperf3", "--json", "--client", address, ...options);
+  const { error, end } = JSON.parse(await mustRun(command));
+  assert.equal(error, undefined);
+  return end.sum_received.bytes;
+}
 
 function procStatus(pid, field) {
   const tasks = field.startsWith("Rss")
@@ -29,7 +40,6 @@ testWith(NETWORK_NEEDS, "hosts talk through the bridge while its rules change", 
   const right = await network.addHost("p2", "10.0.0.2/24", "fd00::2/64");
   await left.ip(`link set dev eth0 address ${HOST_A}`);
   await network.startAgent({ br0: ["p1", "p2"] });
-  await network.serveIperf(right);
 
   await t.step("a tag pauses a device from the moment that it is acknowledged", async () => {
     await network.transact(
@@ -58,8 +68,7 @@ testWith(NETWORK_NEEDS, "hosts talk through the bridge while its rules change", 
     })();
     try {
       for (const address of ["10.0.0.2", "fd00::2"]) {
-        const { sum_received } = await iperf(left, address, "--bytes", "200M", "--parallel", "8");
-        assert(sum_received.bytes > 100e6);
+        assert(await iperf(left, right, address, "--bytes", "200M", "--parallel", "8") > 100e6);
       }
     } finally {
       isRunning = false;
@@ -98,15 +107,9 @@ testWith(NETWORK_NEEDS, "TCP with offloads crosses a trunk on which it is tagged
     insertRule("tag", 1, "in_port=1", "mod_vlan_vid:42,output:2", { bridge }),
     insertRule("untag", 1, "in_port=2,dl_vlan=42", "strip_vlan,dec_ttl,output:1", { bridge }),
   ]));
-  await network.serveIperf(right);
-  const { sum_received, sum_received_bidir_reverse } = await iperf(
-    left,
-    "10.0.0.2",
-    "--bidir",
-    "--bytes",
-    "30M",
-  );
-  assert(sum_received.bytes > 0 && sum_received_bidir_reverse.bytes > 0);
+  for (const direction of [[], ["--reverse"]]) {
+    assert(await iperf(left, right, "10.0.0.2", "--bytes", "30M", ...direction) > 10e6);
+  }
   for (const host of [left, right]) {
     const [names, counts] = Deno.readTextFileSync(`/proc/${host.pid}/net/snmp`).match(/^Tcp:.*/gm)
       .map((it) => it.split(" "));
