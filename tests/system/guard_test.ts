@@ -1,7 +1,9 @@
 // The guard, with real traffic. The router dials a controller in another namespace: Debian's
 // unchanged ovsdb-client, or one that keeps its first connection open.
 import assert from "node:assert/strict";
+import { Namespace } from "../../scripts/bench/forward/namespace.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
+import { findBlock } from "../../src/features/checkpoint/reboot_rules.ts";
 import { Network, NETWORK_NEEDS } from "../flow/network.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
@@ -137,9 +139,10 @@ async function relay(listener, port) {
 }
 
 /** The controller's first connection stays open, and works whatever the outcome is. */
-async function connect(network, { host, checkpoint }, hostname = "0.0.0.0") {
+async function connect(network, { host, checkpoint, agent }, hostname = "0.0.0.0") {
   const controller = network.use(await SocketController.listen("allows"));
   relay(network.use(host.enter(() => Deno.listen({ hostname, port: 6640 }))), controller.port);
+  const outcomes = () => agent.stderr.match(/the checkpoint is confirmed|rolled back: .*/g) ?? [];
   const routerState = async () => {
     const [{ rows }] = await controller.transact({
       op: "select",
@@ -148,19 +151,19 @@ async function connect(network, { host, checkpoint }, hostname = "0.0.0.0") {
     });
     return rows[0];
   };
-  const lastRollback = async () => Object.fromEntries((await routerState()).last_rollback[1]);
   return async (operations, whileOpen = () => {}) => {
-    const before = await lastRollback();
+    const earlier = outcomes().length;
     const results = await controller.transact(...operations);
     assert.deepEqual(results.filter((it) => it?.error), []);
     await whileOpen();
     await until("the checkpoint to end", async () => (await checkpoint()).open === null, 60_000);
-    // The row follows a moment later.
+    // The log says "confirmed" outright. In the row, that looks like a rollback that has yet to show.
+    const outcome = await until("the outcome in the log", () => outcomes()[earlier]);
     await until("Router_State", async () => (await routerState()).checkpoint[1].length === 0);
-    const after = await lastRollback();
-    return after.time === before.time && after.reason === before.reason
-      ? "confirmed"
-      : after.reason;
+    if (!outcome.startsWith("rolled back")) return "confirmed";
+    const { reason } = Object.fromEntries((await routerState()).last_rollback[1]);
+    assert.equal(`rolled back: ${reason}`, outcome);
+    return reason;
   };
 }
 
@@ -212,6 +215,18 @@ testWith(NEEDS, "an IPv6 neighbour is looked up anew too", async () => {
   const where = [["token", "==", "icmp6"]];
   assert.match(await outcomeOf([unflag("icmp6")]), /block neighbour discovery for 2001:db8::2/);
   assert.match(await outcomeOf([{ op: "delete", table: "Openflow_Config", where }]), /not answer/);
+});
+
+// Another remote's dial makes the kernel forget the next hop, and may come just after this one's.
+testWith(NEEDS, "a connection whose next hop is forgotten proves nothing", async () => {
+  await using router = await Namespace.create();
+  await router.ip("link add br-lan up type bridge", "address add 192.0.2.1/24 dev br-lan");
+  const address = { bytes: Uint8Array.of(192, 0, 2, 2), linkIndex: 0 };
+  const flowSwitch = { bridges: [{ name: "br-lan", kernel: true }] };
+  assert.throws(
+    () => router.enter(() => findBlock({ address, port: 6640, nameServers: [] }, { flowSwitch })),
+    /next hop/,
+  );
 });
 
 testWith(NEEDS, "a rule that the kernel was never given is not confirmed", async () => {

@@ -34,12 +34,18 @@ type RowsOf = (table: TableInfo) => Iterable<Row>;
 
 const DNS_PORT = 53;
 
-/** Returns what would block the dial after a reboot, if the owner's changes are the cause. */
+/**
+ * Returns what would block the dial after a reboot, if the owner's changes are the cause. Throws if
+ * it cannot tell.
+ */
 export function findBlock(dial: Dial, options: RebootRulesOptions): string | undefined {
   const { flowSwitch, view, originals } = options;
+  const tcpWays = waysTo(flowSwitch, { kind: "TCP", address: dial.address, port: dial.port });
+  // The connection was just made, so its way is only unknown, as after another dial has begun.
+  if (tcpWays.length === 0) throw new Error("the connection's next hop is no longer known");
   // The dial needs one way from each of these lists.
   const needs = [
-    waysTo(flowSwitch, { kind: "TCP", address: dial.address, port: dial.port }),
+    tcpWays,
     dial.nameServers.flatMap((address) =>
       waysTo(flowSwitch, { kind: "DNS", address, port: DNS_PORT })
     ),
