@@ -31,7 +31,6 @@ export interface DiskFile {
   stamp(): string;
   /** Reads the whole file. */
   read(): Bytes;
-  readRange(start: number, end: number): Bytes;
   write(offset: number, bytes: Uint8Array): void;
   truncate(size: number): void;
   sync(): void;
@@ -123,14 +122,14 @@ class LockedFile implements DiskFile {
   stamp(): string {
     const { ino, size, mtime } = this.info ?? this.file.statSync();
     // Inode numbers are reused and JFFS2 keeps whole seconds, so the stamp includes the last CRC.
-    const tail = this.readRange(Math.max(0, size - 8), size);
+    const tail = readRange(this.file, Math.max(0, size - 8), size);
     return `${ino} ${size} ${mtime?.getTime()} ${tail}`;
   }
 
   read(): Bytes {
     const { size } = this.file.statSync();
     if (size > MAX_STORE_BYTES) throw new Error(`it is larger than ${MAX_STORE_BYTES} bytes`);
-    return this.readRange(0, size);
+    return readRange(this.file, 0, size);
   }
 
   write(offset: number, bytes: Uint8Array): void {
@@ -151,10 +150,6 @@ class LockedFile implements DiskFile {
   close(): void {
     this.file.close();
     this.unlock();
-  }
-
-  readRange(start: number, end: number): Bytes {
-    return readRange(this.file, start, end);
   }
 }
 

@@ -1,13 +1,13 @@
 /** What another program has done to a store's file, for an owner that decides what to do. @module */
 import { isTorn } from "./damage.ts";
 import { parsePsfs } from "./psfs.ts";
-import { compareBytes, idOfKey, keyText, valueOf } from "./record.ts";
+import { compareBytes, keyTextOf, valueOf } from "./record.ts";
 import type { RecordMap } from "./record_map.ts";
 
 /** The keys and values that a store had at one moment. */
 export interface Snapshot {
   get(key: string): Uint8Array | undefined;
-  forEach(visit: (key: string, value: Uint8Array) => void): void;
+  forEach: RecordMap["forEach"];
   inKeyOrder(): Iterable<[string, Uint8Array]>;
 }
 
@@ -43,13 +43,10 @@ export type Arbiter = (change: ForeignChange) => "load" | "overwrite";
 
 export function snapshotOf(records: RecordMap): Snapshot {
   return {
-    get(key) {
-      const record = records.get(idOfKey(key));
-      return record && valueOf(record);
-    },
-    forEach: (visit) => records.forEach((record, id) => visit(keyText(id), valueOf(record))),
+    get: (key) => records.get(key),
+    forEach: (visit, prefix) => records.forEach(visit, prefix),
     *inKeyOrder() {
-      for (const [id, record] of records.inKeyOrder()) yield [keyText(id), valueOf(record)];
+      for (const record of records.inKeyOrder()) yield [keyTextOf(record), valueOf(record)];
     },
   };
 }
@@ -74,13 +71,13 @@ export function compareFile(
 
 function changedKeys(before: RecordMap, after: RecordMap, most: number): string[] {
   const keys: string[] = [];
-  for (const [id] of before) {
-    if (after.get(id) === undefined && keys.push(keyText(id)) >= most) return keys;
+  for (const record of before) {
+    if (after.find(record) === undefined && keys.push(keyTextOf(record)) >= most) return keys;
   }
-  for (const [id, record] of after) {
-    const earlier = before.get(id);
+  for (const record of after) {
+    const earlier = before.find(record);
     const isChanged = earlier === undefined || compareBytes(earlier, record) !== 0;
-    if (isChanged && keys.push(keyText(id)) >= most) break;
+    if (isChanged && keys.push(keyTextOf(record)) >= most) break;
   }
   return keys;
 }

@@ -15,14 +15,13 @@ import {
   checksum,
   claimedSize,
   encodeRecord,
+  HEADER_BYTES,
   isDeletion,
   isIntact,
-  joinedSize,
-  keyId,
-  keyOf,
-  paddedChunks,
+  keyTextOf,
+  PADDING,
 } from "./record.ts";
-import { RecordMap } from "./record_map.ts";
+import { type RecordList, RecordMap } from "./record_map.ts";
 
 /** Bytes that were skipped: a torn write, a batch without its seal, or corruption. */
 export interface Damage {
@@ -31,7 +30,7 @@ export interface Damage {
 }
 
 export interface Contents {
-  /** The live records, by `keyId`. */
+  /** The live records. */
   readonly records: RecordMap;
   readonly damage: Damage[];
   /** Where the last record that counts ends, with its padding. */
@@ -46,7 +45,9 @@ export const SECTOR_BYTES = 512;
 
 const RESERVED_BYTE = RESERVED_PREFIX.charCodeAt(0);
 const MARK_BYTES = 16;
+const MAX_SEAL_BYTES = 32;
 const NO_VALUE = new Uint8Array(0);
+const lastMark = new Uint8Array(MARK_BYTES);
 const SEAL = new RegExp(`^${RESERVED_PREFIX}([0-9a-f]+):([0-9a-f]+)$`);
 
 /** False headers can each claim the rest of the file, which would make checking them quadratic. */
@@ -54,27 +55,28 @@ const MAX_FAILED_CHECK_BYTES = 64 * 1024 * 1024;
 /** Past that bound, only records up to this size are still looked for. */
 const USUAL_RECORD_BYTES = 4096;
 
-/** Returns the records to append at `offset` so that all of `records` count, or none. */
-export function frameBatch(records: readonly Uint8Array[], offset: number): readonly Uint8Array[] {
-  if (records.length === 1) return records;
-  const framed: Uint8Array[] = [];
-  // Equal marks are shared: one for each record of a large batch would take megabytes of heap.
-  const marks = new Map<number, Uint8Array>();
+/** Returns the bytes to append at `offset`, and then pad, so that all of `records` count, or none. */
+export function frameBatch(records: RecordList, offset: number): Uint8Array {
+  if (records.length === 1) return [...records][0];
+  // A record that would start a sector gets a second mark.
+  const startAfter = (end: number) =>
+    end + ((offset + end + MARK_BYTES) % SECTOR_BYTES === 0 ? 2 : 1) * MARK_BYTES;
+  let size = 0;
+  for (const { length } of records) size = startAfter(size) + aligned(length);
+  const batch = new Uint8Array(size + MAX_SEAL_BYTES).fill(PADDING);
+  let end = 0;
   for (const record of records) {
-    const mark = marks.get(markWord(record)) ?? markFor(record);
-    marks.set(markWord(record), mark);
-    do {
-      framed.push(mark);
-      offset += mark.length;
-    } while (offset % SECTOR_BYTES === 0);
-    framed.push(record);
-    offset += aligned(record.length);
+    for (const start = startAfter(end); end < start; end += MARK_BYTES) {
+      batch.set(markFor(record), end);
+    }
+    batch.set(record, end);
+    end += aligned(record.length);
   }
-  const size = joinedSize(framed);
-  let crc = 0;
-  for (const chunk of paddedChunks(framed, size)) crc = checksum(chunk, crc);
-  const seal = `${RESERVED_PREFIX}${size.toString(16)}:${crc.toString(16)}`;
-  return [...framed, encodeRecord(encodeUtf8(seal), NO_VALUE)];
+  const crc = checksum(batch.subarray(0, size));
+  const key = `${RESERVED_PREFIX}${size.toString(16)}:${crc.toString(16)}`;
+  const seal = encodeRecord(encodeUtf8(key), NO_VALUE);
+  batch.set(seal, size);
+  return batch.subarray(0, size + seal.length);
 }
 
 /** Accepts any bytes, and reports what it skips as damage. The records are views of `bytes`. */
@@ -100,7 +102,7 @@ export function parsePsfs(bytes: Uint8Array): Contents {
 }
 
 export function isSeal(record: Uint8Array): boolean {
-  return isDeletion(record) && SEAL.test(keyId(keyOf(record)));
+  return isDeletion(record) && SEAL.test(keyTextOf(record));
 }
 
 /** Decides which of a file's intact records count. */
@@ -122,10 +124,9 @@ class Reading {
   }
 
   take(offset: number, record: Uint8Array): void {
-    const key = keyOf(record);
-    const isFrame = key[0] === RESERVED_BYTE && isDeletion(record);
+    const isFrame = record[HEADER_BYTES] === RESERVED_BYTE && isDeletion(record);
     if (isFrame && record.length === MARK_BYTES) return;
-    if (isFrame) this.#takeSeal(offset, keyId(key), record);
+    if (isFrame) this.#takeSeal(offset, keyTextOf(record), record);
     else if (offset > this.end && isMarked(this.view, offset, record)) {
       this.#offsets[this.#markedEnd++] = offset;
     } else {
@@ -167,9 +168,10 @@ function markWord(record: Uint8Array): number {
   return RESERVED_BYTE << 24 | letter(2) << 16 | letter(1) << 8;
 }
 
+/** The mark is valid until the next call. */
 function markFor(record: Uint8Array): Uint8Array {
   const word = markWord(record);
-  return encodeRecord(Uint8Array.of(word >> 24, word >> 16, word >> 8), NO_VALUE);
+  return encodeRecord(Uint8Array.of(word >> 24, word >> 16, word >> 8), NO_VALUE, lastMark);
 }
 
 /** Either the mark's key or its CRC is enough, since a bit of the other may have flipped. */

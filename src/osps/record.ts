@@ -4,13 +4,12 @@
  * @module
  */
 import CRC32 from "crc-32";
-import { encodeUtf8 } from "../base/text.ts";
 
 export const ALIGNMENT = 4;
 export const MAGIC = 0x50534653;
 export const HEADER_BYTES = 8;
+export const PADDING = 0xff;
 
-const PADDING = 0xff;
 const CHUNK_BYTES = 256 * 1024;
 const CRC_BYTES = 4;
 
@@ -25,14 +24,23 @@ export function checksum(bytes: Uint8Array, earlier = 0): number {
   return CRC32.buf(bytes, earlier) >>> 0;
 }
 
-/** Returns the record without its padding. */
-export function encodeRecord(key: Uint8Array, value: Uint8Array): Uint8Array {
-  const crcAt = HEADER_BYTES + key.length + 1 + value.length;
-  const record = new Uint8Array(crcAt + CRC_BYTES);
-  const view = new DataView(record.buffer);
+/** Returns the record's size without its padding. */
+export function recordSize(key: Uint8Array, value: Uint8Array): number {
+  return HEADER_BYTES + key.length + 1 + value.length + CRC_BYTES;
+}
+
+/** Returns the record without its padding. `record` must be of its size. */
+export function encodeRecord(
+  key: Uint8Array,
+  value: Uint8Array,
+  record: Uint8Array = new Uint8Array(recordSize(key, value)),
+): Uint8Array {
+  const crcAt = record.length - CRC_BYTES;
+  const view = new DataView(record.buffer, record.byteOffset);
   view.setUint32(0, MAGIC);
   view.setUint32(4, crcAt - HEADER_BYTES);
   record.set(key, HEADER_BYTES);
+  record[HEADER_BYTES + key.length] = 0;
   record.set(value, crcAt - value.length);
   view.setUint32(crcAt, checksum(record.subarray(0, crcAt)), true);
   return record;
@@ -58,30 +66,21 @@ export function keyOf(record: Uint8Array): Uint8Array {
   return record.subarray(HEADER_BYTES, record.indexOf(0, HEADER_BYTES));
 }
 
-/**
- * Returns the key as text. A C program may write keys that are not UTF-8; a suffix keeps those
- * apart.
- */
-export function keyId(key: Uint8Array): string {
-  const text = utf8.decode(key);
-  return text.includes("\ufffd") ? `${text}\0${key}` : text;
+/** A C program may write keys that are not UTF-8, and two of those can have the same text. */
+export function keyTextOf(record: Uint8Array): string {
+  return utf8.decode(keyOf(record));
 }
 
-/** Returns the `keyId` of a key that is given as text. Most keys are their own. */
-export function idOfKey(key: string): string {
-  return /^[ -~]*$/.test(key) ? key : keyId(encodeUtf8(key));
-}
-
-export function keyText(id: string): string {
-  const end = id.indexOf("\0");
-  return end < 0 ? id : id.slice(0, end);
+/** Returns the unpadded size of the intact record that starts at `offset`. */
+export function sizeAt(file: Uint8Array, offset: number): number {
+  let length = 0;
+  for (let at = offset + 4; at < offset + HEADER_BYTES; at++) length = length << 8 | file[at];
+  return HEADER_BYTES + length + CRC_BYTES;
 }
 
 /** Returns a view of the intact record that starts at `offset`. */
 export function recordAt(file: Uint8Array, offset: number): Uint8Array {
-  let length = 0;
-  for (let at = offset + 4; at < offset + HEADER_BYTES; at++) length = length << 8 | file[at];
-  return file.subarray(offset, offset + HEADER_BYTES + length + CRC_BYTES);
+  return file.subarray(offset, offset + sizeAt(file, offset));
 }
 
 export function valueOf(record: Uint8Array): Uint8Array {
@@ -92,15 +91,10 @@ export function isDeletion(record: Uint8Array): boolean {
   return record.indexOf(0, HEADER_BYTES) + 1 === record.length - CRC_BYTES;
 }
 
-/** Returns the total size of the records with their padding. */
-export function joinedSize(records: readonly Uint8Array[]): number {
-  return records.reduce((sum, record) => sum + aligned(record.length), 0);
-}
-
 /**
  * Yields `leadingPadding` bytes of padding and then the records, each padded. They come
  * in chunks, so that a store is never in memory twice. Each chunk is valid until the next.
- * `joinedBytes` is the records' `joinedSize`.
+ * `joinedBytes` is the records' size with their padding.
  */
 export function* paddedChunks(
   records: Iterable<Uint8Array>,

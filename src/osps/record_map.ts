@@ -1,141 +1,236 @@
 /**
- * A store's live records, by `keyId`. Each entry of a Map takes 300 bytes of heap, so the records
- * of a file with very many keys stay in the file's bytes, and are found by a binary search.
+ * Records by key, in a hash table that takes no heap for each. A Map would take 300 bytes, and a
+ * checkpoint can triple the records of a store that is already full.
+ *
+ * A record with an empty value is an entry like any other, so a map can also list changes. `apply`
+ * takes such a record for a deletion.
  * @module
  */
-import { encodeUtf8 } from "../base/text.ts";
-import { compareKeys, HEADER_BYTES, isDeletion, keyId, keyOf, recordAt } from "./record.ts";
+import { Arena, keyOffsetOf, PAGE_BYTES } from "./arena.ts";
+import {
+  aligned,
+  compareKeys,
+  encodeRecord,
+  HEADER_BYTES,
+  isDeletion,
+  keyTextOf,
+  recordSize,
+  valueOf,
+} from "./record.ts";
 
-/** A file with more keys than this is kept packed. The agent's own rows seldom have as many. */
-const MAX_LOOSE_KEYS = 20_000;
-const NO_BYTES = new Uint8Array(0);
-const NO_OFFSETS = new Uint32Array(0);
+const FIRST_SLOTS = 8;
+const EMPTY = 0;
+/** `compact` copies the records once their arena is this many times their size. */
+const MAX_SPREAD = 1.5;
+const encoder = new TextEncoder();
+const usualKey = new Uint8Array(512);
 
-export class RecordMap implements Iterable<[string, Uint8Array]> {
-  #loose = new Map<string, Uint8Array>();
-  #file: Uint8Array = NO_BYTES;
-  /** Where the packed records are in `#file`, in key order. It is replaced, and never changed. */
-  #offsets: Uint32Array = NO_OFFSETS;
+/** Records in a fixed order. It can be read any number of times. */
+export interface RecordList extends Iterable<Uint8Array> {
+  readonly length: number;
+}
 
-  /** Applies the records at `offsets` in turn, and may reorder those. The records are views. */
+export class RecordMap implements Iterable<Uint8Array> {
+  #size = 0;
+  #bytes = 0;
+  #arena: Arena;
+  /** Each is EMPTY, or a record's address plus 1. A collision takes the next free slot. */
+  #slots = new Uint32Array(FIRST_SLOTS);
+  /** With one seed for all, filling a map from another would put its keys into one long run. */
+  #seed = Math.random() * 2 ** 31 | 0;
+
+  constructor(arena = new Arena()) {
+    this.#arena = arena;
+  }
+
+  /** Applies the records at `offsets` in turn. The map keeps `file`, and copies none of it. */
   static replay(file: Uint8Array, offsets: Uint32Array): RecordMap {
-    const map = new RecordMap();
-    const live = offsets.length > MAX_LOOSE_KEYS ? liveInKeyOrder(file, offsets) : offsets;
-    if (live.length > MAX_LOOSE_KEYS) {
-      map.#file = file;
-      map.#offsets = live.slice();
-    } else {
-      for (const offset of live) map.#put(...entryOf(recordAt(file, offset)));
-    }
+    const map = new RecordMap(new Arena(file));
+    for (const offset of offsets) map.#applyOne(offset);
     return map;
   }
 
   get size(): number {
-    return this.#loose.size + this.#offsets.length;
+    return this.#size;
   }
 
-  get isPacked(): boolean {
-    return this.#offsets.length > 0;
+  /** The size of the records in a file, with their padding. */
+  get bytes(): number {
+    return this.#bytes;
   }
 
-  get(id: string): Uint8Array | undefined {
-    const record = this.#loose.get(id);
-    if (record !== undefined || !this.isPacked) return record;
-    const index = this.#packedIndexOf(id);
-    return index < 0 ? undefined : recordAt(this.#file, this.#offsets[index]);
+  has(key: string): boolean {
+    return this.#addressOf(key) >= 0;
   }
 
-  /** `changes` contains a record, which may be a deletion, for each key. Returns this map. */
-  apply(changes: Iterable<readonly [string, Uint8Array]>): this {
-    const gone = new Set<number>();
-    for (const [id, record] of changes) {
-      const index = this.isPacked ? this.#packedIndexOf(id) : -1;
-      if (index >= 0) gone.add(index);
-      this.#put(id, record);
+  /** Returns a view of the value: do not change it. */
+  get(key: string): Uint8Array | undefined {
+    const address = this.#addressOf(key);
+    return address < 0 ? undefined : valueOf(this.#arena.recordAt(address));
+  }
+
+  /** Returns the record that has the same key as `record`. That key need not be UTF-8. */
+  find(record: Uint8Array): Uint8Array | undefined {
+    const slot = this.#slots[this.#indexOf(record, HEADER_BYTES)];
+    return slot === EMPTY ? undefined : this.#arena.recordAt(slot - 1);
+  }
+
+  /** Copies the value. The key must not contain a NUL. */
+  set(key: string, value: Uint8Array): void {
+    const ended = endedKey(key);
+    const bytes = ended.subarray(0, ended.indexOf(0));
+    const size = recordSize(bytes, value);
+    this.#put(this.#arena.add(size, (space) => encodeRecord(bytes, value, space)));
+  }
+
+  delete(key: string): void {
+    if (this.#size > 0) this.#remove(this.#indexOf(endedKey(key), 0));
+  }
+
+  /** Returns an empty map for changes to this one. `apply` then need not copy them. */
+  draft(): RecordMap {
+    return new RecordMap(this.#arena);
+  }
+
+  /** Returns this map. */
+  apply(changes: RecordMap): this {
+    for (const slot of changes.#slots) {
+      if (slot !== EMPTY) this.#applyOne(this.#arena.take(changes.#arena, slot - 1));
     }
-    if (gone.size > 0) this.#dropPacked(gone);
     return this;
   }
 
+  /** The two maps share their records, so this is quick. */
   copy(): RecordMap {
-    const copy = new RecordMap();
-    copy.#loose = new Map(this.#loose);
-    copy.#file = this.#file;
-    copy.#offsets = this.#offsets;
+    const copy = this.draft();
+    copy.#size = this.#size;
+    copy.#bytes = this.#bytes;
+    copy.#slots = this.#slots.slice();
+    copy.#seed = this.#seed;
     return copy;
   }
 
-  /** Yields the records in no particular order. */
-  *[Symbol.iterator](): Generator<[string, Uint8Array]> {
-    yield* this.#loose;
-    for (const offset of this.#offsets) yield entryOf(recordAt(this.#file, offset));
+  /** Leaves the memory of replaced records behind, if there is much of it. Returns whether it did. */
+  compact(): boolean {
+    const old = this.#arena;
+    if (old.bytes <= MAX_SPREAD * this.#bytes + 2 * PAGE_BYTES) return false;
+    const addresses = this.#addresses();
+    this.#arena = new Arena();
+    this.#slots = new Uint32Array(FIRST_SLOTS);
+    this.#size = this.#bytes = 0;
+    for (const address of addresses) this.#put(this.#arena.take(old, address));
+    return true;
   }
 
-  /** Like the iterator, but quicker. */
-  forEach(visit: (record: Uint8Array, id: string) => void): void {
-    this.#loose.forEach(visit);
-    for (const offset of this.#offsets) {
-      const record = recordAt(this.#file, offset);
-      visit(record, keyId(keyOf(record)));
+  /** Yields the records in no particular order. The map must not change meanwhile. */
+  *[Symbol.iterator](): Generator<Uint8Array> {
+    for (const slot of this.#slots) if (slot !== EMPTY) yield this.#arena.recordAt(slot - 1);
+  }
+
+  *keys(): Generator<string> {
+    for (const record of this) yield keyTextOf(record);
+  }
+
+  *entries(): Generator<[key: string, value: Uint8Array]> {
+    for (const record of this) yield [keyTextOf(record), valueOf(record)];
+  }
+
+  /** Like `entries`, but quicker, and only for the keys that start with `prefix`, an ASCII character. */
+  forEach(visit: (key: string, value: Uint8Array) => void, prefix?: string): void {
+    const arena = this.#arena;
+    const first = prefix?.charCodeAt(0);
+    for (const slot of this.#slots) {
+      if (slot === EMPTY) continue;
+      if (first !== undefined && arena.pageOf(slot - 1)[keyOffsetOf(slot - 1)] !== first) continue;
+      const record = arena.recordAt(slot - 1);
+      visit(keyTextOf(record), valueOf(record));
     }
   }
 
-  *inKeyOrder(): Generator<[string, Uint8Array]> {
-    const loose = this.#loose;
-    const ids = [...loose.keys()].sort((a, b) => compareKeys(loose.get(a)!, loose.get(b)!));
-    let next = 0;
-    for (const offset of this.#offsets) {
-      const record = recordAt(this.#file, offset);
-      for (; next < ids.length && compareKeys(loose.get(ids[next])!, record) < 0; next++) {
-        yield [ids[next], loose.get(ids[next])!];
-      }
-      yield entryOf(record);
+  inKeyOrder(): RecordList {
+    const arena = this.#arena;
+    // A pruned file is in key order, and an Array's sort is quick when most of it is.
+    const addresses = Array.from(this.#addresses()).sort((a, b) => arena.compareKeys(a, b));
+    return {
+      length: addresses.length,
+      *[Symbol.iterator]() {
+        for (const address of addresses) yield arena.recordAt(address);
+      },
+    };
+  }
+
+  /** Returns the records' addresses, in the order in which they were added to the arena. */
+  #addresses(): Uint32Array {
+    const addresses = new Uint32Array(this.#size);
+    let count = 0;
+    for (const slot of this.#slots) if (slot !== EMPTY) addresses[count++] = slot - 1;
+    return addresses.sort();
+  }
+
+  /** Returns -1 if no record has that key. */
+  #addressOf(key: string): number {
+    if (this.#size === 0 || key.includes("\0")) return -1;
+    return this.#slots[this.#indexOf(endedKey(key), 0)] - 1;
+  }
+
+  /** Returns the index of the slot that has the key, or else of the empty one where it belongs. */
+  #indexOf(key: Uint8Array, keyAt: number): number {
+    const slots = this.#slots, mask = slots.length - 1;
+    let index = hash(key, keyAt, this.#seed) & mask;
+    for (; slots[index] !== EMPTY; index = index + 1 & mask) {
+      const address = slots[index] - 1;
+      if (compareKeys(this.#arena.pageOf(address), key, keyOffsetOf(address), keyAt) === 0) break;
     }
-    for (; next < ids.length; next++) yield [ids[next], loose.get(ids[next])!];
+    return index;
   }
 
-  #put(id: string, record: Uint8Array): void {
-    if (isDeletion(record)) this.#loose.delete(id);
-    else this.#loose.set(id, record);
+  #indexOfRecord(address: number): number {
+    return this.#indexOf(this.#arena.pageOf(address), keyOffsetOf(address));
   }
 
-  #dropPacked(indexes: ReadonlySet<number>): void {
-    this.#offsets = this.#offsets.filter((_, index) => !indexes.has(index));
-    if (this.size > MAX_LOOSE_KEYS) return;
-    // Copies of the few that are left let the file's bytes go.
-    for (const offset of this.#offsets) this.#put(...entryOf(recordAt(this.#file, offset).slice()));
-    this.#file = NO_BYTES;
-    this.#offsets = NO_OFFSETS;
+  #applyOne(address: number): void {
+    if (isDeletion(this.#arena.recordAt(address))) this.#remove(this.#indexOfRecord(address));
+    else this.#put(address);
   }
 
-  /** Returns -1 if no packed record has that key. */
-  #packedIndexOf(id: string): number {
-    const [text, bytes] = id.split("\0");
-    const key = bytes ? Uint8Array.from([...bytes.split(","), 0], Number) : encodeUtf8(`${text}\0`);
-    for (let low = 0, high = this.#offsets.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      const order = compareKeys(this.#file, key, this.#offsets[middle] + HEADER_BYTES, 0);
-      if (order === 0) return middle;
-      if (order < 0) low = middle + 1;
-      else high = middle;
+  #put(address: number): void {
+    const index = this.#indexOfRecord(address);
+    const old = this.#slots[index];
+    if (old === EMPTY) this.#size++;
+    else this.#bytes -= aligned(this.#arena.sizeAt(old - 1));
+    this.#slots[index] = address + 1;
+    this.#bytes += aligned(this.#arena.sizeAt(address));
+    if (2 * this.#size <= this.#slots.length) return;
+    const slots = this.#slots;
+    this.#slots = new Uint32Array(4 * slots.length);
+    for (const slot of slots) if (slot !== EMPTY) this.#slots[this.#indexOfRecord(slot - 1)] = slot;
+  }
+
+  #remove(index: number): void {
+    const slots = this.#slots, mask = slots.length - 1;
+    if (slots[index] === EMPTY) return;
+    this.#size--;
+    this.#bytes -= aligned(this.#arena.sizeAt(slots[index] - 1));
+    slots[index] = EMPTY;
+    // A search stops at the gap, so the records that follow it are placed again.
+    for (let next = index + 1 & mask; slots[next] !== EMPTY; next = next + 1 & mask) {
+      const slot = slots[next];
+      slots[next] = EMPTY;
+      slots[this.#indexOfRecord(slot - 1)] = slot;
     }
-    return -1;
   }
 }
 
-function entryOf(record: Uint8Array): [string, Uint8Array] {
-  return [keyId(keyOf(record)), record];
+/** Returns bytes that start with the key and a NUL. They are valid until the next call. */
+function endedKey(key: string): Uint8Array {
+  const bytes = 3 * key.length < usualKey.length ? usualKey : new Uint8Array(3 * key.length + 1);
+  bytes[encoder.encodeInto(key, bytes).written] = 0;
+  return bytes;
 }
 
-/** Returns the offset of each key's last record, unless that is a deletion. */
-function liveInKeyOrder(file: Uint8Array, offsets: Uint32Array): Uint32Array {
-  const compare = (a: number, b: number) =>
-    compareKeys(file, file, a + HEADER_BYTES, b + HEADER_BYTES);
-  offsets.sort((a, b) => compare(a, b) || a - b);
-  let count = 0;
-  offsets.forEach((offset, i) => {
-    const isLast = i + 1 === offsets.length || compare(offset, offsets[i + 1]) !== 0;
-    if (isLast && !isDeletion(recordAt(file, offset))) offsets[count++] = offset;
-  });
-  return offsets.subarray(0, count);
+/** FNV-1a up to the NUL. Its low bits depend on few of the input's, so the high ones are mixed in. */
+function hash(key: Uint8Array, at: number, seed: number): number {
+  let state = seed;
+  for (; key[at] > 0; at++) state = Math.imul(state ^ key[at], 0x01000193);
+  return Math.imul(state ^ state >>> 16, 0x9e3779b1) >>> 8;
 }

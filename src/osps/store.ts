@@ -9,9 +9,9 @@ import { encodeUtf8 } from "../base/text.ts";
 import { type Disk, StoreBusy } from "./disk.ts";
 import { type Arbiter, type Snapshot, snapshotOf } from "./foreign_change.ts";
 import { type Damage, RESERVED_PREFIX } from "./psfs.ts";
-import { compareBytes, encodeRecord, idOfKey, isDeletion, keyText, valueOf } from "./record.ts";
-import type { RecordMap } from "./record_map.ts";
-import { DELETION, MAX_LIVE_BYTES, type Pruning, StoreFile, type Wear } from "./store_file.ts";
+import { compareBytes, keyTextOf } from "./record.ts";
+import { RecordMap } from "./record_map.ts";
+import { MAX_LIVE_BYTES, type Pruning, StoreFile, type Wear } from "./store_file.ts";
 
 /** The disk refused, or the store was misused. */
 export class StoreError extends UserError {}
@@ -33,13 +33,16 @@ export interface StoreUsage extends Readonly<Wear> {
 /** A file name has at most 255 bytes, and a prune needs the name `.NAME.tmp`. */
 const MAX_NAME_BYTES = 250;
 const NO_VALUE = new Uint8Array(0);
+/** This one stays empty. */
+const NO_CHANGES = new RecordMap();
 
 export class Store {
   readonly path: string;
   /** A write that takes the live records past this fails with StoreFull. */
   maxLiveBytes = MAX_LIVE_BYTES;
   readonly #file: StoreFile;
-  readonly #unsynced = new Map<string, Uint8Array>();
+  /** The changes since the last sync. An empty value is a deletion. */
+  #unsynced = NO_CHANGES;
   #mode?: "read" | "write";
 
   constructor(private readonly disk: Disk, private readonly name: string) {
@@ -107,24 +110,23 @@ export class Store {
   /** The value is the store's own memory: do not change it. */
   get(key: string): Uint8Array | undefined {
     this.#require("read");
-    const id = idOfKey(key);
-    const record = this.#unsynced.get(id) ?? this.#file.records.get(id);
-    return record === undefined || isDeletion(record) ? undefined : valueOf(record);
+    const value = this.#unsynced.get(key) ?? this.#file.records.get(key);
+    return value?.length ? value : undefined;
   }
 
   /** Returns the keys in byte order. */
   keys(): string[] {
-    return Array.from(this.#current().inKeyOrder(), ([id]) => keyText(id));
+    return Array.from(this.#current().inKeyOrder(), keyTextOf);
   }
 
   /** In the order of `keys`. The values are the store's own memory: do not change them. */
   entries(): [key: string, value: Uint8Array][] {
-    return Array.from(this.#current().inKeyOrder(), ([id, it]) => [keyText(id), valueOf(it)]);
+    return [...snapshotOf(this.#current()).inKeyOrder()];
   }
 
-  /** Visits every key, in no particular order. */
-  forEach(visit: (key: string, value: Uint8Array) => void): void {
-    snapshotOf(this.#current()).forEach(visit);
+  /** Visits every key, or those that start with the ASCII character `prefix`, in no particular order. */
+  forEach(visit: (key: string, value: Uint8Array) => void, prefix?: string): void {
+    this.#current().forEach(visit, prefix);
   }
 
   /** Returns the present contents. They stay readable after the store has changed or is closed. */
@@ -167,7 +169,7 @@ export class Store {
    */
   erase(): void {
     if (this.#mode !== undefined) this.#require("write");
-    this.#unsynced.clear();
+    this.#unsynced = NO_CHANGES;
     this.#attempt("erase", () => this.#file.erase());
   }
 
@@ -218,7 +220,7 @@ export class Store {
 
   /** The figures from the last time that the store was open. */
   get usage(): StoreUsage {
-    const { wear, size, liveBytes, damage, isCorrupt, pruneOwed } = this.#file;
+    const { wear, size, records: { bytes: liveBytes }, damage, isCorrupt, pruneOwed } = this.#file;
     const pruneFailure = pruneOwed === undefined ? undefined : reasonOf(pruneOwed);
     return { ...wear, fileBytes: size, liveBytes, damage, isCorrupt, pruneFailure };
   }
@@ -227,21 +229,19 @@ export class Store {
    * Like `set`, but also allowed while open to read. It then changes only what this reader sees.
    */
   protected stage(key: string, value: Uint8Array): void {
-    const id = idOfKey(key);
-    const isDeleted = value.length === 0 && id === key;
-    if (compareBytes(this.syncedValue(key), value) === 0) this.#unsynced.delete(id);
-    else this.#unsynced.set(id, isDeleted ? DELETION : encodeRecord(encodeUtf8(key), value));
+    if (this.#unsynced === NO_CHANGES) this.#unsynced = this.#file.records.draft();
+    if (compareBytes(this.syncedValue(key), value) === 0) this.#unsynced.delete(key);
+    else this.#unsynced.set(key, value);
   }
 
-  /** The keys that the next sync will change. */
-  protected stagedKeys(): string[] {
-    return Array.from(this.#unsynced.keys(), keyText);
+  /** Returns a copy of what the next sync will change. An empty value is a deletion. */
+  protected stagedChanges(): RecordMap {
+    return this.#unsynced.copy();
   }
 
   /** Returns the value on flash, which is empty if the key is absent. */
   protected syncedValue(key: string): Uint8Array {
-    const record = this.#file.records.get(idOfKey(key));
-    return record === undefined ? NO_VALUE : valueOf(record);
+    return this.#file.records.get(key) ?? NO_VALUE;
   }
 
   #current(): RecordMap {
@@ -260,7 +260,7 @@ export class Store {
       }
       this.#attempt("write", () => this.#file.commit(this.#unsynced, pruning));
     } finally {
-      this.#unsynced.clear();
+      this.#unsynced = NO_CHANGES;
     }
   }
 
@@ -274,7 +274,7 @@ export class Store {
   }
 
   #release(): void {
-    this.#unsynced.clear();
+    this.#unsynced = NO_CHANGES;
     this.#mode = undefined;
     this.#file.close();
   }

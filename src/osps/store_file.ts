@@ -7,18 +7,10 @@
 import { freeBytes } from "../base/bytes.ts";
 import { isTorn } from "./damage.ts";
 import { DamagedCopies } from "./damaged_copies.ts";
-import { encodeUtf8 } from "../base/text.ts";
 import { type Disk, type DiskFile, MAX_STORE_BYTES, NotAFile } from "./disk.ts";
 import { type Arbiter, compareFile, snapshotOf } from "./foreign_change.ts";
 import { type Damage, frameBatch, parsePsfs } from "./psfs.ts";
-import {
-  aligned,
-  compareKeys,
-  encodeRecord,
-  isDeletion,
-  joinedSize,
-  paddedChunks,
-} from "./record.ts";
+import { aligned, isDeletion, paddedChunks } from "./record.ts";
 import { RecordMap } from "./record_map.ts";
 
 /** The flash wear that this process has caused through one store. */
@@ -37,21 +29,15 @@ export type Pruning = "when due" | "wanted" | "required";
 /** A prune is due once a file would pass both this size and MAX_GROWTH times its live records. */
 const SMALL_FILE_BYTES = 8 * 1024;
 const MAX_GROWTH = 2;
-/** Up to this size, the records in memory are views of the whole file. */
-const SHARED_BUFFER_BYTES = 4 * 1024 * 1024;
 export const MAX_LIVE_BYTES = MAX_STORE_BYTES / MAX_GROWTH;
 
-/** Stands for the deletion of the key that is its `keyId`. Thousands of records take megabytes. */
-export const DELETION = encodeRecord(new Uint8Array(1).fill(1), new Uint8Array(0));
-
 export class StoreFile {
-  /** The live records, by `keyId`. */
+  /** The live records. */
   records = new RecordMap();
   damage: readonly Damage[] = [];
   /** Some of the damage is not from a torn write, so a value has been lost. */
   isCorrupt = false;
   size = 0;
-  liveBytes = 0;
   /** Counts the times that `open` found the file changed by somebody else. */
   generation = 0;
   /** Why a wanted prune has not happened yet. Every commit tries again. */
@@ -94,21 +80,20 @@ export class StoreFile {
   close(): void {
     this.#file?.close();
     this.#file = undefined;
+    this.records.compact();
   }
 
   /** A store that is already over the limit still accepts changes that do not make it larger. */
-  hasCapacityFor(changes: ReadonlyMap<string, Uint8Array>, maxBytes: number): boolean {
-    return this.#liveBytesWith(changes) <= Math.max(maxBytes, this.liveBytes);
+  hasCapacityFor(changes: RecordMap, maxBytes: number): boolean {
+    return this.#liveBytesWith(changes) <= Math.max(maxBytes, this.records.bytes);
   }
 
-  /** `changes` contains a record, which may be a deletion, for each `keyId`. */
-  commit(changes: ReadonlyMap<string, Uint8Array>, pruning: Pruning): void {
+  /** An empty value in `changes` deletes its key. */
+  commit(changes: RecordMap, pruning: Pruning): void {
     if (changes.size === 0 && pruning === "when due" && !this.#spoiled) return;
-    const liveBytes = this.#liveBytesWith(changes);
     try {
-      this.#write(changes, liveBytes, this.#spoiled ? "required" : pruning);
+      this.#write(changes, this.#spoiled ? "required" : pruning);
       this.records.apply(changes);
-      this.liveBytes = liveBytes;
     } finally {
       this.#stamp = this.#file!.stamp();
     }
@@ -155,7 +140,7 @@ export class StoreFile {
     // The copies go first, since the prune may need their space.
     this.copies.remove();
     this.#needsCopy = false;
-    if (this.isCorrupt) this.commit(new Map(), "required");
+    if (this.isCorrupt) this.commit(new RecordMap(), "required");
     else this.#syncDirectory();
   }
 
@@ -180,10 +165,10 @@ export class StoreFile {
     }
   }
 
-  #liveBytesWith(changes: ReadonlyMap<string, Uint8Array>): number {
-    let liveBytes = this.liveBytes;
-    for (const [id, record] of changes) {
-      liveBytes += liveSize(record) - liveSize(this.records.get(id));
+  #liveBytesWith(changes: RecordMap): number {
+    let liveBytes = this.records.bytes;
+    for (const record of changes) {
+      liveBytes += liveSize(record) - liveSize(this.records.find(record));
     }
     return liveBytes;
   }
@@ -214,50 +199,35 @@ export class StoreFile {
 
   #load(file: DiskFile | undefined): void {
     const bytes = file?.read() ?? new Uint8Array(0);
-    const size = bytes.length;
-    if (size > 0 || this.size > 0 || this.records.size > 0) this.generation++;
-    const records = this.#survey(bytes);
-    if (size > SHARED_BUFFER_BYTES && !records.isPacked) {
-      // One live view would keep the whole file in memory, so each record is read again by itself.
-      const places = Array.from(
-        records,
-        ([id, { byteOffset, length }]) => ({ id, byteOffset, length }),
-      );
-      freeBytes(bytes);
-      for (const { id, byteOffset, length } of places) {
-        records.apply([[id, file!.readRange(byteOffset, byteOffset + length)]]);
-      }
-    }
-    this.records = records;
-    this.liveBytes = 0;
-    for (const [, { length }] of records) this.liveBytes += aligned(length);
+    if (bytes.length > 0 || this.size > 0 || this.records.size > 0) this.generation++;
+    this.records = this.#survey(bytes);
+    if (this.records.compact()) freeBytes(bytes);
     this.#spoiled = false;
   }
 
-  #write(changes: ReadonlyMap<string, Uint8Array>, liveBytes: number, pruning: Pruning): void {
+  #write(changes: RecordMap, pruning: Pruning): void {
+    const liveBytes = this.#liveBytesWith(changes);
     const isWanted = pruning !== "when due" || this.pruneOwed !== undefined;
     const isDue = (batchBytes: number) =>
       this.damage.length > 0 ||
       this.#end + batchBytes > Math.max(SMALL_FILE_BYTES, MAX_GROWTH * liveBytes) ||
       // One flipped bit invalidates a whole batch, but only one record of a pruned file.
       (changes.size > 1 && batchBytes > Math.max(SMALL_FILE_BYTES, liveBytes / 2));
-    const recordOf = ([id, record]: [string, Uint8Array]) =>
-      record === DELETION ? encodeRecord(encodeUtf8(id), new Uint8Array(0)) : record;
-    const frame = () => frameBatch(Array.from(changes, recordOf).sort(compareKeys), this.#end);
-    // Framing takes memory for each record, so it is skipped if the records alone are too large.
-    if (!isWanted && !isDue(joinedSize([...changes.values()]))) {
+    const frame = () => frameBatch(changes.inKeyOrder(), this.#end);
+    // Framing copies the records, so it is skipped if they alone are too large.
+    if (!isWanted && !isDue(changes.bytes)) {
       const batch = frame();
-      if (!isDue(joinedSize(batch))) return this.#append(batch);
+      if (!isDue(aligned(batch.length))) return this.#append(batch);
     }
 
     const records = this.records.copy().apply(changes);
     try {
       this.copyIfCorrupt();
-      this.#replaceFile(records, liveBytes);
+      this.#replaceFile(records);
     } catch (error) {
       if (pruning === "required" || changes.size === 0) throw error;
       const batch = frame();
-      if (this.#end + joinedSize(batch) > MAX_STORE_BYTES) throw error;
+      if (this.#end + aligned(batch.length) > MAX_STORE_BYTES) throw error;
       this.#append(batch);
       if (isWanted) this.pruneOwed = error;
       return;
@@ -266,7 +236,7 @@ export class StoreFile {
       this.#syncDirectory();
     } catch (error) {
       this.#takeBack(() => {
-        this.#replaceFile(this.records, this.liveBytes);
+        this.#replaceFile(this.records);
         this.#syncDirectory();
       });
       throw error;
@@ -275,13 +245,13 @@ export class StoreFile {
     this.pruneOwed = undefined;
   }
 
-  #append(batch: readonly Uint8Array[]): void {
+  #append(batch: Uint8Array): void {
     if (!this.#nameIsDurable) this.#syncDirectory();
     // Cut a torn tail off durably first, or the new bytes could make it look whole.
     if (this.size > this.#end) this.#cutTo(this.#end);
     const start = this.size;
     try {
-      this.#end = this.#writeRecords(this.#file!, start, batch, joinedSize(batch));
+      this.#end = this.#writeRecords(this.#file!, start, [batch], aligned(batch.length));
     } catch (error) {
       this.#takeBack(() => this.#cutTo(start));
       throw error;
@@ -312,10 +282,10 @@ export class StoreFile {
   }
 
   /** If this throws, the old file is in place. The caller syncs the folder. */
-  #replaceFile(records: RecordMap, liveBytes: number): void {
+  #replaceFile(records: RecordMap): void {
     let size = 0;
     const file = this.#writeNewFile(this.name, (file) => {
-      size = this.#writeRecords(file, 0, recordsInKeyOrder(records), liveBytes);
+      size = this.#writeRecords(file, 0, records.inKeyOrder(), records.bytes);
     });
     this.#file!.close();
     this.#file = file;
@@ -367,8 +337,4 @@ export class StoreFile {
 
 function liveSize(record: Uint8Array | undefined): number {
   return record === undefined || isDeletion(record) ? 0 : aligned(record.length);
-}
-
-function* recordsInKeyOrder(records: RecordMap): Generator<Uint8Array> {
-  for (const [, record] of records.inKeyOrder()) yield record;
 }

@@ -15,7 +15,7 @@ function valuesIn(file) {
   }
   assert(end % 4 === 0 && end < file.length + 4);
   return Object.fromEntries(
-    Array.from(records, ([, it]) => [text(keyOf(it)), text(valueOf(it))]),
+    Array.from(records, (it) => [text(keyOf(it)), text(valueOf(it))]),
   );
 }
 
@@ -61,9 +61,9 @@ Deno.test("one stretch of damage leaves each batch whole or absent", () => {
       const records = keys.map((key) =>
         encodeRecord(bytes(key), bytes(key.repeat(1 + random.below(90))))
       );
-      file = joinRecords([file, ...frameBatch(records, file.length)]);
+      file = joinRecords([file, frameBatch(records, file.length)]);
     }
-    assert.deepEqual(Object.keys(valuesIn(file)), batches.flat());
+    assert.deepEqual(Object.keys(valuesIn(file)).sort(), batches.flat());
     const at = random.below(file.length);
     const damaged = random.pick([
       () => file.subarray(0, at),

@@ -1,4 +1,4 @@
-import { joinedSize, paddedChunks } from "../../src/osps/record.ts";
+import { aligned, paddedChunks } from "../../src/osps/record.ts";
 import { needs } from "../support/needs.ts";
 import { startProcess, until } from "../support/processes.ts";
 
@@ -57,7 +57,8 @@ export async function readAsOpenSync(file) {
 
 /** The records as they stand in a file. */
 export function joinRecords(records) {
+  const size = records.reduce((sum, { length }) => sum + aligned(length), 0);
   return Uint8Array.from(
-    Array.from(paddedChunks(records, joinedSize(records)), (chunk) => [...chunk]).flat(),
+    Array.from(paddedChunks(records, size), (chunk) => [...chunk]).flat(),
   );
 }

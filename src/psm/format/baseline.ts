@@ -6,16 +6,12 @@
  * @module
  */
 import { compareBytes } from "../../osps/record.ts";
+import { RecordMap } from "../../osps/record_map.ts";
 import { withId } from "./row_records.ts";
 import { type Records, type RowEdit, RowStore } from "./row_store.ts";
 
 /** Old values by key. An empty one means that the key did not exist. */
-export interface Layer {
-  get(key: string): Uint8Array | undefined;
-  set(key: string, old: Uint8Array): void;
-  delete(key: string): void;
-  entries(): Iterable<[string, Uint8Array]>;
-}
+export type Layer = Pick<RecordMap, "get" | "set" | "delete" | "entries">;
 
 export interface Baseline {
   /** What undoes the owner's changes. */
@@ -26,7 +22,7 @@ export interface Baseline {
 
 /** A change to the store's records, and the edits to rows that it consists of. */
 export interface Write {
-  readonly keys: ReadonlySet<string>;
+  readonly changed: Pick<RecordMap, "has" | "keys">;
   /** Returns the value that any key had. */
   before(key: string): Uint8Array;
   readonly after: Records;
@@ -43,15 +39,16 @@ export interface Ownership {
 const NO_VALUE = new Uint8Array(0);
 
 export function updateBaseline({ owner, all }: Baseline, write: Write, ownership: Ownership): void {
-  const { keys, before, after } = write;
-  const present = (key: string) => after.get(key) ?? NO_VALUE;
-  const changed = repeat(editsToRepeat(write.edits, ownership), owner, write);
-  for (const key of [...keys, ...[...changed.keys()].filter((key) => !keys.has(key))]) {
+  const { changed, before, after } = write;
+  const repeated = repeat(editsToRepeat(write.edits, ownership), owner, write);
+  const update = (key: string) => {
     const ownersOld = owner.get(key) ?? before(key);
-    const old = changed.get(key) ?? ownersOld;
+    const old = repeated.get(key) ?? ownersOld;
     keepIfDifferent(all, key, all.get(key) ?? ownersOld, old);
-    keepIfDifferent(owner, key, old, present(key));
-  }
+    keepIfDifferent(owner, key, old, after.get(key) ?? NO_VALUE);
+  };
+  for (const key of changed.keys()) update(key);
+  for (const key of repeated.keys()) if (!changed.has(key)) update(key);
 }
 
 function keepIfDifferent(layer: Layer, key: string, old: Uint8Array, other: Uint8Array): void {
@@ -74,25 +71,23 @@ export function editsToRepeat(edits: readonly RowEdit[], ownership: Ownership): 
 }
 
 /** Returns the records that `edits` change in the baseline. */
-function repeat(
-  edits: readonly RowEdit[],
-  owner: Layer,
-  { keys, before, after }: Write,
-): Map<string, Uint8Array> {
-  const changed = new Map<string, Uint8Array>();
-  if (edits.length === 0) return changed;
-  const old = new Map(owner.entries());
-  for (const key of keys) if (!old.has(key)) old.set(key, before(key));
+function repeat(edits: readonly RowEdit[], owner: Layer, write: Write): RecordMap {
+  const { changed, before, after } = write;
+  const repeated = new RecordMap();
+  if (edits.length === 0) return repeated;
+  const old = new RecordMap();
+  for (const [key, value] of owner.entries()) old.set(key, value);
+  for (const key of changed.keys()) if (!old.has(key)) old.set(key, before(key));
   const rows = new RowStore({
     get(key) {
-      const value = changed.get(key) ?? old.get(key) ?? after.get(key);
+      const value = repeated.get(key) ?? old.get(key) ?? after.get(key);
       return value?.length === 0 ? undefined : value;
     },
-    set: (key, value) => void changed.set(key, value),
-    delete: (key) => void changed.set(key, NO_VALUE),
-    forEach(visit) {
-      after.forEach((key, value) => old.has(key) || visit(key, value));
-      old.forEach((value, key) => value.length > 0 && visit(key, value));
+    set: (key, value) => repeated.set(key, value),
+    delete: (key) => repeated.set(key, NO_VALUE),
+    forEach(visit, prefix) {
+      after.forEach((key, value) => old.has(key) || visit(key, value), prefix);
+      old.forEach((key, value) => value.length > 0 && visit(key, value), prefix);
     },
   });
   // A row that the baseline lacks is the owner's, and stays so when an import replaces it.
@@ -105,5 +100,5 @@ function repeat(
       rows.add(edit.row, { key: edit.row.key, copy: edit.copy });
     }
   }
-  return changed;
+  return repeated;
 }

@@ -64,6 +64,7 @@ export interface EncodedRow {
 
 const KEY_LENGTH = 64;
 const KEY_PREFIX_LENGTH = 32;
+export const SUPPLEMENT_PREFIX = "+";
 export const SUPPLEMENT_KEY = /^\+([\da-f]{32})\.(0|[1-9]\d{0,8})$/;
 const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 const SEED_NAME = /^[\da-f]{24}\.\d{1,9}$/;
@@ -199,7 +200,7 @@ export function prefixOf(key: string): string {
 }
 
 export function supplementKey({ key, copy }: RowAddress): string {
-  return `+${prefixOf(key)}.${copy}`;
+  return `${SUPPLEMENT_PREFIX}${prefixOf(key)}.${copy}`;
 }
 
 export function parseWhole(text: Uint8Array): Json {

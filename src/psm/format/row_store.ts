@@ -17,6 +17,7 @@ import {
   type RowAddress,
   type StoredRow,
   SUPPLEMENT_KEY,
+  SUPPLEMENT_PREFIX,
   supplementKey,
 } from "./row_records.ts";
 
@@ -171,7 +172,7 @@ class Copies {
   #hasSupplements = false;
 
   constructor(private readonly store: Pick<Records, "get" | "forEach">) {
-    store.forEach((key) => this.#hasSupplements ||= SUPPLEMENT_KEY.test(key));
+    store.forEach((key) => this.#hasSupplements ||= SUPPLEMENT_KEY.test(key), SUPPLEMENT_PREFIX);
     if (!this.#hasSupplements) return;
     // As a number, enough of a key to tell it from all others takes a third of the memory.
     const numberOf = (key: string) => parseInt(key.slice(0, 13), 16);
@@ -182,7 +183,7 @@ class Copies {
       if (prefix === undefined) return;
       if (!mainKeys.has(numberOf(prefix))) this.orphans.push(key);
       else if (copy !== "0") this.set(prefix, (this.of(prefix) ?? new Set()).add(Number(copy)));
-    });
+    }, SUPPLEMENT_PREFIX);
   }
 
   /** Returns undefined if the record has no supplement. After changing the result, call `set`. */
@@ -223,10 +224,10 @@ function storedRows(snapshot: Snapshot, parse: Parse, keys?: ReadonlySet<string>
 }
 
 function deletedSeedRowsIn(store: Pick<Records, "forEach">): Map<string, string> {
-  const tables = new Map<string, string>();
+  const tables: [name: string, table: string][] = [];
   store.forEach((key, table) => {
-    if (!key.startsWith(DELETED_SEED_ROW_PREFIX) || !isSeedName(key.slice(1))) return;
-    tables.set(key.slice(1), utf8.decode(table));
-  });
-  return tables;
+    if (isSeedName(key.slice(1))) tables.push([key.slice(1), utf8.decode(table)]);
+  }, DELETED_SEED_ROW_PREFIX);
+  // Sorted, so that two exports of one store are alike.
+  return new Map(tables.sort());
 }

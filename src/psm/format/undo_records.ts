@@ -42,8 +42,11 @@ const ALL_KEY = /^~[\da-f]{32}\.all$/;
 const CHUNK_BYTES = 4096;
 const utf8 = new TextDecoder();
 
-export function isUndoKey(key: string): boolean {
-  return key.startsWith(PREFIX);
+/** Returns a list, so that the records may change while it is read. */
+export function undoKeysIn(records: Pick<Records, "forEach">, pattern = /^/): string[] {
+  const keys: string[] = [];
+  records.forEach((key) => pattern.test(key) && keys.push(key), PREFIX);
+  return keys;
 }
 
 export class UndoRecords {
@@ -99,23 +102,15 @@ export class UndoRecords {
 
   /** Leaves the erased stores, since those can go only once they are confirmed or put back. */
   clear(): void {
-    for (const key of this.#keys((key) => isUndoKey(key) && key !== ERASED_KEY)) {
-      this.records.delete(key);
-    }
+    for (const key of undoKeysIn(this.records)) if (key !== ERASED_KEY) this.records.delete(key);
   }
 
   checksumOfRows(): bigint {
     let checksum = 0n;
     this.records.forEach((key, value) => {
-      if (!isUndoKey(key)) checksum ^= checksumOf(key, value);
+      if (!key.startsWith(PREFIX)) checksum ^= checksumOf(key, value);
     });
     return checksum;
-  }
-
-  #keys(isChosen: (key: string) => boolean): string[] {
-    const keys: string[] = [];
-    this.records.forEach((key) => isChosen(key) && keys.push(key));
-    return keys;
   }
 
   #layer(
@@ -125,8 +120,7 @@ export class UndoRecords {
     decode: (record: Uint8Array) => [string, Uint8Array],
   ): Layer {
     const { records } = this;
-    const undoKey = (key: string) => PREFIX + sha256Hex(key).slice(0, KEY_DIGITS) + suffix;
-    const ownKeys = () => this.#keys((key) => pattern.test(key));
+    const undoKey = (key: string) => undoKeyOf(key) + suffix;
     return {
       get(key) {
         const record = records.get(undoKey(key));
@@ -135,10 +129,20 @@ export class UndoRecords {
       set: (key, old) => records.set(undoKey(key), encode(key, old)),
       delete: (key) => records.delete(undoKey(key)),
       *entries() {
-        for (const key of ownKeys()) yield decode(records.get(key)!);
+        for (const key of undoKeysIn(records, pattern)) yield decode(records.get(key)!);
       },
     };
   }
+}
+
+/** A write asks about each key four times in a row. */
+let lastKey: { key: string; undoKey: string } | undefined;
+
+function undoKeyOf(key: string): string {
+  if (key !== lastKey?.key) {
+    lastKey = { key, undoKey: PREFIX + sha256Hex(key).slice(0, KEY_DIGITS) };
+  }
+  return lastKey.undoKey;
 }
 
 /**

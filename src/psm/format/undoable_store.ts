@@ -10,12 +10,13 @@
  * header has a checksum of the rows as we left them. If it no longer matches, nothing is undone.
  * @module
  */
+import { RecordMap } from "../../osps/record_map.ts";
 import { Store } from "../../osps/store.ts";
 import type { Author } from "../../ovsdb/change_set.ts";
 import type { View } from "../view.ts";
 import { editsToRepeat, type Ownership, updateBaseline, type Write } from "./baseline.ts";
 import type { RowEdit } from "./row_store.ts";
-import { ABSENT, checksumOf, type ErasedStore, isUndoKey, UndoRecords } from "./undo_records.ts";
+import { ABSENT, checksumOf, type ErasedStore, undoKeysIn, UndoRecords } from "./undo_records.ts";
 
 /** Whose changes a rollback undoes. */
 export type UndoScope = "owner" | "all" | "nobody";
@@ -57,8 +58,8 @@ interface Checkpoint {
 interface Seal {
   readonly name: string;
   readonly ownership: Ownership;
-  readonly owner: Map<string, Uint8Array>;
-  readonly all: Map<string, Uint8Array>;
+  readonly owner: RecordMap;
+  readonly all: RecordMap;
   readonly hasDeleted: boolean;
 }
 
@@ -80,12 +81,12 @@ export class UndoableStore extends Store {
     get: (key) => this.get(key),
     set: (key, value) => this.stage(key, value),
     delete: (key) => this.stage(key, ABSENT),
-    forEach: (visit) => this.forEach(visit),
+    forEach: (visit, prefix) => this.forEach(visit, prefix),
   });
   #checkpoint: Checkpoint | undefined;
   #wasRead = false;
   /** By key, the old values that were put back in memory. Undefined if no rollback is waiting. */
-  #reverted: Map<string, Uint8Array> | undefined;
+  #reverted: RecordMap | undefined;
   #edits: RowEdit[] = [];
 
   /** Whether the open checkpoint has anything on flash. */
@@ -121,8 +122,8 @@ export class UndoableStore extends Store {
     this.#checkpoint!.seal = {
       name,
       ownership,
-      owner: new Map(),
-      all: new Map(),
+      owner: new RecordMap(),
+      all: new RecordMap(),
       hasDeleted: false,
     };
   }
@@ -246,12 +247,12 @@ export class UndoableStore extends Store {
     const layers = { nobody: [], owner: [owner], all: [owner, all] }[scope];
     const [othersRecord] = all.entries();
     this.hasChoiceOfScope = scope !== "nobody" && othersRecord !== undefined;
-    this.#reverted = new Map();
+    this.#reverted = new RecordMap();
     for (const layer of layers) {
       for (const [key, old] of layer.entries()) this.#reverted.set(key, old);
     }
     this.#undo.clear();
-    for (const [key, value] of this.#reverted) this.stage(key, value);
+    for (const [key, value] of this.#reverted.entries()) this.stage(key, value);
   }
 
   /** Leaves the store alone, and so cannot fail, if the checkpoint has written nothing. */
@@ -262,8 +263,8 @@ export class UndoableStore extends Store {
       const { header, erasedStores } = undo;
       undo.clear();
       if (header !== undefined && seal !== undefined) {
-        for (const [key, old] of seal.owner) undo.owner.set(key, old);
-        for (const [key, old] of seal.all) undo.all.set(key, old);
+        for (const [key, old] of seal.owner.entries()) undo.owner.set(key, old);
+        for (const [key, old] of seal.all.entries()) undo.all.set(key, old);
         undo.setHeader({ ...header, hasDeleted: seal.hasDeleted });
         undo.setProvedSeal(seal.name);
       }
@@ -279,10 +280,11 @@ export class UndoableStore extends Store {
 
   /** A rollback that is written along with the changes is no part of them. */
   #stagedWrite(): Write {
-    const keys = new Set(this.stagedKeys().filter((key) => !isUndoKey(key)));
-    for (const key of this.#reverted?.keys() ?? []) keys.add(key);
+    const changed = this.stagedChanges();
+    for (const key of undoKeysIn(changed)) changed.delete(key);
+    for (const key of this.revertedKeys) changed.set(key, ABSENT);
     const before = (key: string) => this.#reverted?.get(key) ?? this.syncedValue(key);
-    return { keys, before, after: this, edits: this.#edits };
+    return { changed, before, after: this, edits: this.#edits };
   }
 
   /** Returns the seal as it will be once the write has succeeded, if that changes it. */
@@ -290,7 +292,7 @@ export class UndoableStore extends Store {
     const write = this.#stagedWrite();
     const { header } = this.#undo;
     let difference = 0n;
-    for (const key of write.keys) {
+    for (const key of write.changed.keys()) {
       difference ^= checksumOf(key, write.before(key)) ^ checksumOf(key, this.get(key) ?? ABSENT);
     }
     if (difference === 0n && write.edits.length === 0) return undefined;
@@ -303,7 +305,8 @@ export class UndoableStore extends Store {
     });
     if (seal === undefined) return undefined;
     const hasDeleted = seal.hasDeleted || deletes;
-    const next = { ...seal, owner: new Map(seal.owner), all: new Map(seal.all), hasDeleted };
+    const next = { ...seal, owner: seal.owner.copy(), all: seal.all.copy(), hasDeleted };
+    for (const layer of [next.owner, next.all]) layer.compact();
     updateBaseline(next, write, seal.ownership);
     return next;
   }
