@@ -41,13 +41,37 @@ Deno.test("the firewall's zones and rules decide whether a device is forwarded",
     [block({ src_mac: [TV.mac.toUpperCase()] }), /^failed: The firewall's rule "Kid" blocks it\./],
     [block({ src_ip: TV.ipv4, start_time: "21:00" }), /^warning: .*at certain times/],
     [block({ src_mac: ["00:16:3e:00:00:0b"] }), /^ok/],
+    ...[
+      "127.0.0.0/24",
+      "127.0.0.1/255.255.255.240",
+      "127.0.0.5-127.0.0.9",
+      "lan",
+      "!127.0.0.8",
+      "! 127.0.1.0/24",
+      ["fd00::/8", "127.0.0.0/8"],
+    ].map((src_ip) => [block({ src_ip }), /^failed/]),
+    ...[
+      "127.0.0.0/29",
+      "127.0.0.10-127.0.0.20",
+      "wan",
+      "127.0.0.0/24 !127.0.0.9",
+      "!fd00::1",
+      "127.0.0.9/x",
+    ].map((src_ip) => [block({ src_ip }), /^ok/]),
+    [block({ src_mac: "!00:16:3e:00:00:0b" }), /^failed/],
+    [block({ src_mac: `!${TV.mac}` }), /^ok/],
+    [block({ dest_ip: "0.0.0.0/0" }), /^failed/],
+    [block({ dest_ip: "!192.168.0.0/16" }), /^failed/],
+    [block({ dest_ip: "::/0" }), /^ok/],
+    [block({ dest_ip: "1.1.1.1" }), /^ok/],
     [block({ dest_port: "25" }), /^ok/],
     [block({ proto: "icmp" }), /^ok/],
     [block({ enabled: "0" }), /^ok/],
     [{ first: rule({ target: "ACCEPT", src_mac: TV.mac }), ...block({}) }, /^ok/],
   ];
   for (const [firewall, pattern] of cases) {
-    assert.match(lineOf(checkForwarding({ root: folder.path }, way({ firewall }), TV)), pattern);
+    const verdict = checkForwarding({ root: folder.path }, way({ firewall }), TV);
+    assert.match(lineOf(verdict), pattern, JSON.stringify(firewall));
   }
 });
 

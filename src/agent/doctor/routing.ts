@@ -1,8 +1,9 @@
 /** Checks that the router forwards a LAN's traffic, translates its addresses and answers its DNS. @module */
-import { type FirewallConfig, PROTOCOL_WORDS } from "../../openwrt/firewall.ts";
-import { flagOf, type UciSection, wordsOf } from "../../openwrt/uci.ts";
+import type { FirewallConfig } from "../../openwrt/firewall.ts";
+import { flagOf, type UciSection } from "../../openwrt/uci.ts";
 import type { Device } from "./device.ts";
 import { failed, ok, skipped, type Verdict, warning } from "./finding.ts";
+import { appliesTo, isNarrow } from "./firewall_rules.ts";
 import { isTranslatedOn } from "./nftables.ts";
 import { isOpenWrt, type Machine, systemFile } from "./router.ts";
 import type { Way } from "./way.ts";
@@ -11,20 +12,10 @@ import type { Way } from "./way.ts";
 const TEST_NAME = "example.net";
 const DNS_MS = 4000;
 const IN_LUCI = "in LuCI, under Network, Firewall";
-/** With one of these, a firewall rule is for a part of a device's traffic only. */
-const NARROWING_OPTIONS = [
-  "dest_ip",
-  "dest_port",
-  "src_port",
-  "ipset",
-  "mark",
-  "dscp",
-  "icmp_type",
-];
 
 export function checkForwarding(
   machine: Machine,
-  { gateway: { device: lan }, uplink, isAccessPoint, firewall }: Way,
+  { gateway: { device: lan }, networks, uplink, isAccessPoint, firewall }: Way,
   device: Device,
 ): Verdict {
   if (isAccessPoint) return skipped("Another router on the LAN leads to the Internet");
@@ -38,11 +29,10 @@ export function checkForwarding(
   const [from, to] = [lan, uplink].map((it) => firewall.findZone(it));
   const isOnWay = ({ src, dest }: UciSection) =>
     (src === "*" || src === from) && dest !== undefined && (dest === "*" || dest === to);
-  const rules = firewall.enabled("rule").filter((it) => isOnWay(it) && appliesTo(it, device));
+  const sender = { mac: device.mac, addresses: device.ipv4, networks };
+  const rules = firewall.enabled("rule").filter((it) => isOnWay(it) && appliesTo(it, sender, 4));
   const targetOf = ({ target }: UciSection) => String(target).toUpperCase();
-  const first = rules.find((it) =>
-    /^(ACCEPT|REJECT|DROP)$/.test(targetOf(it)) && !NARROWING_OPTIONS.some((name) => name in it)
-  );
+  const first = rules.find((it) => /^(ACCEPT|REJECT|DROP)$/.test(targetOf(it)) && !isNarrow(it));
   if (first !== undefined && targetOf(first) !== "ACCEPT") {
     const text = `The firewall's rule "${first.name ?? first[".name"]}" blocks it`;
     const fix = `change or disable that rule ${IN_LUCI}, Traffic Rules`;
@@ -59,13 +49,6 @@ export function checkForwarding(
   return rules.some((it) => targetOf(it) === "ACCEPT")
     ? warning(`The firewall forwards only some traffic from ${from} to ${to}`, fix)
     : failed(`The firewall's zone ${from} may not forward to ${to}`, fix);
-}
-
-/** Whether a firewall rule is for the device's TCP. A subnet or an inverted address is not read. */
-function appliesTo({ src_mac, src_ip, proto }: UciSection, { mac, ipv4 }: Device): boolean {
-  const admits = (option: UciSection[string], values: readonly string[]) =>
-    option === undefined || wordsOf(option).some((word) => values.includes(word.toLowerCase()));
-  return admits(src_mac, [mac]) && admits(src_ip, ipv4) && admits(proto, PROTOCOL_WORDS.tcp);
 }
 
 function zoneOf(firewall: FirewallConfig | undefined, device: string): UciSection | undefined {

@@ -15,6 +15,8 @@ export interface Gateway {
 
 export interface Way {
   readonly gateway: Gateway;
+  /** The interfaces of netifd that are on the gateway's device. */
+  readonly networks: readonly string[];
   /** The device by which IPv4 leaves for the Internet. */
   readonly uplink: string | undefined;
   /** Whether another router on the LAN leads to the Internet. */
@@ -59,6 +61,7 @@ export function wayOf(
   const dnsServers = (named ?? ["0.0.0.0"]).map((it) => it === "0.0.0.0" ? gateway.address : it);
   return {
     gateway,
+    networks: names,
     uplink,
     isAccessPoint: uplink === undefined ? !servesDhcp : uplink === gateway.device,
     servesDhcp,
