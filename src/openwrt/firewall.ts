@@ -19,13 +19,17 @@ export const PROTOCOL_WORDS: Record<Protocol, string[]> = {
 const KERNEL_REDIRECT =
   /(?:daddr (?<src_dip>\S+) )?(?<proto>tcp|udp) dport (?<src_dport>\d+) .*dnat (?:ip )?to (?<dest_ip>[\d.]+):(?<dest_port>\d+) comment "!fw4: ubus:(?<service>[\w-]+)\S* redirect \d+"/g;
 
-/** The owner's `/etc/config/firewall`, read as firewall4 reads it, for IPv4. */
+/** The owner's `/etc/config/firewall`, read as firewall4 reads it, for one family. */
 export class FirewallConfig {
   readonly #zones: UciSection[];
   readonly #redirects: UciSection[];
   readonly #openings: UciSection[];
 
-  constructor(private readonly config: UciConfig, private readonly networks: readonly Network[]) {
+  constructor(
+    private readonly config: UciConfig,
+    private readonly networks: readonly Network[],
+    private readonly family: 4 | 6 = 4,
+  ) {
     const targets = ({ target = "DNAT" }: UciSection, name: string) =>
       String(target).toUpperCase() === name;
     this.#zones = this.enabled("zone");
@@ -33,10 +37,11 @@ export class FirewallConfig {
     this.#openings = this.enabled("rule").filter((it) => targets(it, "ACCEPT") && !it.dest);
   }
 
-  /** Returns the sections of a type that are in force for IPv4. */
+  /** Returns the sections of a type that are in force for the family. */
   enabled(type: string): UciSection[] {
+    const other = this.family === 4 ? "6" : "4";
     return sectionsOf(this.config, type)
-      .filter((it) => flagOf(it.enabled, true) && !/6$/.test(`${it.family}`));
+      .filter((it) => flagOf(it.enabled, true) && !`${it.family}`.endsWith(other));
   }
 
   get zoneNames(): string[] {

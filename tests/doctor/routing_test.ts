@@ -6,10 +6,10 @@ import { wayOf } from "../../src/agent/doctor/way.ts";
 import { tempFolder } from "../support/processes.ts";
 import { writeFiles } from "./support.ts";
 
-const TV = { mac: "00:16:3e:00:00:0a", ipv4: ["127.0.0.9"], lease: null };
+const TV = { mac: "00:16:3e:00:00:0a", ipv4: ["127.0.0.9"], ipv6: ["2001:db8::9"], lease: null };
 
-function way({ firewall = {}, pool = {}, uplink = "eth1" }) {
-  return wayOf({ device: "br-lan", address: "127.0.0.1" }, uplink ?? undefined, {
+function way({ firewall = {}, pool = {}, uplink = "eth1", family = 4 }) {
+  return wayOf({ family, device: "br-lan", address: "127.0.0.1" }, uplink ?? undefined, {
     networks: [{ name: "lan", devices: ["br-lan"] }, { name: "wan", devices: ["eth1"] }],
     dhcp: { lan: { ".type": "dhcp", interface: "lan", ...pool } },
     firewall: {
@@ -72,6 +72,22 @@ Deno.test("the firewall's zones and rules decide whether a device is forwarded",
   for (const [firewall, pattern] of cases) {
     const verdict = checkForwarding({ root: folder.path }, way({ firewall }), TV);
     assert.match(lineOf(verdict), pattern, JSON.stringify(firewall));
+  }
+
+  writeFiles(folder.path, { "/proc/sys/net/ipv6/conf/all/forwarding": "1" });
+  const overIpv6 = [
+    [{ out: { ".type": "forwarding", src: "lan", dest: "wan", family: "ipv4" } }, "failed"],
+    [block({ family: "ipv6" }), "failed"],
+    [block({ src_ip: "2001:db8::/64" }), "failed"],
+    [block({ src_ip: "::9/-64" }), "failed"],
+    [block({ src_ip: "::9/::ffff:ffff" }), "failed"],
+    [block({ src_ip: "::8/-64" }), "ok"],
+    [block({ src_ip: TV.ipv4 }), "ok"],
+    [block({ dest_ip: "0.0.0.0/0 2001:db8:1::/48" }), "ok"],
+  ];
+  for (const [firewall, result] of overIpv6) {
+    const verdict = checkForwarding({ root: folder.path }, way({ firewall, family: 6 }), TV);
+    assert.equal(verdict.result, result, JSON.stringify(firewall));
   }
 });
 

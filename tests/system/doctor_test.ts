@@ -7,15 +7,21 @@ import { needs, testWith } from "../support/needs.ts";
 import { mustRun, until } from "../support/processes.ts";
 
 /** As firewall4 writes it: a chain for each zone, which the hook's chain picks by device. */
-const natFor = (device) =>
+const natFor = (device, family = "ipv4") =>
   `flush ruleset
   table inet fw4 {
-    chain srcnat_wan { meta nfproto ipv4 masquerade; }
+    chain srcnat_wan { meta nfproto ${family} masquerade; }
     chain srcnat {
       type nat hook postrouting priority srcnat;
       oifname { "${device}", "pppoe-wan" } jump srcnat_wan
     }
   }`;
+
+const rule = (token, rule, action) => ({
+  op: "insert",
+  table: "Openflow_Config",
+  row: { bridge: "br-lan", priority: 5, token, rule, action },
+});
 
 testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet", async (t) => {
   await using lan = await DhcpLan.create(`address=/example.net/${INTERNET}`);
@@ -33,18 +39,13 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     const findings = await doctor("tv");
     assert.deepEqual(
       findings.map(({ name, result }) => `${name} ${result}`).join(", "),
-      "device ok, lease ok, access ok, rules ok, forwarding ok, nat ok, dns ok, wan ok",
+      "device ok, lease ok, access ok, rules ok, forwarding ok, nat ok, dns ok, ipv6 skipped, wan ok",
     );
     assertFound(findings, "lease", new RegExp(`It has ${tv.address} until`));
     assertFound(await doctor(), "bridge", /^ok: The rules' program is on br-lan, port1\.$/);
   });
 
   await t.step("a rule that drops its request or the answer is named", async () => {
-    const rule = (token, rule, action) => ({
-      op: "insert",
-      table: "Openflow_Config",
-      row: { bridge: "br-lan", priority: 5, token, rule, action },
-    });
     await lan.transact(
       rule("dns", "udp,tp_dst=53", "normal"),
       rule("in", "tcp,tp_src=443", "drop"),
@@ -59,6 +60,8 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
   });
 
   await t.step("no forwarding, NAT on another device, and no DNS are each found", async () => {
+    await nft(natFor("wan", "ipv6"));
+    assertFound(await doctor("tv"), "nat", /^warning/);
     await sysctl("echo 0 >/proc/sys/net/ipv4/ip_forward");
     await nft(natFor("eth9"));
     await lan.startDnsmasq();
@@ -73,13 +76,37 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     const ofAccessPoint = (await doctor("tv")).filter(({ result }) => result !== "ok");
     assert.deepEqual(
       ofAccessPoint.map(({ name, result }) => `${name} ${result}`).join(", "),
-      "lease skipped, forwarding skipped, nat skipped, dns skipped",
+      "lease skipped, forwarding skipped, nat skipped, dns skipped, ipv6 skipped",
     );
     await lan.space.ip("route delete default");
     assertFound(await doctor("tv"), "wan", /^failed: The router has no way to the Internet/);
     await sysctl("echo 0 >/proc/sys/net/ipv6/conf/wan/disable_ipv6");
     await lan.space.ip("route add default from 2001:db8::/64 via fe80::1 dev wan");
     assertFound(await doctor("tv"), "wan", /^warning: Only IPv6 has a way to the Internet, by wan/);
+  });
+
+  await t.step("its IPv6 is followed too, and is a failure only without IPv4", async () => {
+    const ipv6 = async (...patterns) => assertFound(await doctor("tv"), "ipv6", ...patterns);
+    await ipv6(/^skipped: It has not been seen with a public IPv6 address/);
+    await sysctl("echo 0 >/proc/sys/net/ipv6/conf/br-lan/disable_ipv6");
+    await sysctl("echo 0 >/proc/sys/net/ipv6/conf/all/forwarding");
+    await lan.space.ip(`neighbour add 2001:db8::9 lladdr ${tv.mac} dev br-lan`);
+    await until(
+      "its address",
+      async () => /db8::9/.test((await lan.cli("devices", "show", "tv")).stdout),
+    );
+    await ipv6(/^failed: Its IPv6 address 2001:db8::9 is not in a prefix of the LAN/);
+    await lan.space.ip("address add 2001:db8::1/64 dev br-lan nodad");
+    await lan.transact(rule("no6", "tcp6,ipv6_src=2001:db8::/64", "drop"));
+    await ipv6(
+      /^failed: Over IPv6, its request to the Internet hits the rule "no6", and is dropped/,
+      /^failed: Over IPv6, the kernel forwards nothing from br-lan/,
+    );
+    await sysctl("echo 1 >/proc/sys/net/ipv6/conf/all/forwarding");
+    await lan.space.ip(`route add default via ${INTERNET}`);
+    await ipv6(/^warning: Over IPv6, its request/);
+    await lan.transact({ op: "delete", table: "Openflow_Config", where: [] });
+    await ipv6(/^ok: It has the IPv6 address 2001:db8::9, and the router has a route by wan/);
   });
 
   await t.step("each kind of block has a fix that ends it", async () => {

@@ -1,7 +1,7 @@
 /** Checks one device, from its link to the rules that its packets hit. @module */
 import ipaddr from "ipaddr.js";
 import { readIpv4Subnets } from "../../base/netlink/addresses.ts";
-import { readLinks } from "../../base/netlink/links.ts";
+import { type LinkInfo, readLinks } from "../../base/netlink/links.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
 import { readTimeZone } from "../../base/time_zone.ts";
 import { when } from "../../features/devices/cli/format.ts";
@@ -11,12 +11,12 @@ import { FLOW_COMMANDS } from "../../flow/commands.ts";
 import { PORT } from "../../flow/packet/key.ts";
 import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
 import { kernelBridges, type Router } from "./router.ts";
-import { INTERNET_ADDRESS } from "./wan.ts";
+import { INTERNET_ADDRESSES } from "./wan.ts";
 import type { Gateway, Way } from "./way.ts";
 
 /** What the checks need to know, with or without the agent. */
 export type Device =
-  & Pick<DeviceDetails, "mac" | "name" | "ipv4" | "bridge" | "port" | "online">
+  & Pick<DeviceDetails, "mac" | "name" | "ipv4" | "ipv6" | "bridge" | "port" | "online">
   & Pick<DeviceDetails, "group" | "access" | "reason" | "until">
   & Partial<Pick<DeviceDetails, "link" | "signal" | "last_seen" | "lease">>
   & { readonly hasOwnPause: boolean };
@@ -92,40 +92,49 @@ export function checkAccess(device: Device): Verdict {
   return failed(`Its access is "${access}"${inGroup}`, run(`set ${mac} --access full`));
 }
 
-/** Returns the router's address on the device's subnet, or else the first one on its bridge. */
-export function gatewayOf(router: Router, { bridge, ipv4 }: Device): Gateway | undefined {
+/** Returns the links on which the router can meet the device: its bridge, and VLAN devices on that. */
+export function lanLinks(router: Router, { bridge }: Device): LinkInfo[] {
   const bridges = kernelBridges(router).filter((name) => bridge === "" || name === bridge);
-  const [links, subnets] = withNetlink((it) => [readLinks(it), readIpv4Subnets(it)] as const);
-  const linkAt = (index?: number) => links.find((link) => link.index === index);
-  const gateways = subnets.flatMap(({ linkIndex, address, prefixLength }) => {
-    const link = linkAt(linkIndex)!;
-    if (!bridges.includes((link.kind === "vlan" ? linkAt(link.lower) : link)?.name ?? "")) {
-      return [];
-    }
+  const links = withNetlink(readLinks);
+  return links.filter((link) => {
+    const base = link.kind === "vlan" ? links.find(({ index }) => index === link.lower) : link;
+    return bridges.includes(base?.name ?? "");
+  });
+}
+
+/** Returns the router's IPv4 address on the device's subnet, or else the first on its bridge. */
+export function gatewayOf(router: Router, device: Device): Gateway | undefined {
+  const links = lanLinks(router, device);
+  const gateways = withNetlink(readIpv4Subnets).flatMap(({ linkIndex, address, prefixLength }) => {
+    const link = links.find(({ index }) => index === linkIndex);
+    if (link === undefined) return [];
     const own = ipaddr.IPv4.parse(String(address));
-    const isNear = ipv4.some((it) => ipaddr.IPv4.parse(it).match(own, prefixLength));
-    return { device: link.name, mac: link.mac!, address: own.toString(), isNear };
+    const isNear = device.ipv4.some((it) => ipaddr.IPv4.parse(it).match(own, prefixLength));
+    return { family: 4 as const, device: link.name, mac: link.mac!, address: `${own}`, isNear };
   });
   return gateways.find(({ isNear }) => isNear) ?? gateways[0];
 }
 
 export async function checkRules(
   { agent }: Router,
-  { mac, ipv4: [address], bridge, port, online, access }: Device,
+  device: Device,
   gateway: Gateway,
 ): Promise<Verdict | Verdict[]> {
+  const { mac, bridge, port, online, access } = device;
+  const [address] = device[`ipv${gateway.family}`];
   if (agent === undefined) return skipped("Only the agent can trace the rules");
   if (!online || address === undefined) return skipped("It sends no traffic to trace");
   if (access !== "full") return skipped("Its access stops its traffic before any rule");
+  const internet = INTERNET_ADDRESSES[gateway.family];
+  const [tcp, udp, ip] = gateway.family === 4 ? ["tcp", "udp", "nw"] : ["tcp6", "udp6", "ipv6"];
   const sent =
-    `in_port=${port},dl_src=${mac},dl_dst=${gateway.mac},nw_src=${address},tp_src=${OWN_PORT}`;
+    `in_port=${port},dl_src=${mac},dl_dst=${gateway.mac},${ip}_src=${address},tp_src=${OWN_PORT}`;
   const packets = {
-    "Its DNS query": `udp,${sent},nw_dst=${gateway.address},tp_dst=53`,
-    "Its request to the Internet":
-      `tcp,${sent},nw_dst=${INTERNET_ADDRESS},tp_dst=443,tcp_flags=syn`,
+    "Its DNS query": `${udp},${sent},${ip}_dst=${gateway.address},tp_dst=53`,
+    "Its request to the Internet": `${tcp},${sent},${ip}_dst=${internet},tp_dst=443,tcp_flags=syn`,
     "The answer":
-      `tcp,in_port=LOCAL,dl_src=${gateway.mac},dl_dst=${mac},nw_src=${INTERNET_ADDRESS},` +
-      `nw_dst=${address},tp_src=443,tp_dst=${OWN_PORT},tcp_flags=syn|ack`,
+      `${tcp},in_port=LOCAL,dl_src=${gateway.mac},dl_dst=${mac},${ip}_src=${internet},` +
+      `${ip}_dst=${address},tp_src=443,tp_dst=${OWN_PORT},tcp_flags=syn|ack`,
   };
   const verdicts = Object.entries(packets).map(async ([what, fields]) => {
     const packet = `${fields},nw_ttl=64`;

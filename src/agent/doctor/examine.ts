@@ -12,6 +12,7 @@ import {
 } from "./device.ts";
 import { findDevice } from "./find_device.ts";
 import { capitalized, failed, type Finding, skipped, type Verdict, warning } from "./finding.ts";
+import { checkIpv6 } from "./ipv6.ts";
 import {
   checkClock,
   checkFlash,
@@ -24,7 +25,7 @@ import { checkCertificates, checkControllers } from "./remotes.ts";
 import { readTheLog, type Router } from "./router.ts";
 import { checkDns, checkForwarding, checkNat } from "./routing.ts";
 import { checkAgent, checkConfiguration, checkProblems, checkService } from "./service.ts";
-import { checkWan, checkWanIfRouter, checkWanNames } from "./wan.ts";
+import { checkWan, checkWanIfRouter, checkWanNames, uplinkDevice } from "./wan.ts";
 import { readWay, type Way } from "./way.ts";
 
 export type Check = (router: Router) => Verdict | Verdict[] | Promise<Verdict | Verdict[]>;
@@ -63,8 +64,8 @@ async function deviceChecks(router: Router, who: string): Promise<Record<string,
     return { ...ofAgent, device: () => verdict, wan: checkWan };
   }
   const gateway = gatewayOf(router, device);
-  const way = gateway && readWay(router, gateway);
-  const noGateway = skipped("The router has no address on the device's bridge");
+  const way = gateway && readWay(router, gateway, uplinkDevice());
+  const noGateway = skipped("The router has no IPv4 address on the device's bridge");
   const onWay = (check: (way: Way) => ReturnType<Check>): Check => async () =>
     way ? check(await way) : noGateway;
   return {
@@ -76,6 +77,7 @@ async function deviceChecks(router: Router, who: string): Promise<Record<string,
     forwarding: onWay((way) => checkForwarding(router, way, device)),
     nat: onWay(checkNat),
     dns: onWay((way) => checkDns(router, way)),
+    ipv6: () => checkIpv6(router, device),
     wan: checkWan,
   };
 }

@@ -20,10 +20,9 @@ const EVERYWHERE = /\/0$|^2000::\/3$/;
 export function appliesTo(rule: UciSection, sender: Sender, family: 4 | 6): boolean {
   const { mac, addresses, networks } = sender;
   // A rule with addresses is loaded only for their families.
-  const mayBeOfFamily = (word: string) => (familyOf(word.replace(/^!/, "")) ?? family) === family;
-  const hasFamily = [rule.src_ip, rule.dest_ip].map(entriesOf)
-    .every((entries) => entries.length === 0 || entries.some(mayBeOfFamily));
-  const sources = entriesOf(rule.src_ip).filter(mayBeOfFamily);
+  const hasFamily = [rule.src_ip, rule.dest_ip]
+    .every((option) => option === undefined || addressesIn(option, family).length > 0);
+  const sources = addressesIn(rule.src_ip, family);
   const isSource = (address: string) =>
     admits(sources, (word) => familyOf(word) ? contains(word, address) : networks.includes(word));
   return hasFamily && (sources.length === 0 || addresses.some(isSource)) &&
@@ -32,9 +31,14 @@ export function appliesTo(rule: UciSection, sender: Sender, family: 4 | 6): bool
 }
 
 /** Whether a rule leaves out some ports or some of the Internet. */
-export function isNarrow(rule: UciSection): boolean {
+export function isNarrow(rule: UciSection, family: 4 | 6): boolean {
   return NARROWING_OPTIONS.some((name) => name in rule) ||
-    !admits(entriesOf(rule.dest_ip), (word) => EVERYWHERE.test(word));
+    !admits(addressesIn(rule.dest_ip, family), (word) => EVERYWHERE.test(word));
+}
+
+/** An interface's name counts for both families. */
+function addressesIn(option: UciSection[string], family: 4 | 6): string[] {
+  return entriesOf(option).filter((it) => (familyOf(it.replace(/^!/, "")) ?? family) === family);
 }
 
 /** An inverted entry starts with `!`, and a space may follow that. */

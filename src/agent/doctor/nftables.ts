@@ -37,7 +37,7 @@ function translates(items: readonly NftItem[], device: string): boolean {
   for (const key of reached) { // This also visits those that it adds.
     for (const { rule } of items) {
       if (!rule || keyOf(rule, rule.chain) !== key) continue;
-      if (rule.expr.some((statement) => excludes(statement, device))) continue;
+      if (rule.expr.some((it) => excludes(it, device) || isForIpv6(it))) continue;
       for (const statement of rule.expr) {
         const next = statement.jump ?? statement.goto;
         if (next !== undefined) reached.add(keyOf(rule, next.target));
@@ -47,6 +47,11 @@ function translates(items: readonly NftItem[], device: string): boolean {
     }
   }
   return false;
+}
+
+/** A zone with `masq6` has such a rule. */
+function isForIpv6({ match }: NftStatement): boolean {
+  return match?.left.meta?.key === "nfproto" && (match.right === "ipv6") === (match.op === "==");
 }
 
 function excludes({ match }: NftStatement, device: string): boolean {

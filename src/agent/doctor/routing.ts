@@ -15,24 +15,29 @@ const IN_LUCI = "in LuCI, under Network, Firewall";
 
 export function checkForwarding(
   machine: Machine,
-  { gateway: { device: lan }, networks, uplink, isAccessPoint, firewall }: Way,
+  { gateway: { family, device: lan }, networks, uplink, isAccessPoint, firewall }: Way,
   device: Device,
 ): Verdict {
   if (isAccessPoint) return skipped("Another router on the LAN leads to the Internet");
-  if (systemFile(machine, `/proc/sys/net/ipv4/conf/${lan}/forwarding`) !== "1") {
-    return failed(
-      `The kernel forwards nothing from ${lan}`,
-      "run `sysctl -w net.ipv4.ip_forward=1`",
-    );
+  // For IPv6, an interface's own setting does not decide whether it forwards.
+  const [folder, setting] = family === 4
+    ? [`ipv4/conf/${lan}`, "net.ipv4.ip_forward"]
+    : ["ipv6/conf/all", "net.ipv6.conf.all.forwarding"];
+  if (systemFile(machine, `/proc/sys/net/${folder}/forwarding`) !== "1") {
+    return failed(`The kernel forwards nothing from ${lan}`, `run \`sysctl -w ${setting}=1\``);
   }
   if (!firewall || uplink === undefined) return ok(`The kernel forwards from ${lan}`);
   const [from, to] = [lan, uplink].map((it) => firewall.findZone(it));
   const isOnWay = ({ src, dest }: UciSection) =>
     (src === "*" || src === from) && dest !== undefined && (dest === "*" || dest === to);
-  const sender = { mac: device.mac, addresses: device.ipv4, networks };
-  const rules = firewall.enabled("rule").filter((it) => isOnWay(it) && appliesTo(it, sender, 4));
+  const sender = { mac: device.mac, addresses: device[`ipv${family}`], networks };
+  const rules = firewall.enabled("rule").filter((it) =>
+    isOnWay(it) && appliesTo(it, sender, family)
+  );
   const targetOf = ({ target }: UciSection) => String(target).toUpperCase();
-  const first = rules.find((it) => /^(ACCEPT|REJECT|DROP)$/.test(targetOf(it)) && !isNarrow(it));
+  const first = rules.find((it) =>
+    /^(ACCEPT|REJECT|DROP)$/.test(targetOf(it)) && !isNarrow(it, family)
+  );
   if (first !== undefined && targetOf(first) !== "ACCEPT") {
     const text = `The firewall's rule "${first.name ?? first[".name"]}" blocks it`;
     const fix = `change or disable that rule ${IN_LUCI}, Traffic Rules`;

@@ -1,4 +1,5 @@
 /** Checks of the WAN, and of the owner's settings that do not follow it to `ovswan`. @module */
+import ipaddr from "ipaddr.js";
 import { exists } from "../../base/files.ts";
 import { SystemError } from "../../base/linux.ts";
 import { type LinkInfo, readLinks } from "../../base/netlink/links.ts";
@@ -13,8 +14,8 @@ import type { PlainRow } from "../../ovsdb/plain_row.ts";
 import { failed, faultsOr, skipped, type Verdict, warning } from "./finding.ts";
 import { isOpenWrt, type Router, rowsOf, systemFile } from "./router.ts";
 
-/** Stands for the Internet in route lookups and traces. Nothing is ever sent to it. */
-export const INTERNET_ADDRESS = "1.1.1.1";
+/** These stand for the Internet in route lookups and traces. Nothing is ever sent to them. */
+export const INTERNET_ADDRESSES = { 4: "1.1.1.1", 6: "2606:4700:4700::1111" };
 
 const CHECK_CABLE = "check the cable and the modem";
 
@@ -24,11 +25,17 @@ export function uplinkDevice(): string | undefined {
 }
 
 function uplinkLink(): LinkInfo | undefined {
-  const bytes = Uint8Array.from(INTERNET_ADDRESS.split("."), Number);
+  return routeTo(INTERNET_ADDRESSES[4])?.link;
+}
+
+/** Returns the link by which the router reaches `address`, and its own address there. */
+export function routeTo(address: string): { link: LinkInfo; source?: string } | undefined {
+  const bytes = Uint8Array.from(ipaddr.parse(address).toByteArray());
   try {
     return withNetlink((netlink) => {
-      const { linkIndex } = findNextHop(netlink, { bytes, linkIndex: 0 });
-      return readLinks(netlink).find(({ index }) => index === linkIndex);
+      const { linkIndex, source } = findNextHop(netlink, { bytes, linkIndex: 0 });
+      const link = readLinks(netlink).find(({ index }) => index === linkIndex);
+      return link && { link, source: source && `${ipaddr.fromByteArray([...source])}` };
     });
   } catch (error) {
     if (error instanceof SystemError) return undefined;
@@ -60,7 +67,7 @@ export async function checkWan(router: Router): Promise<Verdict[]> {
 }
 
 /** OpenWrt's default routes for IPv6 each have a source, so a lookup without one finds none. */
-function ipv6UplinkDevice(router: Router): string | undefined {
+export function ipv6UplinkDevice(router: Router): string | undefined {
   const routes = systemFile(router, "/proc/net/ipv6_route").matchAll(/^0{32} 00 .* (\S+)$/gm);
   return Array.from(routes, ([, device]) => device).find((device) => device !== "lo");
 }

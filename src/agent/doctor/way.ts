@@ -3,10 +3,10 @@ import { FirewallConfig } from "../../openwrt/firewall.ts";
 import { type Network, readNetworks } from "../../openwrt/networks.ts";
 import { flagOf, readUci, sectionsOf, type UciConfig, wordsOf } from "../../openwrt/uci.ts";
 import { isOpenWrt, type Router } from "./router.ts";
-import { uplinkDevice } from "./wan.ts";
 
 /** The router's own side of a device's LAN. */
 export interface Gateway {
+  readonly family: 4 | 6;
   /** The interface that has the address: a bridge, or a VLAN device on one. */
   readonly device: string;
   readonly mac: string;
@@ -17,7 +17,7 @@ export interface Way {
   readonly gateway: Gateway;
   /** The interfaces of netifd that are on the gateway's device. */
   readonly networks: readonly string[];
-  /** The device by which IPv4 leaves for the Internet. */
+  /** The device by which the gateway's family leaves for the Internet. */
   readonly uplink: string | undefined;
   /** Whether another router on the LAN leads to the Internet. */
   readonly isAccessPoint: boolean;
@@ -34,15 +34,19 @@ interface Settings {
   readonly firewall?: UciConfig;
 }
 
-export async function readWay(router: Router, gateway: Gateway): Promise<Way> {
+export async function readWay(
+  router: Router,
+  gateway: Gateway,
+  uplink: string | undefined,
+): Promise<Way> {
   const { bus } = router;
-  if (!isOpenWrt(router)) return wayOf(gateway, uplinkDevice(), { networks: [] });
+  if (!isOpenWrt(router)) return wayOf(gateway, uplink, { networks: [] });
   const [networks, dhcp, firewall] = await Promise.all([
     readNetworks(bus),
     readUci(bus, "dhcp"),
     readUci(bus, "firewall"),
   ]);
-  return wayOf(gateway, uplinkDevice(), { networks, dhcp, firewall });
+  return wayOf(gateway, uplink, { networks, dhcp, firewall });
 }
 
 export function wayOf(
@@ -66,6 +70,6 @@ export function wayOf(
     isAccessPoint: uplink === undefined ? !servesDhcp : uplink === gateway.device,
     servesDhcp,
     dnsServers,
-    firewall: firewall && new FirewallConfig(firewall, networks),
+    firewall: firewall && new FirewallConfig(firewall, networks, gateway.family),
   };
 }
