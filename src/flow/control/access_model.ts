@@ -1,5 +1,5 @@
 /** Applies the devices' access to traces and replays, since in the kernel it comes before the rules. @module */
-import type { Judge, Verdict } from "../kernel/gate/verdict.ts";
+import { type GateView, judge, type Verdict } from "../kernel/gate/verdict.ts";
 import { MAX_FRAME_BYTES } from "../limits.ts";
 import { isForStackedVlan } from "../packet/bridge_view.ts";
 import { ETHERNET_BYTES, Frame } from "../packet/frame.ts";
@@ -16,10 +16,10 @@ const OUTCOMES = {
 };
 
 /** Returns the trace with the gate's step in front, or with only that step if the gate drops. */
-export function withAccess(trace: Trace, judge: Judge): Trace {
+export function withAccess(trace: Trace, view: GateView): Trace {
   const [first] = trace.steps;
   if (!("key" in first)) return trace;
-  const verdict = judge(first.key);
+  const verdict = judge(first.key, view);
   const step: Step = { depth: 0, text: describe(verdict), fields: verdict.fields };
   if (verdict.outcome === "drop") return { steps: [step], outputs: [] };
   const isForAll = verdict.outcome === "pass";
@@ -33,7 +33,7 @@ function describe({ outcome, device }: Verdict): string {
 }
 
 /** Returns the job's frames, without those that the gate would drop. */
-export function admitted({ bridge, inPort, frames }: ReplayJob, judge: Judge): CapturedFrame[] {
+export function admitted({ bridge, inPort, frames }: ReplayJob, view: GateView): CapturedFrame[] {
   const frame = new Frame(1);
   const key = new Int32Array(KEY_WORDS);
   return frames.filter(({ bytes, length }) => {
@@ -41,6 +41,6 @@ export function admitted({ bridge, inPort, frames }: ReplayJob, judge: Judge): C
     frame.load(bytes, length);
     key[PORT_WORD] = inPort;
     if (isForStackedVlan(bridge, inPort, frame) || !parsePacket(frame, key)) return true;
-    return judge(key).outcome !== "drop";
+    return judge(key, view).outcome !== "drop";
   });
 }

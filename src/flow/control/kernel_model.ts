@@ -8,7 +8,9 @@ import { Pipeline } from "../packet/pipeline.ts";
 import { replay, type ReplayJob, type ReplayTally } from "../packet/replayer.ts";
 import { type Trace, trace, type TraceJob } from "../packet/tracer.ts";
 import { vlanSetOf } from "../packet/vlan_set.ts";
+import { refusalOf } from "../kernel/gate/copies.ts";
 import type { KernelGate } from "../kernel/gate/gate.ts";
+import type { GateView } from "../kernel/gate/verdict.ts";
 import { type KernelPort, readLearntAddresses } from "../kernel/ports.ts";
 import { readLinks } from "../../base/netlink/links.ts";
 import { withNetlink } from "../../base/netlink/socket.ts";
@@ -28,16 +30,16 @@ export class KernelModel {
   ) {}
 
   trace(job: TraceJob): Trace[] {
-    const traces = trace(this.#currentPipeline(), job)!;
-    const judge = this.gate?.model();
-    return judge === undefined ? traces : traces.map((it) => withAccess(it, judge));
+    const view = this.gate?.view();
+    const traces = trace(this.#pipelineFor(job.bridge, view), job)!;
+    return view === undefined ? traces : traces.map((it) => withAccess(it, view));
   }
 
   replay(job: ReplayJob): ReplayTally {
-    const judge = this.gate?.model();
-    const frames = judge === undefined ? job.frames : admitted(job, judge);
+    const view = this.gate?.view();
+    const frames = view === undefined ? job.frames : admitted(job, view);
     const refused = job.frames.length - frames.length;
-    const tally = replay(this.#currentPipeline(), { ...job, frames })!;
+    const tally = replay(this.#pipelineFor(job.bridge, view), { ...job, frames })!;
     tally.dropped += refused;
     this.counters[Counter.packets] += refused;
     this.counters[Counter.access] += refused;
@@ -45,10 +47,13 @@ export class KernelModel {
   }
 
   /** The pipeline is used before any commit can happen, so it never has to wait for new tables. */
-  #currentPipeline(): Pipeline {
+  #pipelineFor(bridge: BridgeView, view: GateView | undefined): Pipeline {
     const { memory, tables } = this.writer;
     this.#pipeline ??= new Pipeline(memory, this.counters);
     this.#pipeline.classifier.attach({ epoch: memory[EPOCH], classifiers: tables });
+    const { key: arrival, translator } = this.#pipeline;
+    const members = [...bridge.members, ...bridge.kernel!.blocked];
+    translator.refusalOf = view && ((key, port) => refusalOf(view, members, arrival, key, port));
     return this.#pipeline;
   }
 }

@@ -78,3 +78,8 @@ export const USAGE_WINDOW = 32;
 export const USAGE_EVICTION_WINDOW = 8;
 /** A bit of a slot's key, above the MAC address: the slot is never evicted. */
 export const USAGE_PINNED_BIT = 48;
+
+/** The table of the ports' occupants has a power of two of slots. */
+export const OCCUPANT_SLOT_BITS = 10;
+/** A port counts as shared for this long after a second device was heard there, as a bridge would. */
+export const SHARED_PORT_SECONDS = 300;

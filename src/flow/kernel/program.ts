@@ -79,6 +79,7 @@ export class Program {
         guards_router: ZERO,
         policy: gate ? [Source.mapValue, gate.policyFd] : ZERO,
         usage: gate ? [Source.mapValue, gate.usageFd] : ZERO,
+        occupants: gate ? [Source.mapValue, gate.occupants.fd] : ZERO,
         own_addresses: gate ? [Source.map, gate.ownAddresses.fd] : ZERO,
       };
       ({ fd: this.fd, id: this.id } = this.#load(name, symbols));

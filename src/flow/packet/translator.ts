@@ -43,6 +43,8 @@ export const SET_IPV6_TTL = setTtlInstruction(Header.ipv6);
 export class Translator {
   readonly plan = new Int32Array(Limits.MAX_PLAN_WORDS);
   listener: TraceListener | undefined;
+  /** For a kernel bridge with the gate: why a copy with this key is not sent, if it is not. */
+  refusalOf: ((key: Int32Array, port: number) => string | undefined) | undefined;
   /** The flow key, as changed by the actions so far. */
   readonly #key = new Int32Array(K.KEY_WORDS);
   /** The vlan_tci of the tag behind the one that `push_vlan` added, or 0. */
@@ -232,7 +234,9 @@ export class Translator {
 
   #output(port: number): void {
     const inPort = this.#key[K.PORT_WORD] & 0xffff;
-    if (port === K.PORT.normal) this.#normal();
+    const refusal = this.refusalOf?.(this.#key, port === K.PORT.inPort ? inPort : port);
+    if (refusal !== undefined) this.listener?.note(`not sent: ${refusal}`);
+    else if (port === K.PORT.normal) this.#normal();
     else if (port === K.PORT.flood) this.#emit(Op.flood, 0);
     else if (port === inPort) this.listener?.note("skipped: only in_port sends a packet back");
     else if (port !== K.PORT.inPort) this.#emit(Op.output, port);

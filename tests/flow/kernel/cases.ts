@@ -8,7 +8,7 @@ import { checksum, ethernet, hex, ip4, ip6, ipv4, ipv6, tcp, u16, udp, zeros } f
 import { dryPort, DryRun } from "./dry_run.ts";
 
 const { normal: NORMAL, local: LOCAL } = PORT;
-const TAP = 3001;
+export const TAP = 3001;
 const BLOCKED = 4;
 const MORE_FRAGMENTS = 0x2000;
 const tag = (tci) => [0x8100, tci];

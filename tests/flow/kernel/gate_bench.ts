@@ -1,13 +1,15 @@
 // The BPF program with a gate, one frame at a time, in a home that is made up of addresses alone.
 import assert from "node:assert/strict";
 import { attribute, words } from "../../../src/base/netlink/socket.ts";
+import { KernelModel } from "../../../src/flow/control/kernel_model.ts";
 import { KernelGate, readMoment } from "../../../src/flow/kernel/gate/gate.ts";
 import { packPolicy } from "../../../src/flow/kernel/gate/policy.ts";
+import { judge } from "../../../src/flow/kernel/gate/verdict.ts";
 import { Frame } from "../../../src/flow/packet/frame.ts";
 import { KEY_WORDS, PORT } from "../../../src/flow/packet/key.ts";
 import { parsePacket } from "../../../src/flow/packet/packet.ts";
 import { hex, ip4, ip6 } from "../frames.ts";
-import { Bench } from "./cases.ts";
+import { Bench, TAP } from "./cases.ts";
 
 export const ROUTER = { mac: "02:00:00:00:00:fe", ip: "10.0.0.254", ip6: "fd00::fe" };
 export const FULL = "02:00:00:00:00:01";
@@ -45,6 +47,7 @@ export class GateBench extends Bench {
   reset(others = "full") {
     this.setRules();
     this.gate.maps.ownAddresses.replace([]);
+    this.gate.maps.occupants.words.fill(0);
     this.follow();
     this.gate.setPolicy(policyOf({ [FULL]: "full", [LOCAL]: "local", [NONE]: "none" }, others));
     this.gate.forgetCounts(this.gate.readCounts().keys());
@@ -78,7 +81,21 @@ export class GateBench extends Bench {
     key[0] = inPort;
     scratch.load(bytes, bytes.length);
     if (!parsePacket(scratch, key)) return undefined;
-    return this.gate.model()?.(key).outcome ?? "pass";
+    const view = this.gate.view();
+    return view === undefined ? "pass" : judge(key, view).outcome;
+  }
+
+  /** Asserts the ports that get a copy, by the program and by a trace. `normal` has no model here. */
+  assertPorts(frame, expected, inPort = 1, options = {}) {
+    const ports = this.dryRun.copiesOf(inPort, frame, options).map(({ port }) => port);
+    assert.deepEqual(ports, expected);
+    const kernel = { blocked: [4], hairpin: [], isolated: [2, 3], learnt: new Map() };
+    const members = [1, 2, 3, PORT.local];
+    const bridge = { index: 0, ports: [...members, TAP], members, kernel };
+    const model = new KernelModel(this.ruleSet.classifier, new Float64Array(0), this.gate);
+    const [{ outputs }] = model.trace({ bridge, packets: [{ inPort, bytes: frame }] });
+    if (expected.includes(PORT.normal)) assert.notDeepEqual(outputs, []);
+    else assert.deepEqual(outputs.map(({ port }) => port), expected, "the trace");
   }
 
   [Symbol.dispose]() {

@@ -4,6 +4,7 @@ import { thisBoot } from "../../../src/base/boot.ts";
 import { WEEK_SECONDS } from "../../../src/flow/kernel/gate_types.ts";
 import { PORT } from "../../../src/flow/packet/key.ts";
 import { ethernet, hex, ip4, ip6, ipv4, ipv6, mac, tcp, u16, udp, zeros } from "../frames.ts";
+import { TAP } from "./cases.ts";
 import { FULL, LOCAL, NONE, policyOf, ROUTER, STRANGER } from "./gate_bench.ts";
 
 const EVERYONE = "ff:ff:ff:ff:ff:ff";
@@ -144,6 +145,63 @@ export const GATE_CASES = {
     assert.deepEqual(bench.ports(packet({ from: LOCAL, to: FULL })), [2, PORT.normal]);
     bench.setRules(["udp", "drop"]);
     assert.deepEqual(bench.ports(packet(up(NONE), { to: ROUTER.ip })), []);
+  },
+
+  "no rule gets a frame past an access by changing it"(bench) {
+    const lan = (from, to) => packet({ from, to });
+    const toRouter = (from) => packet(up(from), { to: ROUTER.ip });
+    const cases = [
+      [`mod_dl_dst:${NONE}`, lan(FULL, STRANGER), false],
+      [`mod_dl_dst:${NONE}`, packet({ from: FULL, to: EVERYONE }), false],
+      [`mod_dl_dst:${LOCAL}`, lan(FULL, STRANGER), true],
+      [`mod_dl_dst:${FULL}`, toRouter(NONE), false],
+      [`mod_dl_dst:${EVERYONE}`, toRouter(NONE), false],
+      [`mod_dl_dst:${FULL}`, toRouter(LOCAL), true],
+      [`mod_dl_dst:${ROUTER.mac}`, lan(LOCAL, FULL), false],
+      [`mod_dl_src:${FULL},mod_nw_dst:${FAR}`, toRouter(LOCAL), false],
+      [`mod_dl_src:${FULL}`, toRouter(LOCAL), false],
+      [`mod_dl_src:${NONE}`, lan(FULL, STRANGER), true],
+      [`mod_nw_dst:${FAR}`, toRouter(LOCAL), false],
+      [`mod_nw_dst:${FAR}`, toRouter(FULL), true],
+      ["mod_tp_dst:53", toRouter(NONE), false],
+      ["mod_nw_tos:8", toRouter(NONE), true],
+    ];
+    for (const [edits, frame, passes] of cases) {
+      for (const [output, port] of [["normal", PORT.normal], ["LOCAL", PORT.local]]) {
+        bench.setRules(["", `${edits},goto_table:1`], ["", output, 1]);
+        bench.assertPorts(frame, passes ? [port] : []);
+      }
+    }
+    bench.setRules(["", `mod_dl_dst:${NONE},normal`]);
+    assert.deepEqual(bench.dryRun.send(1, lan(FULL, STRANGER)).counted, { access: 1 });
+    bench.setRules(["", `output:2,mod_dl_dst:${NONE},output:2,flood,mod_dl_dst:${FULL},output:3`]);
+    bench.assertPorts(lan(FULL, STRANGER), [2, 3]);
+    bench.setRules(["", `mod_dl_dst:${LOCAL},mod_nw_src:${ROUTER.ip},output:2`]);
+    bench.assertPorts(packet(down(FULL), { from: FAR }), [], PORT.local, { isForwarded: true });
+    bench.assertPorts(packet(down(FULL), { from: ROUTER.ip }), [2], PORT.local);
+  },
+
+  "no rule gets a frame past an access by its choice of port"(bench) {
+    bench.setRules(["", `output:2,output:${TAP},LOCAL`]);
+    bench.assertPorts(packet({ from: FULL, to: STRANGER }), [2, TAP, PORT.local]);
+    bench.assertPorts(packet({ from: LOCAL, to: STRANGER }), [2, PORT.local]);
+    bench.assertPorts(packet(up(NONE), { to: ROUTER.ip }), [TAP, PORT.local]);
+    bench.assertPorts(packet({ from: NONE, to: EVERYONE }, {}, udp(67, 68)), [PORT.local]);
+
+    bench.ports(packet({ from: NONE, to: FULL }), 2);
+    bench.ports(packet({ from: LOCAL, to: FULL }), 3);
+    const others = packet({ from: FULL, to: STRANGER });
+    bench.setRules(["", "flood"]);
+    assert.deepEqual(bench.ports(others), [3, PORT.local]);
+    bench.setRules(["", "output:2,output:3"]);
+    bench.assertPorts(others, [3]);
+    bench.assertPorts(packet(down(FULL), { from: FAR }), [], PORT.local, { isForwarded: true });
+    bench.assertPorts(packet(down(NONE), { from: ROUTER.ip }), [2, 3], PORT.local);
+    // A device that shares the port answers ARP, and then gets its frames.
+    bench.assertPorts(arp({ from: FULL, to: STRANGER }), [2, 3]);
+    bench.ports(arp({ from: STRANGER, to: FULL }), 2);
+    bench.ports(packet({ from: NONE, to: FULL }), 2);
+    bench.assertPorts(others, [2, 3]);
   },
 
   "the others' access catches strangers, but never the router"(bench) {

@@ -9,6 +9,7 @@ import { findBypasses } from "../bypasses.ts";
 import type { AccessPolicy, Counts, Gate, Timeline } from "../gate_types.ts";
 import { macNumber } from "./macs.ts";
 import { GateMaps } from "./maps.ts";
+import { occupantOf } from "./occupants.ts";
 import {
   learntAddresses,
   macAddress,
@@ -18,7 +19,7 @@ import {
 } from "./own_addresses.ts";
 import { type Moment, packPolicy } from "./policy.ts";
 import { accessAt } from "./timeline.ts";
-import { type Judge, judge } from "./verdict.ts";
+import type { GateView } from "./verdict.ts";
 
 export interface GateOptions {
   readonly bridgeNames: readonly string[];
@@ -100,23 +101,24 @@ export class KernelGate implements Gate {
     return findBypasses(this.options.bridgeNames, this.#links);
   }
 
-  /** Returns what the program would now do with frames, or undefined if it restricts nobody. */
-  model(): Judge | undefined {
+  /** Returns what the program now goes by, or undefined if it restricts nobody. */
+  view(): GateView | undefined {
     const policy = this.#policy;
     if (policy === undefined) return undefined;
     const { now } = readMoment();
-    const isTrusted = thisBoot.uptimeMs() >= 1000 * policy.trustClockFrom;
+    const uptime = thisBoot.uptimeMs() / 1000;
+    const isTrusted = uptime >= policy.trustClockFrom;
     const present = (it: Timeline) => isTrusted ? accessAt(it, now).access : it.unsetClock;
     const ownIps = new Set(this.#ownIps.map((it) => it.join()));
     const timelines = new Set([policy.others, ...policy.devices.values()]);
     if ([...timelines].every((it) => present(it) === "full")) return undefined;
-    return (key) =>
-      judge(key, {
-        accessOf: (mac) => present(policy.devices.get(mac) ?? policy.others),
-        othersAccess: present(policy.others),
-        isOwnMac: (mac) => this.#ownMacs.includes(mac),
-        isOwnIp: (address) => ownIps.has(address.join()),
-      });
+    return {
+      accessOf: (mac) => present(policy.devices.get(mac) ?? policy.others),
+      othersAccess: present(policy.others),
+      isOwnMac: (mac) => this.#ownMacs.includes(mac),
+      isOwnIp: (address) => ownIps.has(address.join()),
+      occupantOf: (portKey) => this.maps && occupantOf(this.maps.occupants.words, portKey, uptime),
+    };
   }
 
   /** Closes our descriptors. Where the program is attached, the policy stays in force. */

@@ -7,17 +7,24 @@ import { close } from "../bpf.ts";
 import { createArray, HashSet, mapArray, openMapOf, SharedArray, unmapArray } from "../bpf_maps.ts";
 import { publishHalf } from "../halves.ts";
 import * as L from "../layout.ts";
+import { OCCUPANTS_BYTES } from "./occupants.ts";
 import { MAX_OWN_ADDRESSES, OWN_ADDRESS_WORDS } from "./own_addresses.ts";
 import { USAGE_BYTES, UsageTable } from "./usage.ts";
 
 /** A map is taken over by its name. Raise the digit when its layout or its size changes. */
-const NAMES = { policy: "ovsagent_gate1", usage: "ovsagent_usage1", own: "ovsagent_own1" };
+const NAMES = {
+  policy: "ovsagent_gate1",
+  usage: "ovsagent_usage1",
+  own: "ovsagent_own1",
+  occupants: "ovsagent_ports1",
+};
 const POLICY_BYTES = L.CONTROL_BYTES + 2 * L.POLICY_HALF_BYTES + L.POLICY_SLACK_BYTES;
 
 export class GateMaps {
   readonly policyFd: number;
   readonly usageFd: number;
   readonly usage: UsageTable;
+  readonly occupants: SharedArray;
   readonly ownAddresses: HashSet;
   readonly #resources: { close(): void }[] = [];
 
@@ -35,6 +42,8 @@ export class GateMaps {
       this.#resources.push(usage);
       this.usageFd = usage.fd;
       this.usage = new UsageTable(usage.words);
+      this.occupants = new SharedArray(NAMES.occupants, OCCUPANTS_BYTES, earlier(NAMES.occupants));
+      this.#resources.push(this.occupants);
       this.ownAddresses = new HashSet(
         NAMES.own,
         OWN_ADDRESS_WORDS,

@@ -10,6 +10,8 @@ export interface GateView {
   isOwnMac(mac: string): boolean;
   /** `address` is a `struct own_address`. */
   isOwnIp(address: readonly number[]): boolean;
+  /** The MAC address of a port's only device. `portKey` is a flow key's first word. */
+  occupantOf(portKey: number): string | undefined;
 }
 
 export interface Verdict {
@@ -23,9 +25,6 @@ export interface Verdict {
 
 const TYPES_FOR_ROUTER = [K.ETH_ARP, P.ETH_EAPOL, P.ETH_PPPOE_DISCOVERY, P.ETH_PPPOE_SESSION];
 
-export type Judge = (key: Int32Array) => Verdict;
-
-/** A packet from LOCAL is taken for a forwarded one unless its source is the router's. */
 export function judge(key: Int32Array, view: GateView): Verdict {
   const packet = new Packet(key, view);
   const { source, destination } = packet;
@@ -34,12 +33,12 @@ export function judge(key: Int32Array, view: GateView): Verdict {
     mac: destination,
     access: packet.isForGroup || isForRouter ? "full" : view.accessOf(destination),
   } as const;
-  if ((key[K.PORT_WORD] & 0xffff) === K.PORT.local) {
+  if (packet.isFromRouter) {
     if (receiver.access === "full") return { outcome: "pass", fields: ["dl_dst"] };
     const outcome = packet.mayHearRouter(receiver.access) ? "pass" : "drop";
     return { outcome, device: receiver, fields: ["dl_dst", ...packet.addressField("src")] };
   }
-  const access = view.isOwnMac(source) ? view.othersAccess : view.accessOf(source);
+  const access = packet.senderAccess;
   const fields = ["dl_src", "dl_dst"];
   if (access !== "none" && receiver.access === "none") {
     const outcome = packet.isArp || packet.isForDhcpClient ? "pass" : "drop";
@@ -55,7 +54,7 @@ export function judge(key: Int32Array, view: GateView): Verdict {
   return { outcome: packet.isForGroup ? packet.outcomeForGroup() : "drop", device, fields };
 }
 
-class Packet {
+export class Packet {
   readonly source: string;
   readonly destination: string;
   readonly isForGroup: boolean;
@@ -77,6 +76,21 @@ class Packet {
     this.#udpPort = this.#protocol === K.IP_UDP ? key[K.TRANSPORT_WORD] & 0xffff : 0;
     const isIcmp6 = this.#type === K.ETH_IPV6 && this.#protocol === K.IP_ICMPV6;
     this.#icmp6Type = isIcmp6 ? key[K.TRANSPORT_WORD] >>> 16 : 0;
+  }
+
+  get isFromRouter(): boolean {
+    return (this.key[K.PORT_WORD] & 0xffff) === K.PORT.local;
+  }
+
+  /** A packet from LOCAL is taken for a forwarded one unless its source is the router's. */
+  get isForwarded(): boolean {
+    return this.isFromRouter && this.#isIp && !this.#isOwn(K.SOURCE_WORD);
+  }
+
+  get senderAccess(): Access {
+    const { view, source } = this;
+    if (this.isFromRouter) return "full";
+    return view.isOwnMac(source) ? view.othersAccess : view.accessOf(source);
   }
 
   get isArp(): boolean {

@@ -128,8 +128,8 @@ INLINE bool may_pass(struct context *context, struct gate *gate, const u32 *key)
     if (LOADED(guards_router) && is_membership) return false;
     return gate->sender == ACCESS_LOCAL || may_reach_group(context->half, gate, key);
   }
-  if (gate->receiver == ACCESS_ROUTER || is_own(mac_address(gate, gate->receiver_mac))) {
-    gate->receiver_mac = 0;
+  if (gate->receiver == ACCESS_ROUTER || is_own(mac_address(gate, destination_mac(key)))) {
+    gate->receiver = ACCESS_ROUTER;
     return gate->sender == ACCESS_FULL || may_reach_router(gate, key);
   }
   /* A neighbour may be the DHCP server, and a device that loses its lease cannot reach the router. */
@@ -141,10 +141,14 @@ INLINE bool may_pass(struct context *context, struct gate *gate, const u32 *key)
 /* A callback, so that the verifier checks it apart from the paths that lead to it. */
 static long judge(u32 index, struct context *context) {
   struct state *state = context->state;
-  if (may_pass(context, &state->gate, state->key)) return STOP;
-  state->gate.sender_mac = 0;
-  state->gate.receiver_mac = 0;
-  return drop(state, COUNTER_ACCESS);
+  state->gate.is_refused = !may_pass(context, &state->gate, state->key);
+  return STOP;
+}
+
+/* Whether the access of the two ends lets any frame pass, so that `judge` is not needed. */
+INLINE bool is_unrestricted(const struct gate *gate, const u32 *key) {
+  if (gate->sender != ACCESS_FULL || gate->receiver == ACCESS_NONE) return false;
+  return gate->receiver != ACCESS_LOCAL || !is_from_router(key);
 }
 
 /* Starts an attempt. */
@@ -161,6 +165,11 @@ INLINE void find_sender(struct context *context, struct gate *gate, const u8 *ha
   if (unlikely(timeline == ROUTER_TIMELINE)) timeline = OTHERS_TIMELINE;
   else gate->sender_mac = mac;
   gate->sender = present_access(context, gate, half, timeline);
+}
+
+INLINE u32 access_of(struct context *context, struct gate *gate, u64 mac) {
+  const u8 *half = policy_half(gate);
+  return present_access(context, gate, half, timeline_of(half, mac));
 }
 
 INLINE void find_receiver(struct context *context, struct gate *gate, const u8 *half, u64 mac) {
@@ -184,35 +193,16 @@ INLINE void check_access(struct context *context, struct state *state) {
     if (unlikely(state->header_at[HEADER_ARP] | state->header_at[HEADER_ND_TARGET])) {
       bpf_loop(1, learn_own_addresses, context, 0);
     }
-    if (likely(gate->receiver == ACCESS_FULL) || gate->receiver == ACCESS_ROUTER) return;
   } else {
-    find_sender(context, gate, half, source_mac(key));
+    if (!LOADED(guards_router)) note_occupant(gate, key[PORT_WORD], source_mac(key));
     BARRIER();
-    if (likely(gate->sender == ACCESS_FULL && gate->receiver != ACCESS_NONE)) return;
+    find_sender(context, gate, half, source_mac(key));
   }
-  bpf_loop(1, judge, context, 0);
-}
-
-INLINE bool is_for_link_group(const u32 *key) {
-  if (type_of(key) == ETH_IPV6) return key[DESTINATION_WORD] >> 16 == 0xff02;
-  return key[DESTINATION_WORD] >> 8 == 0xe00000;
-}
-
-/*
- * A packet for one of the router's addresses may be forwarded all the same: NAT may change the
- * address, or it may have gone while the agent was dead. With a TTL of 1, Linux delivers a packet to
- * itself but never forwards it. Returns false if the packet had to be dropped instead.
- */
-INLINE bool keep_from_forwarding(struct context *context, skb_t skb, struct state *state) {
-  const u32 *key = state->key;
-  if (likely(state->gate.sender == ACCESS_FULL) || !is_ip(key)) return true;
-  /* These are never routed, and their receivers demand a TTL of 255. */
-  if (is_for_link_group(key) || is_discovery(icmp6_type(key))) return true;
-  struct action *action = &state->plan[0];
-  *action = (struct action){type_of(key) == ETH_IPV4 ? SET_IPV4_TTL : SET_IPV6_TTL, 1 << 8, 0xff00};
   BARRIER();
-  bool has_header = state->header_at[HEADER_IPV4] | state->header_at[HEADER_IPV6];
-  if (has_header && edit_field(context, skb, state, action) == 0) return true;
+  if (likely(is_unrestricted(gate, key))) return;
+  bpf_loop(1, judge, context, 0);
+  if (gate->is_refused || gate->receiver == ACCESS_ROUTER) gate->receiver_mac = 0;
+  if (!gate->is_refused) return;
+  gate->sender_mac = 0;
   drop(state, COUNTER_ACCESS);
-  return false;
 }

@@ -13,14 +13,19 @@
 #include "lookup.h"
 #include "parse.h"
 
-#include "plan.h"
-
-#include "execute.h"
-
+#include "occupants.h"
 #include "policy.h"
 
 #include "gate.h"
 #include "usage.h"
+
+#include "copies.h"
+
+#include "plan.h"
+
+#include "execute.h"
+
+#include "guard.h"
 
 /* A retry is needed only if two commits happen during one frame's lookups. */
 #define MAX_ATTEMPTS 4
@@ -128,7 +133,8 @@ INLINE int follow_plan(struct context *context, skb_t skb, struct state *state) 
   if (state->hit_count > 1) bpf_loop(state->hit_count - 1, count_later_hit, context, 0);
   state->counters[COUNTER_UNDELIVERED] += state->undelivered;
   if (state->last_output_end != 0) return execute(context, skb, state);
-  if (state->undelivered == 0) drop(state, COUNTER_NO_OUTPUT);
+  if (LOADED(has_gate) && state->gate.refused_copies != 0) drop(state, COUNTER_ACCESS);
+  else if (state->undelivered == 0) drop(state, COUNTER_NO_OUTPUT);
   return TC_ACT_SHOT;
 }
 

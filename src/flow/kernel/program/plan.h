@@ -40,11 +40,13 @@ static long flood_port(u32 index, struct context *context) {
   const struct port *port = record(context->half, bridge->ports_at + index * sizeof *port);
   if (!(port->flags & FLAG_IN_BRIDGE) || port->key == state->key[PORT_WORD]) return CONTINUE;
   if (port->flags & state->in_port_flags & FLAG_ISOLATED) return CONTINUE;
+  if (LOADED(has_gate) && !admits_port(context, state, port)) return CONTINUE;
   if (!emit_output(state, port) && port->flags & FLAG_FORWARDING) state->undelivered++;
   return CONTINUE;
 }
 
 INLINE void plan_output(struct context *context, struct state *state, u32 number) {
+  if (LOADED(has_gate) && !admits_copy(context, state)) return;
   u32 arrival = state->key[PORT_WORD];
   if (number == PORT_NORMAL) {
     /* The bridge gets the frame itself and not a copy, so `normal` can run only once. */
@@ -58,6 +60,7 @@ INLINE void plan_output(struct context *context, struct state *state, u32 number
     u32 key = number == PORT_IN_PORT ? arrival : (arrival & 0xffff0000) | number;
     const u8 *half = context->half;
     const struct port *port = find_port(half, &((const struct half *)half)->by_key, key);
+    if (LOADED(has_gate) && port->key == key && !admits_port(context, state, port)) return;
     if (port->key != key || !emit_output(state, port)) state->undelivered++;
   }
 }
@@ -202,6 +205,7 @@ INLINE void make_plan(struct context *context, struct state *state) {
   state->last_output_end = 0;
   state->normal_end = 0;
   state->undelivered = 0;
+  if (LOADED(has_gate)) note_arrival(state);
   enter_rule(state, 0);
   /* Each step is one call, and a resubmit's return is another. */
   bpf_loop(2 * KERNEL_MAX_STEPS + 2, plan_instruction, context, 0);

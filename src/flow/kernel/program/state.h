@@ -104,8 +104,16 @@ struct gate {
   u64 receiver_mac;
   /* The bridge's own device, if `normal` must lead there and nowhere else. Otherwise 0. */
   u32 only_link;
+  /* The result of the last judgement. */
+  u32 is_refused;
   u32 frame_bytes;
   struct own_address address;
+
+  /* For the copies that a plan makes. `receiver` is then the access of `judged_destination`. */
+  u64 first_source;
+  u64 judged_destination;
+  u64 occupant_mac;
+  u32 refused_copies;
 
   /* The search of a timeline under way. */
   u32 moment;
