@@ -140,7 +140,7 @@ export async function startManager(date) {
   const clock = new FakeClock(), folder = tempFolder(), database = newDatabase(BUILTIN_SCHEMA);
   const home = withTime(new MadeUpHome({ size: 1, clock, dateMs: Date.parse(date) }));
   const host = new ManagerHost(database, clock, silentLogger);
-  const config = { home, runDir: folder.path, bridges: new Map() };
+  const config = { home, runDir: folder.path, stateDir: folder.path, bridges: new Map() };
   await host.add("devices", (context) => create(context, { host, config }));
   await host.start();
   const { mac } = home.devices[0];

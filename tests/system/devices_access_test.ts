@@ -1,6 +1,8 @@
 // An owner's commands, from the command line to real packets.
 import assert from "node:assert/strict";
+import { exists } from "../../src/base/files.ts";
 import { INTERNET, ROUTER, Router, ROUTER_NEEDS } from "../flow/kernel/router.ts";
+import { op } from "../support/database.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { mustRun, run, sleep, until } from "../support/processes.ts";
 
@@ -96,33 +98,40 @@ testWith(
 
 testWith(
   [...ROUTER_NEEDS, needs.program("unshare")],
-  "on full flash a command is refused and changes nothing, and detaching frees a paused device",
+  "on full flash the commands work until the reserve is gone, and then detaching frees a device",
   async () => {
     await using home = await createHome();
     const state = `${home.folder}/state`;
     Deno.mkdirSync(state);
-    const mount = 'mount -t tmpfs -o size=32k flash "$0"; exec "$@"';
+    const mount = 'mount -t tmpfs -o size=512k flash "$0"; exec "$@"';
     await home.start({ under: ["unshare", "--mount", "sh", "-ec", mount, state] });
-    const [tablet, laptop] = home.hosts;
+    const [tablet] = home.hosts;
     await home.devices("pause", tablet.mac);
     const filler = `/proc/${(await home.status()).pid}/root${state}/filler`;
-    let number = 10;
+    const reserve = filler.replace("filler", "flash-reserve");
+    let priority = 0;
     const fill = async () => {
-      await mustRun(["sh", "-c", 'cat /dev/zero > "$0"; true', filler]);
-      // The store's last block still has space.
-      while ((await home.cli("devices", "pause", `02:00:00:00:01:${number++}`)).code === 0) {
-        assert(number < 99);
-      }
+      await mustRun(["sh", "-c", 'cat /dev/zero >> "$0"; true', filler]);
+      // A controller's changes use up the store's last block, and none of the reserve.
+      const insert = () =>
+        op.insert("WAN_Config", { type: "dhcp", priority: priority++, os_persist: true });
+      await assert.rejects(async () => {
+        while (priority < 500) await home.transact([insert()]);
+      }, /No space left/);
     };
-    await fill();
-    const { stderr } = await home.cli("devices", "pause", laptop.mac);
-    assert.match(stderr, /nothing has changed: .*No space left on device/);
-    assert.deepEqual(await home.whoPasses(), [false, true]);
+    await until("the reserve", () => exists(reserve));
+    const whole = Deno.statSync(reserve).size;
+    for (const [name, passes] of [["resume", true], ["pause", false], ["forget", true]]) {
+      await fill();
+      await home.devices(name, tablet.mac);
+      assert.equal(await reaches(tablet, INTERNET), passes);
+    }
+    assert(Deno.statSync(reserve).size < whole);
     Deno.removeSync(filler);
-    await home.devices("resume", tablet.mac);
-    assert.deepEqual(await home.whoPasses(), [true, true]);
-
     await home.devices("pause", tablet.mac);
+    await until("a whole reserve", () => Deno.statSync(reserve).size === whole);
+
+    Deno.removeSync(reserve);
     await fill();
     const resumed = await home.cli("devices", "resume", tablet.mac, "--for", "1h");
     assert.match(resumed.stderr, /nothing has changed: .*"ovsagent flow detach" frees/);

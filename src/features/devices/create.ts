@@ -8,6 +8,7 @@ import type { Bus } from "../../openwrt/ubus/bus.ts";
 import { checkColumns } from "./deciding/check.ts";
 import { HomeClock } from "./deciding/home_clock.ts";
 import { type RouterTime, systemTime } from "./deciding/router_time.ts";
+import { FlashReserve } from "./flash_reserve.ts";
 import { DevicesManager } from "./manager.ts";
 import type { LanSource } from "./seeing/lan_source.ts";
 import { LanWatcher } from "./seeing/lan.ts";
@@ -57,6 +58,7 @@ export async function create(context: ManagerContext, parts: Parts): Promise<Dev
     fillsLeases,
   });
   const clock = new HomeClock(home?.time ?? systemTime, runDir);
-  const manager: DevicesManager = new DevicesManager(context, gate, lan, clock);
+  const reserve = new FlashReserve(config.stateDir);
+  const manager: DevicesManager = new DevicesManager(context, gate, lan, clock, reserve);
   return manager;
 }

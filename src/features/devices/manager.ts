@@ -17,6 +17,7 @@ import { Decider } from "./deciding/decider.ts";
 import type { HomeClock } from "./deciding/home_clock.ts";
 import { Registry } from "./deciding/registry.ts";
 import { type Change, Edits } from "./edits.ts";
+import type { FlashReserve } from "./flash_reserve.ts";
 import { Queries } from "./queries.ts";
 import type { DeviceReport } from "./reports.ts";
 import type { Lan, Sighting } from "./seeing/lan_types.ts";
@@ -35,6 +36,7 @@ export class DevicesManager implements Manager {
     private readonly gate: Gate,
     private readonly lan: Lan,
     clock: HomeClock,
+    readonly reserve: FlashReserve,
   ) {
     this.tables = [...OWN_TABLES, ...lan.tables];
     this.db = context.db;
@@ -101,6 +103,7 @@ export class DevicesManager implements Manager {
     try {
       this.#enforce();
       this.decider.tidy();
+      if (this.decider.registry.hasStoredRow) this.reserve.fill();
     } finally {
       this.lan.writeRows((mac) => this.#queries.standing(mac));
     }
@@ -144,12 +147,14 @@ export class DevicesManager implements Manager {
    */
   #commit(change: Change): void {
     const before = this.decider.registry;
-    try {
-      this.decider.rowsChanged(this.db.write((transaction) => {
+    const write = () =>
+      this.db.write((transaction) => {
         const after = before.after(this.db, change(transaction));
         checkPeriods(after, before);
         return after;
-      }));
+      });
+    try {
+      this.decider.rowsChanged(this.reserve.spendOn(write));
     } catch (cause) {
       if (!(cause instanceof OvsdbError)) throw cause;
       throw new UserError(`nothing has changed: ${cause.details}${adviceFor(cause)}`, 1, { cause });

@@ -88,6 +88,11 @@ export class Registry {
     return new Registry(entries, this.gateways);
   }
 
+  get hasStoredRow(): boolean {
+    for (const { row } of this.entries.values()) if (row.os_persist) return true;
+    return false;
+  }
+
   withGateways(gateways: ReadonlySet<string>): Registry {
     return gateways === this.gateways ? this : new Registry(this.entries, gateways);
   }

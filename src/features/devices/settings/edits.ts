@@ -162,8 +162,9 @@ export class Edits {
 
   /** Throws if the program behind a feature was not told. `essential` limits that to one feature. */
   async #commit(edits: readonly Edit[], essential?: Feature): Promise<void> {
+    const write = () => this.db.write((transaction) => this.#write(transaction, edits));
     try {
-      this.asCaller(() => this.db.write((transaction) => this.#write(transaction, edits)));
+      this.#devices.reserve.spendOn(() => this.asCaller(write));
     } catch (cause) {
       if (!(cause instanceof OvsdbError)) throw cause;
       throw new UserError(`nothing has changed: ${cause.details}`, 1, { cause });
