@@ -138,6 +138,11 @@ testWith(
     assert.deepEqual(await home.whoPasses(), [false, true]);
     assert.equal((await home.cli("flow", "detach")).code, 0);
     assert.deepEqual(await home.whoPasses(), [true, true]);
+    const { stdout: list } = await home.cli("devices");
+    assert.match(list, /paused \(not in force\)\n[^]*not in force: `flow detach` has freed every/);
+    assert.match((await home.devices("show", "@new")).now.not_in_force, /flow detach/);
+    const { problems } = await home.status();
+    assert.match(JSON.stringify(problems), /`flow detach` has freed every device/);
   },
 );
 

@@ -30,6 +30,8 @@ export class DevicesManager implements Manager {
   readonly decider: Decider;
   readonly #queries: Queries;
   readonly #edits: Edits;
+  /** Why the kernel has refused the last policy, if it has. */
+  #refusal: string | undefined;
 
   constructor(
     private readonly context: ManagerContext,
@@ -41,7 +43,7 @@ export class DevicesManager implements Manager {
     this.tables = [...OWN_TABLES, ...lan.tables];
     this.db = context.db;
     this.decider = new Decider(context, clock, gate, () => lan.gateways());
-    this.#queries = new Queries(this.db, this.decider, lan);
+    this.#queries = new Queries(this.db, this.decider, lan, () => this.#failure);
     this.#edits = new Edits(
       this.#queries,
       this.decider,
@@ -132,12 +134,19 @@ export class DevicesManager implements Manager {
     if (this.decider.refresh()) this.context.wake();
   }
 
+  /** Why access is not in force, if it is not. */
+  get #failure(): string | undefined {
+    return this.#refusal ?? this.gate.failure();
+  }
+
   #enforce(): void {
     try {
       this.decider.enforce();
+      this.#refusal = undefined;
     } catch (cause) {
       if (!isExpected(cause)) throw cause;
-      throw new UserError(`the kernel refuses the policy: ${messageOf(cause)}`, 1, { cause });
+      this.#refusal = `the kernel refuses the policy: ${messageOf(cause)}`;
+      throw new UserError(this.#refusal, 1, { cause });
     }
   }
 
@@ -159,16 +168,14 @@ export class DevicesManager implements Manager {
       if (!(cause instanceof OvsdbError)) throw cause;
       throw new UserError(`nothing has changed: ${cause.details}${adviceFor(cause)}`, 1, { cause });
     }
-    let failure: string | undefined;
     try {
       this.#enforce();
-      failure = this.gate.failure();
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      failure = error.message;
     } finally {
       this.context.wake();
     }
+    const failure = this.#failure;
     if (failure !== undefined) throw new UserError(`stored, but not in force yet: ${failure}`);
   }
 }

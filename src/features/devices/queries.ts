@@ -24,6 +24,8 @@ export class Queries {
     private readonly db: ManagerDatabase,
     private readonly decider: Decider,
     private readonly lan: Lan,
+    /** Returns why access is not in force, if it is not. */
+    private readonly failure: () => string | undefined,
   ) {}
 
   /** Throws a CommandError unless `who` means one device or one group. */
@@ -98,6 +100,7 @@ export class Queries {
       access,
       reason,
       until,
+      ...this.#notInForce(),
       up_bytes,
       down_bytes,
       up_rate,
@@ -131,7 +134,7 @@ export class Queries {
       name,
       ...this.#columns(registry.groups.get(name)),
       members: members.get(name) ?? [],
-      now: plan.ofGroup(name).report,
+      now: { ...plan.ofGroup(name).report, ...this.#notInForce() },
       week: spansOf(registry.weekOf(registry.rowsOfGroup(name))),
     };
   }
@@ -158,7 +161,13 @@ export class Queries {
       new: standings.filter(({ group }) => group === NEW_GROUP).length,
       restricted: standings.filter(({ access }) => access !== "full").length,
       clock: this.clockState(),
+      ...this.#notInForce(),
     };
+  }
+
+  #notInForce(): { not_in_force?: string } {
+    const failure = this.failure();
+    return failure === undefined ? {} : { not_in_force: failure };
   }
 
   #macs(): string[] {

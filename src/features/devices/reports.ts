@@ -14,6 +14,8 @@ export interface AccessReport {
   readonly reason: Reason;
   /** When `access` will next change by itself. */
   readonly until: number | null;
+  /** Why the kernel does not enforce `access`. Absent while it does. */
+  readonly not_in_force?: string;
 }
 
 /** One of the list that `devices` returns: the columns of `Device_State`, and the live rates. */

@@ -9,6 +9,8 @@ export type DevicesStatus = {
   readonly restricted: number;
   /** `waiting` for NTP, `unset` once that has taken too long, and `fine` if it is set or no row needs it. */
   readonly clock: "waiting" | "unset" | "fine";
+  /** Why the kernel does not enforce the devices' access. Absent while it does. */
+  readonly not_in_force?: string;
 };
 
 export const CLOCK_NOTES = {
@@ -18,9 +20,10 @@ export const CLOCK_NOTES = {
 };
 
 export function renderDevicesStatus(status: DevicesStatus): string[] {
-  const { devices, online, restricted, clock } = status;
+  const { devices, online, restricted, clock, not_in_force } = status;
   return [
     `${online} of ${devices} online, ${status.new} new, ${restricted} without full access`,
+    ...not_in_force === undefined ? [] : [`access is not in force: ${not_in_force}`],
     ...clock === "waiting" ? [CLOCK_NOTES.waiting] : [],
   ];
 }

@@ -121,7 +121,8 @@ export class KernelDatapath implements Datapath {
     this.#state = "detached";
     this.#recheck.cancel();
     this.#portFailures.clear();
-    this.#failure = "`flow detach` has taken the rules off until the agent next starts";
+    const done = this.gate ? "freed every device and taken the rules off" : "taken the rules off";
+    this.#failure = `\`flow detach\` has ${done} until the agent next starts`;
     this.#demands.apply(this.#links, false);
     this.#report();
     return detachEverywhere(isOurProgram);

@@ -1,4 +1,5 @@
 /** What `ovsagent devices` prints. @module */
+import { printable } from "../../../base/text.ts";
 import { averaged } from "../rates.ts";
 import type {
   AccessReport,
@@ -27,7 +28,7 @@ export function renderDevices(devices: readonly DeviceReport[], time: LocalTime)
     describeAccess(device, time),
   ]);
   const heads = ["NAME", "ADDRESS", "MAC", "LINK", "DOWN", "UP", "TOTAL", "GROUP", "ACCESS"];
-  return table([heads, ...rows], [4, 5, 6]);
+  return [...table([heads, ...rows], [4, 5, 6]), ...warningFor(devices[0])];
 }
 
 /** Those that are online come first, and in each part those without a name come last. */
@@ -44,7 +45,8 @@ export function renderGroups(groups: readonly GroupReport[], time: LocalTime): s
     describeAccess(now, time),
     schedule.join("; ") || "-",
   ]);
-  return table([["GROUP", "DEVICES", "ACCESS", "SCHEDULE"], ...rows], [1]);
+  const heads = ["GROUP", "DEVICES", "ACCESS", "SCHEDULE"];
+  return [...table([heads, ...rows], [1]), ...warningFor(groups[0].now)];
 }
 
 /** `group` is the one that the device is in, if any. */
@@ -80,7 +82,7 @@ export function renderDevice(
   const rows = Object.entries(facts).flatMap(([label, lines]) =>
     lines.filter(Boolean).map((line, i) => [i === 0 ? label : "", line])
   );
-  return table(rows);
+  return [...table(rows), ...warningFor(device)];
 }
 
 export function renderChange(report: ChangeReport, time: LocalTime): string[] {
@@ -94,8 +96,16 @@ export function renderChange(report: ChangeReport, time: LocalTime): string[] {
   return report.note === "" ? [line] : [line, report.note];
 }
 
-function describeAccess({ access, reason, until }: AccessReport, time: LocalTime): string {
+function warningFor({ not_in_force }: AccessReport): string[] {
+  return not_in_force === undefined
+    ? []
+    : ["", printable(`Access is not in force: ${not_in_force}.`)];
+}
+
+function describeAccess(report: AccessReport, time: LocalTime): string {
+  const { access, reason, until, not_in_force } = report;
   const state = reason === "paused" ? reason : reason === "schedule" ? "none (schedule)" : access;
+  if (not_in_force !== undefined && access !== "full") return `${state} (not in force)`;
   return until === null ? state : `${state} until ${when(until, time)}`;
 }
 
