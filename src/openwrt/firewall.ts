@@ -124,17 +124,21 @@ export function readLoadedRules(bus: Bus, service: string): Table[] | "loading" 
  * be run. firewall4 saves its state even if nft then refuses the rules, and the old ones stay.
  */
 export async function readKernelRedirects(bus: Bus, service: string): Promise<Table[] | undefined> {
-  const nft = `${runPath(bus, "").replace(/(?:\/var\/run)?\/$/, "")}/usr/sbin/nft`;
   let listing: Uint8Array;
   try {
-    const args = ["--terse", "list", "table", "inet", "fw4"];
-    listing = (await new Deno.Command(nft, { args }).output()).stdout;
+    listing = (await runNft(bus, "--terse", "list", "table", "inet", "fw4")).stdout;
   } catch {
     return undefined;
   }
   return [...new TextDecoder().decode(listing).matchAll(KERNEL_REDIRECT)]
     .filter((match) => match.groups!.service === service)
     .map(({ groups }) => ({ ...groups }));
+}
+
+/** Runs the router's nft. Rejects if there is none. */
+export async function runNft(bus: Bus, ...args: string[]): Promise<Deno.CommandOutput> {
+  const nft = `${runPath(bus, "").replace(/(?:\/var\/run)?\/$/, "")}/usr/sbin/nft`;
+  return await new Deno.Command(nft, { args }).output();
 }
 
 /** Calls `wake` when the firewall starts, stops or reloads. Returns the undo. */

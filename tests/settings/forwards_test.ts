@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { exists } from "../../src/base/files.ts";
 import { silentLogger } from "../../src/base/logger.ts";
-import { addressesInUse } from "../../src/features/forwards/connections.ts";
+import { connectionsIn } from "../../src/features/forwards/connections.ts";
 import { forwardsFeature } from "../../src/features/forwards/feature.ts";
 import { MAX_APPLIED_ROWS } from "../../src/manager/appliers/round.ts";
 import { sleep, until } from "../support/processes.ts";
@@ -252,7 +252,10 @@ Deno.test("the kernel's table shows which devices have a connection through a cl
     "ipv4     2 tcp      6 110 TIME_WAIT src=10.9.0.1 dst=10.9.0.100 sport=41002 dport=8080 src=192.168.1.52 dst=10.9.0.1 sport=80 dport=41002 [ASSURED] mark=0 zone=0 use=2",
   ].join("\n");
   const keys = ["tcp,8080,192.168.1.50,80", "udp,53,192.168.1.51,5353", "tcp,8080,192.168.1.52,80"];
-  assert.deepEqual([...addressesInUse(table, new Set(keys))], ["192.168.1.50", "192.168.1.51"]);
+  assert.deepEqual(connectionsIn(table, new Set(keys)).map((it) => Object.values(it).join()), [
+    "tcp,192.168.1.50,80,10.9.0.1,41000",
+    "udp,192.168.1.51,5353,10.9.0.1,41001",
+  ]);
 });
 
 Deno.test("flash is written only for a clash of stored rows, and again if that has failed", async () => {

@@ -54,7 +54,7 @@ export class Forwards implements Applier<ForwardRow> {
     }
     const isRunning = await this.#awaitLoad(redirects);
     // Only now, or the next packet would open the connection again.
-    if (closed.length > 0) cutConnections(closed, logger);
+    if (closed.length > 0) await cutConnections(closed, bus, logger);
     if (redirects.length === 0) return this.#opened.remove();
     this.#opened.write(redirects);
     if (!isRunning) throw new UserError("the firewall (firewall4) is not running");

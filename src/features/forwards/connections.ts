@@ -4,7 +4,7 @@
  * @module
  */
 import { messageOf } from "../../base/errors.ts";
-import { ENOENT, SystemError } from "../../base/linux.ts";
+import { ENOENT, isExpected, SystemError } from "../../base/linux.ts";
 import type { Logger } from "../../base/logger.ts";
 import {
   attribute,
@@ -13,6 +13,8 @@ import {
   withNetlink,
   words,
 } from "../../base/netlink/socket.ts";
+import type { Bus } from "../../openwrt/ubus/bus.ts";
+import { bar, type Connection } from "./barrier.ts";
 import type { Redirect } from "./plan.ts";
 
 const NETLINK_NETFILTER = 12;
@@ -23,7 +25,7 @@ const HEADER = words(2);
 const NLA_F_NESTED = 0x8000;
 const CTA = { original: 1, reply: 2, status: 3, statusMask: 26 };
 const TUPLE = { addresses: 1, ports: 2 };
-const SOURCE_ADDRESS = 1;
+const ADDRESSES = { source: 1, destination: 2 };
 const PORTS = { protocol: 1, source: 2, destination: 3 };
 /** IPS_DST_NAT, in network byte order. */
 const REDIRECTED = 0x20 << 24;
@@ -35,66 +37,106 @@ const TABLE_FILE = "/proc/net/nf_conntrack";
  * that has ended stays listed for minutes, and is skipped.
  */
 const TABLE_LINE =
-  /^ipv4 +2 (\w+) (?!.* (?:TIME_WAIT|CLOSE) ).*? dport=(\d+) .*?src=(\S+) \S+ sport=(\d+)/gm;
+  /^ipv4 +2 (\w+) (?!.* (?:TIME_WAIT|CLOSE) ).*? dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+) dport=(\d+)/gm;
+
+/** The connections that have come in through some forwards. */
+interface Found {
+  readonly connections: readonly Connection[];
+  /** Makes the kernel forget them. */
+  forget(): void;
+}
 
 /** A failure is only logged, since the port itself is closed. */
-export function cutConnections(closed: readonly Redirect[], logger: Logger): void {
+export async function cutConnections(
+  closed: readonly Redirect[],
+  bus: Bus,
+  logger: Logger,
+): Promise<void> {
   const keys = new Set(
     closed.map((it) => [it.proto, it.src_dport, it.dest_ip, it.dest_port].join()),
   );
+  const warn = (error: unknown) => {
+    const why = messageOf(error);
+    logger.warn(`forwards: connections through a removed forward may stay open: ${why}`);
+  };
   try {
-    withNetlink((netlink) => cutOverNetlink(netlink, keys), NETLINK_NETFILTER);
+    const { connections, forget } = findConnections(keys);
+    await bar(bus, connections).catch(warn);
+    forget();
+  } catch (error) {
+    if (!isExpected(error)) throw error;
+    warn(error);
+  }
+}
+
+function findConnections(keys: ReadonlySet<string>): Found {
+  try {
+    return findOverNetlink(keys);
   } catch (error) {
     if (!(error instanceof SystemError)) throw error;
-    try {
-      cutByAddress(keys);
-    } catch (second) {
-      const why = `${error.message}; ${messageOf(second)}`;
-      logger.warn(`forwards: connections through a removed forward may stay open: ${why}`);
-    }
+    return findInFile(keys);
   }
 }
 
-function cutOverNetlink(netlink: Netlink, keys: ReadonlySet<string>): void {
+function findOverNetlink(keys: ReadonlySet<string>): Found {
   const filter = [attribute(CTA.status, REDIRECTED), attribute(CTA.statusMask, REDIRECTED)];
-  for (const body of netlink.dump(CT_GET, HEADER, ...filter)) {
+  const dump = (netlink: Netlink) => netlink.dump(CT_GET, HEADER, ...filter);
+  const connections: Connection[] = [];
+  const tuples: Uint8Array[] = [];
+  for (const body of withNetlink(dump, NETLINK_NETFILTER)) {
     const entry = new Attributes(body, HEADER.length);
-    if (!keys.has(keyOf(entry))) continue;
-    const tuple = attribute(CTA.original | NLA_F_NESTED, [entry.bytes(CTA.original)!]);
-    try {
-      netlink.request(CT_DELETE, 0, HEADER, tuple);
-    } catch (error) {
-      if (!(error instanceof SystemError && error.code === ENOENT)) throw error;
-    }
+    const connection = readTuple(entry.nested(CTA.reply));
+    if (!keys.has(keyOf(connection, readTuple(entry.nested(CTA.original)).peerPort))) continue;
+    connections.push(connection);
+    tuples.push(attribute(CTA.original | NLA_F_NESTED, [entry.bytes(CTA.original)!]));
   }
+  const remove = (netlink: Netlink) => {
+    for (const tuple of tuples) {
+      try {
+        netlink.request(CT_DELETE, 0, HEADER, tuple);
+      } catch (error) {
+        if (!(error instanceof SystemError && error.code === ENOENT)) throw error;
+      }
+    }
+  };
+  return { connections, forget: () => withNetlink(remove, NETLINK_NETFILTER) };
 }
 
-function keyOf(entry: Attributes): string {
-  const first = entry.nested(CTA.original).nested(TUPLE.ports);
-  const reply = entry.nested(CTA.reply);
-  return [
-    PROTOCOL_NAMES[first.view(PORTS.protocol)?.getUint8(0) ?? 0],
-    first.view(PORTS.destination)?.getUint16(0),
-    reply.nested(TUPLE.addresses).bytes(SOURCE_ADDRESS)?.join("."),
-    reply.nested(TUPLE.ports).view(PORTS.source)?.getUint16(0),
-  ].join();
+function readTuple(tuple: Attributes): Connection {
+  const addresses = tuple.nested(TUPLE.addresses);
+  const ports = tuple.nested(TUPLE.ports);
+  return {
+    protocol: PROTOCOL_NAMES[ports.view(PORTS.protocol)?.getUint8(0) ?? 0],
+    address: addresses.bytes(ADDRESSES.source)?.join(".") ?? "",
+    port: ports.view(PORTS.source)?.getUint16(0) ?? 0,
+    peer: addresses.bytes(ADDRESSES.destination)?.join(".") ?? "",
+    peerPort: ports.view(PORTS.destination)?.getUint16(0) ?? 0,
+  };
+}
+
+function keyOf({ protocol, address, port }: Connection, outsidePort: number): string {
+  return [protocol, outsidePort, address, port].join();
 }
 
 /**
  * A stock OpenWrt lacks `kmod-nf-conntrack-netlink`. Its kernel instead forgets every connection of
  * an address that is written to the table. That is blunt, so it is done only where one is open.
  */
-function cutByAddress(keys: ReadonlySet<string>): void {
-  for (const address of addressesInUse(Deno.readTextFileSync(TABLE_FILE), keys)) {
-    Deno.writeTextFileSync(TABLE_FILE, `${address}\n`, { create: false });
-  }
+function findInFile(keys: ReadonlySet<string>): Found {
+  const connections = connectionsIn(Deno.readTextFileSync(TABLE_FILE), keys);
+  const forget = () => {
+    for (const address of new Set(connections.map((it) => it.address))) {
+      Deno.writeTextFileSync(TABLE_FILE, `${address}\n`, { create: false });
+    }
+  };
+  return { connections, forget };
 }
 
 /** Each key is `PROTOCOL,PORT,ADDRESS,INSIDE_PORT`. */
-export function addressesInUse(table: string, keys: ReadonlySet<string>): Set<string> {
-  const addresses = new Set<string>();
-  for (const [, ...fields] of table.matchAll(TABLE_LINE)) {
-    if (keys.has(fields.join())) addresses.add(fields[2]);
-  }
-  return addresses;
+export function connectionsIn(table: string, keys: ReadonlySet<string>): Connection[] {
+  return [...table.matchAll(TABLE_LINE)].flatMap((fields) => {
+    const [, protocol, outsidePort, address, peer, port, peerPort] = fields;
+    const connection = { protocol, address, port: Number(port), peer, peerPort: Number(peerPort) };
+    return keys.has(keyOf(connection, Number(outsidePort))) ? [connection] : [];
+  });
 }
