@@ -5,6 +5,7 @@ import { type Logger, silentLogger } from "../base/logger.ts";
 import { StateFile } from "../features/checkpoint/state_file.ts";
 import { hasTls } from "../net/tls_settings.ts";
 import { AGENT_STORE_NAME, storeFolder, whenUnlocked } from "../osps/stores.ts";
+import type { Schema } from "../ovsdb/schema.ts";
 import { rowStoreAt } from "../psm/format/row_store.ts";
 import { UndoableStore } from "../psm/format/undoable_store.ts";
 import type { Persister } from "../psm/persister.ts";
@@ -39,12 +40,11 @@ export async function dryRunRestore<T>(
     isUndoable: boolean,
     parts: Pick<AgentParts, "database" | "host">,
   ) => T | Promise<T>,
+  storeFor = (_: Schema) =>
+    new UndoableStore(storeFolder(config.stateDir, { preserved: true }), AGENT_STORE_NAME),
 ): Promise<T> {
   const { startup, host } = await bootInMemory(config, silentLogger);
-  const store = new UndoableStore(
-    storeFolder(config.stateDir, { preserved: true }),
-    AGENT_STORE_NAME,
-  );
+  const store = storeFor(startup.database.schema);
   const { open } = exists(config.databaseFile) ? new StateFile(config.runDir, thisBoot).read() : {};
   const isByHand = open?.remotes.length === 0;
   if (open) store.beginCheckpoint(open.id, { isOwners: () => isByHand, needsId: () => false });

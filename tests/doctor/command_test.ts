@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { loadConfig } from "../../src/agent/config.ts";
 import { examineWithoutAgent } from "../../src/agent/doctor/without_agent.ts";
+import { OvsdbClient } from "../../src/client/client.ts";
 import { connect } from "../../src/client/mod.ts";
 import { NoAnswer } from "../../src/client/transport.ts";
 import { runInProcess } from "../support/in_process.ts";
@@ -159,6 +160,33 @@ Deno.test("each controller has a finding, also a stored one while the agent is d
     /^ok: tcp:127.0.0.1:\d+ is within reach/,
     refused,
   );
+});
+
+Deno.test("with the agent down, many rules are not restored, but all that is checked is", async () => {
+  using folder = tempFolder();
+  const remotes = ["db:Open_vSwitch,Node_Config,value"];
+  await using agent = await startAgent(folder.path, { remotes });
+  using client = await OvsdbClient.connect(agent.socket);
+  const stored = (table, row) => ({ op: "insert", table, row: { ...row, os_persist: true } });
+  await client.transact("Open_vSwitch", [
+    ...Array.from(
+      { length: 2000 },
+      (_, n) => stored("Openflow_Config", { token: `rule ${n}`, bridge: "br0", action: "drop" }),
+    ),
+    stored("Openflow_Tag", { name: "kids" }),
+    stored("Node_Config", { module: "m", key: "k", value: "tcp:127.0.0.1:1" }),
+    stored("WAN_Config", { enable: true, type: "dhcp" }),
+  ]);
+  await agent.stop();
+  const findings = await doctor(folder);
+  assertFound(
+    findings,
+    "problems",
+    /^skipped: Only the agent checks this many rows of Openflow_Config, Openflow_Tag\.$/,
+    /^ok: The other stored rows can be restored/,
+  );
+  assertFound(findings, "controller", /^failed: tcp:127.0.0.1:1 is out of reach/);
+  assertFound(findings, "wan", /^warning: WAN_Config has rows/);
 });
 
 testWith([needs.program("openssl")], "certificates that are wrong, old or absent", async () => {

@@ -21,6 +21,8 @@ export interface Router extends Machine {
   readonly bus: Bus;
   /** The served rows, or else those of the next boot. Undefined if a boot would fail. */
   readonly database?: ManagerDatabase;
+  /** The tables whose stored rows are not in `database`, to save memory. */
+  readonly unreadTables?: readonly string[];
   readonly whyNoBoot?: UserError;
   /** The agent's problems. While it is down, those of the next boot's restore. */
   readonly problems: readonly Problem[];

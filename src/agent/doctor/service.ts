@@ -123,13 +123,18 @@ export function checkProblems(router: Router, reportedElsewhere: readonly string
     opensync: "take OpenSync's own `psm --restore` out of its start scripts",
     bug: `${readTheLog(router)}, and send the error with this report`,
   };
-  return faultsOr(
+  const unread = router.unreadTables?.join(", ");
+  const verdicts = faultsOr(
     router.problems.filter(({ kind }) => !reportedElsewhere.includes(kind)).map(({ kind, text }) =>
       (GRAVE_KINDS.includes(kind) ? failed : warning)(
         capitalized(text),
         fixes[kind] ?? `correct the cause that is named, or ${readTheLog(router)}`,
       )
     ),
-    router.agent ? "The agent reports no other problem" : "The stored rows can be restored",
+    router.agent
+      ? "The agent reports no other problem"
+      : `The ${unread ? "other " : ""}stored rows can be restored`,
   );
+  if (!unread) return verdicts;
+  return [skipped(`Only the agent checks this many rows of ${unread}`), ...verdicts];
 }

@@ -12,6 +12,7 @@ import { checkPaths } from "../paths.ts";
 import { examine } from "./examine.ts";
 import { failed, type Finding, skipped } from "./finding.ts";
 import { checkSystem } from "./machine.ts";
+import { PartialStore } from "./partial_store.ts";
 import { isOpenWrt, type Router } from "./router.ts";
 import { configurationFault } from "./service.ts";
 
@@ -58,14 +59,19 @@ export async function examineWithoutAgent(
 
 async function bootInMemory(
   config: Config,
-): Promise<Pick<Router, "database" | "problems" | "whyNoBoot">> {
+): Promise<Pick<Router, "database" | "problems" | "whyNoBoot" | "unreadTables">> {
+  let store: PartialStore;
   try {
     checkPaths(config);
     return await dryRunRestore(config, (_, __, { database, host }) => {
       // Asking would create a missing `stateDir`, which has no rows to have problems with.
       const problems = exists(config.stateDir) ? host.problems() : [];
-      return { database: new PlainDatabase(database, AGENT), problems };
-    });
+      return {
+        database: new PlainDatabase(database, AGENT),
+        problems,
+        unreadTables: store.leftOut,
+      };
+    }, (schema) => store = new PartialStore(config, schema));
   } catch (error) {
     if (error instanceof UserError) return { problems: [], whyNoBoot: error };
     throw error;
