@@ -185,10 +185,9 @@ export class Agent {
     }
   }
 
-  #status(parts: AgentParts): AgentStatus {
+  #status(parts: AgentParts, problems = parts.problems()): AgentStatus {
     const { database, server, host } = parts;
     const managers = host.status();
-    const problems = parts.problems();
     const filled = [...database.tables.values()].filter((table) => table.rows.size > 0);
     return {
       healthy: problems.length === 0,
@@ -216,11 +215,12 @@ export class Agent {
   #router(parts: AgentParts): Router {
     const { bus, commands } = parts;
     const database = new PlainDatabase(parts.database, AGENT);
+    const problems = parts.problems();
     const agent: RunningAgent = {
-      status: this.#status(parts),
+      status: this.#status(parts, problems),
       call: ({ name }, args = {}) => commands.call("control socket", [name, args]) as never,
     };
-    return { root: "", config: this.config, bus, database, problems: parts.problems(), agent };
+    return { root: "", config: this.config, bus, database, problems, agent };
   }
 
   #ownProblems(): Problem[] {

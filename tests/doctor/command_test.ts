@@ -1,11 +1,14 @@
 // `ovsagent doctor` with a real agent, running and down.
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
+import { Agent } from "../../src/agent/agent.ts";
 import { loadConfig } from "../../src/agent/config.ts";
 import { examineWithoutAgent } from "../../src/agent/doctor/without_agent.ts";
 import { OvsdbClient } from "../../src/client/client.ts";
 import { connect } from "../../src/client/mod.ts";
 import { NoAnswer } from "../../src/client/transport.ts";
+import { ManagerHost } from "../../src/manager/host.ts";
+import { Log } from "../../src/server/daemon/log.ts";
 import { runInProcess } from "../support/in_process.ts";
 import { needs, testWith } from "../support/needs.ts";
 import { issue } from "../support/pki.ts";
@@ -38,6 +41,23 @@ Deno.test("a healthy agent passes, and a controller gets the same report", async
   using db = await connect(`unix:${agent.socket}`);
   const outline = (list) => list.map(({ name, result }) => `${name} ${result}`);
   assert.deepEqual(outline(await db.call("doctor")), outline(findings));
+});
+
+Deno.test("the agent gathers its problems once for a report", async () => {
+  using folder = tempFolder();
+  // Router_State would gather them too, at times of its own.
+  const schema = { name: "Open_vSwitch", tables: { T: { columns: { a: { type: "string" } } } } };
+  Deno.writeTextFileSync(`${folder.path}/schema`, JSON.stringify(schema));
+  configure(folder, { schema: "schema" });
+  const config = loadConfig(`${folder.path}/ovsagent.jsonc`);
+  await using stack = new AsyncDisposableStack();
+  stack.adopt(await Agent.start(config, new Log({ level: "off" }), () => {}), (it) => it.stop());
+  const { problems } = ManagerHost.prototype;
+  stack.defer(() => ManagerHost.prototype.problems = problems);
+  let calls = 0;
+  ManagerHost.prototype.problems = () => [{ kind: "bug", text: `gathering ${++calls}` }];
+  assertFound(await doctor(folder), "problems", /^warning: Gathering 1\./);
+  assert.equal(calls, 1);
 });
 
 Deno.test("the text puts each fix under its finding", async () => {
