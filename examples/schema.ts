@@ -140,6 +140,11 @@ export type Schema = {
     "os_persist": boolean;
     "tags": ReadonlyArray<string>;
   };
+  "Outranked_Rows": {
+    "digests": ReadonlyArray<string>;
+    "os_persist": boolean;
+    "table": string;
+  };
   "RBAC_Permission": {
     "authorization": ReadonlyArray<string>;
     "insert_delete": boolean;

@@ -23,6 +23,7 @@ Deno.test("the built-in schema can persist controllers, WAN settings, rules, tag
     ...CONTROLLER_TABLES,
     "WAN_Config",
     ...SETTING_TABLES,
+    "Outranked_Rows",
     "Node_Config",
     ...RULE_TABLES,
     "Device_Config",
@@ -50,6 +51,7 @@ testWith(
     delete ours.Openflow_State.columns.reason;
     delete ours.Manager.columns.role;
     delete ours.Router_State;
+    delete ours.Outranked_Rows;
     for (const name of ["Device_Config", "Device_Group", "Device_State"]) delete ours[name];
     delete ours.RBAC_Role;
     delete ours.RBAC_Permission;

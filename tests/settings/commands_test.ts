@@ -185,7 +185,7 @@ Deno.test("a rollback and a reset take forwards and reservations away", async ()
   assert.deepEqual([home.inForce(), [...Deno.readDirSync(router.procd.confDir)]], [[], []]);
 });
 
-Deno.test("after a reboot, a row that was refused does not displace the one that worked", async () => {
+Deno.test("after a reboot or an import, a row that was refused does not displace the one that worked", async () => {
   await using router = startOpenWrt();
   const insert =
     "ovsh i IP_Port_Forward protocol:=tcp src_ifname:=wan dst_port:=80 os_persist:=true";
@@ -212,6 +212,13 @@ Deno.test("after a reboot, a row that was refused does not displace the one that
   await settle(home);
   assert.deepEqual(home.inForce(), before);
   assert.equal(before.filter((it) => it.endsWith(".8:81")).length, 8);
+
+  await home.cli(`psm export ${router.folder}/export`);
+  await home.cli("reset --yes");
+  await until("the reset", () => home.inForce().length === 0);
+  await home.cli(`psm import ${router.folder}/export`);
+  await until("the forwards", () => home.inForce().length > 0);
+  assert.deepEqual(home.inForce(), before);
 });
 
 Deno.test("a rollback gives a port back to the row that had it", async () => {

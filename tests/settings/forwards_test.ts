@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { exists } from "../../src/base/files.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { connectionsIn } from "../../src/features/forwards/connections.ts";
 import { forwardsFeature } from "../../src/features/forwards/feature.ts";
@@ -258,19 +257,19 @@ Deno.test("the kernel's table shows which devices have a connection through a cl
   ]);
 });
 
-Deno.test("flash is written only for a clash of stored rows, and again if that has failed", async () => {
+Deno.test("a clash is recorded only if the row that lost is stored, and only while it lasts", async () => {
   await using router = startOpenWrt();
   await using agent = await start(router);
   const stored = (port, dst_port) => forward(port, { dst_port, os_persist: true });
-  const folder = `${router.folder}/pdata`;
+  const records = () => agent.database.table("Outranked_Rows").rows.size;
   await expectOutcomes(agent, [[stored(1, 80), /^success/], [forward(1), /^src_port: /]]);
-  assert(!exists(folder));
-  Deno.writeTextFileSync(folder, "in the way");
-  await expectOutcomes(agent, [[stored(1, 81), /^src_port: /]]);
-  await until("the warning", () => agent.log.length > 0);
-  Deno.removeSync(folder);
-  await expectOutcomes(agent, [[stored(2, 80), /^success/]]);
-  await until("the store", () => exists(`${folder}/ovsagent_latecomers`));
+  assert.equal(records(), 0);
+  const [loser] = agent.insert(stored(1, 81));
+  await agent.marked();
+  assert.equal(records(), 1);
+  agent.remove(loser);
+  await agent.effect();
+  assert.equal(records(), 0);
 });
 
 Deno.test("a forward from elsewhere than the WAN takes only its interface's address", async () => {

@@ -25,7 +25,7 @@ export function startOpenWrt(options) {
     ...router,
     folder: folder.path,
     procd,
-    config: { runDir: folder.path, stateDir: folder.path, ubusSocket: router.ubusSocket },
+    config: { runDir: folder.path, ubusSocket: router.ubusSocket },
     async [Symbol.asyncDispose]() {
       await procd[Symbol.asyncDispose]();
       router[Symbol.dispose]();

@@ -24,6 +24,8 @@ export interface Applier<Row extends AppliedRow = AppliedRow> {
 }
 
 export const PAUSE_MS = 50;
+/** For each applier's table, the rows that have lost a clash. See latecomers.ts. */
+export const LATECOMERS_TABLE = "Outranked_Rows";
 
 export interface ApplierContext {
   readonly bus: Bus;

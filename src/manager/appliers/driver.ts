@@ -6,6 +6,7 @@ import { isExpected } from "../../base/linux.ts";
 import { INTERNAL_ERROR } from "../../base/logger.ts";
 import { Backoff } from "../../base/retry.ts";
 import type { RunFile } from "../../base/run_file.ts";
+import { OvsdbError } from "../../ovsdb/error.ts";
 import type { Changes, ManagerContext, Problem } from "../manager.ts";
 import {
   type Applied,
@@ -59,12 +60,12 @@ export class ApplierDriver {
   constructor(
     private readonly definition: ApplierDefinition,
     create: new (context: ApplierContext) => Applier,
-    private readonly context: ManagerContext & Omit<ApplierContext, "pause"> & { stateDir: string },
+    private readonly context: ManagerContext & Omit<ApplierContext, "pause">,
   ) {
-    const { clock, db, runDir, stateDir } = context;
+    const { clock, db, runDir } = context;
     this.#applier = new create({ ...context, pause: () => this.#pause() });
     this.#outcomes = new Outcomes(db, definition.table);
-    this.#latecomers = new Latecomers(stateDir, definition.table);
+    this.#latecomers = new Latecomers(db, definition.table);
     this.#file = appliedFile(runDir, definition.name);
     this.#holders = this.#file.read()?.holders ?? [];
     this.#timer = new Timer(clock);
@@ -78,8 +79,7 @@ export class ApplierDriver {
     this.#burstStartMs = undefined;
     this.#isBooting = !this.#file.exists;
     const limit = new Timer(this.context.clock);
-    const first = this.#latecomers.load().catch(this.#warn).then(() => this.#run());
-    await Promise.race([first, new Promise<void>((end) => limit.start(START_MS, end))]);
+    await Promise.race([this.#run(), new Promise<void>((end) => limit.start(START_MS, end))]);
     limit.cancel();
   }
 
@@ -205,7 +205,8 @@ export class ApplierDriver {
     if (this.#isStopped || (isEmpty && !this.#file.exists)) return;
     // The file comes first, so that an agent that is killed now still knows to clean up.
     this.#file.write({ ubusSocket: this.context.bus.path, holders: this.#holders });
-    this.#latecomers.save(round).catch(this.#warn);
+    // After an import during the round, this would undo what the import has brought.
+    if (this.#burstStartMs === undefined) this.#saveLatecomers(round);
     await apply();
     if (isEmpty && this.#applier.unhook === undefined) this.#file.remove();
   }
@@ -256,9 +257,14 @@ export class ApplierDriver {
     if (this.#isStopped) throw new UserError("the agent is stopping");
   }
 
-  readonly #warn = (error: unknown): void => {
-    this.context.logger.warn(`${this.definition.name}: ${this.#describe(error)}`);
-  };
+  #saveLatecomers(round: Round): void {
+    try {
+      this.#latecomers.save(round);
+    } catch (error) {
+      if (!(error instanceof OvsdbError)) throw error;
+      this.context.logger.warn(`${this.definition.name}: ${error.details}`);
+    }
+  }
 
   #describe(error: unknown): string {
     if (isExpected(error)) return error.message;

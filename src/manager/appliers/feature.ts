@@ -4,7 +4,7 @@ import { boolean, optional } from "../../base/values.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
 import { type CoreConfig, defineFeature, type Feature } from "../feature.ts";
 import type { Changes, Manager, ManagerContext, Problem } from "../manager.ts";
-import { appliedFile, type ApplierDefinition } from "./applier.ts";
+import { appliedFile, type ApplierDefinition, LATECOMERS_TABLE } from "./applier.ts";
 import type { ApplierDriver } from "./driver.ts";
 
 type Parts = { bus: Bus; config: CoreConfig };
@@ -21,7 +21,7 @@ export function applierFeature(definition: ApplierDefinition): Feature<{ bus: Bu
       [name]: optional(`${description} Default: true with the built-in schema.`, boolean()),
     }),
     isOn: (config: CoreConfig) => Reflect.get(config, name) ?? config.schema === undefined,
-    tables: [table],
+    tables: [table, LATECOMERS_TABLE],
     create(context, parts: Parts) {
       const { columnsByName } = context.db.schema.tables.get(table)!;
       // Such a column would go to flash, and into checkpoints, each time that the outcome changes.
@@ -91,12 +91,12 @@ export class ApplierManager implements Manager {
   }
 
   async #load(): Promise<ApplierDriver> {
-    const { definition, context, parts: { bus, config: { runDir, stateDir } } } = this;
+    const { definition, context, parts: { bus, config: { runDir } } } = this;
     const [{ ApplierDriver }, create] = await Promise.all([
       import("./driver.ts"),
       definition.load(),
     ]);
-    this.#driver = new ApplierDriver(definition, create, { ...context, bus, runDir, stateDir });
+    this.#driver = new ApplierDriver(definition, create, { ...context, bus, runDir });
     if (this.#isStopped) this.#driver.stop();
     return this.#driver;
   }

@@ -1,52 +1,49 @@
 /**
- * Remembers across a reboot which of two clashing rows came later. A reboot gives rows new uuids and
- * a new order, so the later one could otherwise displace the one that worked. Flash is written only
- * when such a clash begins or ends.
+ * Remembers which of two clashing rows came later. A reboot or an import gives rows new uuids and a
+ * new order, so the later one could otherwise displace the one that worked. The record is itself a
+ * persistent row, so it goes wherever they go. It changes only when such a clash begins or ends.
  * @module
  */
 import { sha256Hex } from "../../base/digest.ts";
-import { exists } from "../../base/files.ts";
-import { type KeyValueStore, openStore } from "../../osps/mod.ts";
+import type { ManagerDatabase } from "../manager.ts";
+import { LATECOMERS_TABLE } from "./applier.ts";
 import { NOT_SETTINGS } from "./outcomes.ts";
 import type { AppliedRow, Round } from "./round.ts";
 
-const STORE = "ovsagent_latecomers";
 const DIGEST_LENGTH = 16;
 
-/** Its methods reject with a UserError. */
+interface LatecomersRow {
+  readonly table: string;
+  readonly digests: readonly string[];
+}
+
 export class Latecomers {
-  readonly #store: KeyValueStore;
-  /** The digests of those rows, with spaces between them. */
-  #digests = "";
-  /** What is on flash. It lags while flash is full, and each round then tries again. */
-  #stored = "";
-
-  constructor(stateDir: string, private readonly table: string) {
-    this.#store = openStore(STORE, { stateDir, preserved: true });
-  }
-
-  async load(): Promise<void> {
-    if (!exists(this.#store.path)) return;
-    this.#digests = new TextDecoder().decode(await this.#store.get(this.table));
-    this.#stored = this.#digests;
-  }
+  constructor(private readonly db: ManagerDatabase, private readonly table: string) {}
 
   putLast(rows: AppliedRow[]): AppliedRow[] {
-    if (this.#digests === "") return rows;
-    const digests = new Set(this.#digests.split(" "));
+    const digests = new Set(this.#digests());
+    if (digests.size === 0) return rows;
     const late = new Set(rows.filter((row) => digests.has(digestOf(row))));
     return [...rows.filter((row) => !late.has(row)), ...late];
   }
 
-  async save({ rows, outranked }: Round): Promise<void> {
+  /** Throws an OvsdbError if flash refuses. The next round then tries again. */
+  save({ rows, outranked }: Round): void {
     const late = new Set(outranked.filter((row) => Reflect.get(row, "os_persist")).map(digestOf));
     // A mere copy of a working row must not drag that one down with it.
     if (late.size > 0) { for (const row of rows) late.delete(digestOf(row)); }
-    const digests = [...late].sort().join(" ");
-    if (digests === this.#digests && digests === this.#stored) return;
-    this.#digests = digests;
-    await this.#store.set(this.table, digests);
-    this.#stored = digests;
+    const digests = [...late].sort();
+    if (digests.join() === this.#digests().join()) return;
+    const { table } = this;
+    this.db.write((transaction) => {
+      transaction.delete(LATECOMERS_TABLE, { table });
+      if (late.size > 0) transaction.insert(LATECOMERS_TABLE, { table, digests, os_persist: true });
+    });
+  }
+
+  #digests(): readonly string[] {
+    const rows = this.db.rows<LatecomersRow>(LATECOMERS_TABLE);
+    return rows.find(({ table }) => table === this.table)?.digests ?? [];
   }
 }
 
