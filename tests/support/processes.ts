@@ -87,9 +87,9 @@ export async function startServer(command, socket, options) {
 
 /**
  * `ovsagent serve` with run/ and state/ under `folder`. Its `cli(...args)` runs a command.
- * `under` is a command to run it with, such as `prlimit`.
+ * `under` is a command to run it with, such as `prlimit`. `spareMb` of the heap cap must stay unused.
  */
-export async function startAgent(folder, config = {}, { under = [], ...options } = {}) {
+export async function startAgent(folder, config = {}, { under = [], spareMb, ...options } = {}) {
   const configPath = `${folder}/ovsagent.jsonc`;
   Deno.writeTextFileSync(
     configPath,
@@ -97,7 +97,10 @@ export async function startAgent(folder, config = {}, { under = [], ...options }
   );
   const command = [...OVSAGENT, "--config", configPath];
   const socket = `${folder}/${config.socket ?? "run/db.sock"}`;
-  const agent = await startServer([...under, ...command, "serve"], socket, options);
+  // V8 takes the last cap on the command line, and the agent sets its limits by the first.
+  const lowerCap = spareMb ? `,--max-old-space-size=${DEFAULT_HEAP_MB - spareMb}` : "";
+  const serve = command.map((word) => word === V8_FLAGS ? word + lowerCap : word);
+  const agent = await startServer([...under, ...serve, "serve"], socket, options);
   return Object.assign(agent, { configPath, cli: (...args) => run([...command, ...args]) });
 }
 

@@ -7,6 +7,8 @@ import { startAgent, tempFolder } from "../support/processes.ts";
 const DB = "Open_vSwitch", TABLE = "Openflow_Config";
 const CONFIG = { bridges: { br0: {} } };
 const RULES = 16_000;
+/** An agent that only just fits would crash now and then, so these must fit with some to spare. */
+const SPARE_MB = { deleted: 8, changed: 8, replaced: 0 };
 
 async function insertRules(client, action) {
   for (let first = 0; first < RULES; first += 500) {
@@ -40,7 +42,7 @@ const CHANGES = {
 for (const [name, change] of Object.entries(CHANGES)) {
   Deno.test(`${RULES} rules that were ${name} come back, by a rollback or a reboot`, async () => {
     using folder = tempFolder();
-    await using agent = await startAgent(folder.path, CONFIG);
+    await using agent = await startAgent(folder.path, CONFIG, { spareMb: SPARE_MB[name] });
     using client = await OvsdbClient.connect(agent.socket);
     await insertRules(client, "drop");
     await agent.cli("checkpoint", "--seconds", "600");

@@ -26,7 +26,7 @@ export interface Write {
   /** Returns the value that any key had. */
   before(key: string): Uint8Array;
   readonly after: Records;
-  readonly edits: readonly RowEdit[];
+  readonly edits: Iterable<RowEdit>;
 }
 
 export interface Ownership {
@@ -40,7 +40,7 @@ const NO_VALUE = new Uint8Array(0);
 
 export function updateBaseline({ owner, all }: Baseline, write: Write, ownership: Ownership): void {
   const { changed, before, after } = write;
-  const repeated = repeat(editsToRepeat(write.edits, ownership), owner, write);
+  const repeated = repeat(owner, write, ownership);
   const update = (key: string) => {
     const ownersOld = owner.get(key) ?? before(key);
     const old = repeated.get(key) ?? ownersOld;
@@ -60,25 +60,41 @@ function keepIfDifferent(layer: Layer, key: string, old: Uint8Array, other: Uint
  * Somebody else may come to refer to an owner's row, by the id that it is then given. So the row's
  * old version gets that id beforehand.
  */
-export function editsToRepeat(edits: readonly RowEdit[], ownership: Ownership): RowEdit[] {
-  return edits.flatMap((edit) => {
-    const { uuid } = edit;
-    if (!ownership.isOwners(uuid)) return [edit];
-    if (edit.kind !== "remove" || uuid === undefined || !ownership.needsId(uuid)) return [];
-    const named = withId(edit.row, uuid);
-    return named === edit.row ? [] : [edit, { ...edit, kind: "add", row: named }];
-  });
+export function editsToRepeat(edit: RowEdit, ownership: Ownership): RowEdit[] {
+  const { uuid } = edit;
+  if (!ownership.isOwners(uuid)) return [edit];
+  if (edit.kind !== "remove" || uuid === undefined || !ownership.needsId(uuid)) return [];
+  const named = withId(edit.row, uuid);
+  return named === edit.row ? [] : [edit, { ...edit, kind: "add", row: named }];
 }
 
-/** Returns the records that `edits` change in the baseline. */
-function repeat(edits: readonly RowEdit[], owner: Layer, write: Write): RecordMap {
-  const { changed, before, after } = write;
+/** Returns the records that the write's edits change in the baseline. */
+function repeat(owner: Layer, write: Write, ownership: Ownership): RecordMap {
   const repeated = new RecordMap();
-  if (edits.length === 0) return repeated;
+  let rows: RowStore | undefined;
+  // A row that the baseline lacks is the owner's, and stays so when an import replaces it.
+  const owners = new Set<string>();
+  for (const made of write.edits) {
+    for (const edit of editsToRepeat(made, ownership)) {
+      rows ??= rowsOfBaseline(owner, write, repeated);
+      if (edit.kind === "seed") rows.setSeedRowDeleted(edit.name, edit.table);
+      else if (edit.kind === "remove") {
+        if (!rows.removeAlike(edit.row, edit.copy)) owners.add(edit.row.key);
+      } else if (!edit.row.replaces?.some(({ key }) => owners.delete(key))) {
+        rows.add(edit.row, { key: edit.row.key, copy: edit.copy });
+      }
+    }
+  }
+  return repeated;
+}
+
+/** Returns the baseline as it was before the write. What is done to it goes to `repeated`. */
+function rowsOfBaseline(owner: Layer, write: Write, repeated: RecordMap): RowStore {
+  const { changed, before, after } = write;
   const old = new RecordMap();
   for (const [key, value] of owner.entries()) old.set(key, value);
   for (const key of changed.keys()) if (!old.has(key)) old.set(key, before(key));
-  const rows = new RowStore({
+  return new RowStore({
     get(key) {
       const value = repeated.get(key) ?? old.get(key) ?? after.get(key);
       return value?.length === 0 ? undefined : value;
@@ -90,15 +106,4 @@ function repeat(edits: readonly RowEdit[], owner: Layer, write: Write): RecordMa
       old.forEach((key, value) => value.length > 0 && visit(key, value), prefix);
     },
   });
-  // A row that the baseline lacks is the owner's, and stays so when an import replaces it.
-  const owners = new Set<string>();
-  for (const edit of edits) {
-    if (edit.kind === "seed") rows.setSeedRowDeleted(edit.name, edit.table);
-    else if (edit.kind === "remove") {
-      if (!rows.removeAlike(edit.row, edit.copy)) owners.add(edit.row.key);
-    } else if (!edit.row.replaces?.some(({ key }) => owners.delete(key))) {
-      rows.add(edit.row, { key: edit.row.key, copy: edit.copy });
-    }
-  }
-  return repeated;
 }

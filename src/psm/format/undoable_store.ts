@@ -15,6 +15,7 @@ import { Store } from "../../osps/store.ts";
 import type { Author } from "../../ovsdb/change_set.ts";
 import type { View } from "../view.ts";
 import { editsToRepeat, type Ownership, updateBaseline, type Write } from "./baseline.ts";
+import { EditList } from "./edit_list.ts";
 import type { RowEdit } from "./row_store.ts";
 import { ABSENT, checksumOf, type ErasedStore, undoKeysIn, UndoRecords } from "./undo_records.ts";
 
@@ -87,7 +88,8 @@ export class UndoableStore extends Store {
   #wasRead = false;
   /** By key, the old values that were put back in memory. Undefined if no rollback is waiting. */
   #reverted: RecordMap | undefined;
-  #edits: RowEdit[] = [];
+  /** The unsynced edits that a baseline must repeat, if there are any. */
+  #edits: EditList | undefined;
 
   /** Whether the open checkpoint has anything on flash. */
   get hasUndoRecords(): boolean {
@@ -184,13 +186,13 @@ export class UndoableStore extends Store {
     if (this.#checkpoint === undefined) return undefined;
     const { ownership, seal } = this.#checkpoint;
     const isNeeded = (edit: RowEdit) =>
-      [ownership, seal?.ownership].some((it) => it && editsToRepeat([edit], it).length > 0);
-    return (edit) => isNeeded(edit) && this.#edits.push(edit);
+      [ownership, seal?.ownership].some((it) => it && editsToRepeat(edit, it).length > 0);
+    return (edit) => isNeeded(edit) && (this.#edits ??= new EditList()).push(edit);
   }
 
   override open(mode: "read" | "write"): boolean {
     const exists = super.open(mode);
-    this.#edits = [];
+    this.#edits = undefined;
     this.#reverted = undefined;
     this.hasChoiceOfScope = false;
     const { header } = this.#undo;
@@ -210,7 +212,7 @@ export class UndoableStore extends Store {
     super.sync({ scrub: isPruneDue || this.#reverted !== undefined });
     if (seal !== undefined) checkpoint!.seal = seal;
     this.#reverted = undefined;
-    this.#edits = [];
+    this.#edits = undefined;
     this.#noteOwnRecords();
   }
 
@@ -284,7 +286,7 @@ export class UndoableStore extends Store {
     for (const key of undoKeysIn(changed)) changed.delete(key);
     for (const key of this.revertedKeys) changed.set(key, ABSENT);
     const before = (key: string) => this.#reverted?.get(key) ?? this.syncedValue(key);
-    return { changed, before, after: this, edits: this.#edits };
+    return { changed, before, after: this, edits: this.#edits ?? [] };
   }
 
   /** Returns the seal as it will be once the write has succeeded, if that changes it. */
@@ -295,7 +297,7 @@ export class UndoableStore extends Store {
     for (const key of write.changed.keys()) {
       difference ^= checksumOf(key, write.before(key)) ^ checksumOf(key, this.get(key) ?? ABSENT);
     }
-    if (difference === 0n && write.edits.length === 0) return undefined;
+    if (difference === 0n && this.#edits === undefined) return undefined;
     const checksum = header ? header.checksum ^ difference : this.#undo.checksumOfRows();
     updateBaseline(this.#undo, write, ownership);
     this.#undo.setHeader({
