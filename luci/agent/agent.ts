@@ -28,6 +28,8 @@ export interface Answer<Result = unknown> {
 }
 
 export class Query extends Watched<Answer> {
+  /** Whether its last reading took too many calls to repeat at each poll, or to wait for. */
+  isLong = false;
   pollsToSkip = 0;
   /** These count its readings, so that a slow old one cannot replace a newer one. */
   started = 0;
@@ -36,6 +38,18 @@ export class Query extends Watched<Answer> {
   constructor(readonly name: string, readonly args: object, readonly isPolled: boolean) {
     super({});
   }
+}
+
+/** A command on one device returns that device, so a long list need not be read again. */
+function replaceDevice(query: Query, report: { mac?: string } | undefined): boolean {
+  const devices = query.value.result as readonly { mac: string; chart?: unknown }[];
+  const index = devices.findIndex(({ mac }) => mac === report?.mac);
+  if (index < 0) return false;
+  // A reading that is under way may have passed this device before the change.
+  query.shown = ++query.started;
+  const device = { ...report, mac: devices[index].mac, chart: devices[index].chart };
+  query.set({ ...query.value, result: devices.with(index, device) });
+  return true;
 }
 
 export class Agent {
@@ -66,6 +80,7 @@ export class Agent {
     let answer: Answer;
     try {
       const { result, calls } = await this.#notingOutage(read(this.host, query.name, query.args));
+      query.isLong = calls > CALLS_PER_POLL;
       query.pollsToSkip = Math.ceil(calls / CALLS_PER_POLL) - 1;
       answer = { result, arrivedMs: performance.now() };
     } catch (error) {
@@ -86,9 +101,14 @@ export class Agent {
   /** Runs a write command, and resolves once the page shows its effect. */
   async change(name: string, args: object): Promise<unknown> {
     const result = await this.#notingOutage(callAgent(this.host, name, args));
-    const refreshes = this.#onShow().map((query) => [query, this.refresh(query)] as const);
-    // A query that is not polled is a slow one, such as the doctor's.
-    await Promise.all(refreshes.map(([query, refresh]) => query.isPolled && refresh));
+    await Promise.all(
+      this.#onShow().map((query) => {
+        if (query.isLong && query.name === "devices" && replaceDevice(query, result)) return;
+        const refresh = this.refresh(query);
+        // A query that is not polled is a slow one, such as the doctor's.
+        return query.isPolled && !query.isLong && refresh;
+      }),
+    );
     return result ?? {};
   }
 

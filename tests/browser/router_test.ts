@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { until } from "../support/processes.ts";
 import * as ui from "./support.ts";
 
-const { browserTest, button, field, link, region, sees, startSite } = ui;
+const { browserTest, button, field, link, region, rowOf, sees, startSite } = ui;
 const rule = (token, more) => ({ bridge: "br-lan", token, priority: 1, action: "drop", ...more });
 
 browserTest("the overview shows the health, the WAN and the controllers", async () => {
@@ -62,7 +62,7 @@ browserTest(
 );
 
 browserTest("long lists come whole, in replies that ubusd does not drop", async () => {
-  await using site = await startSite({ size: 300 });
+  await using site = await startSite({ size: 400 });
   const rules = Array.from(
     { length: 700 },
     (_, i) => rule(`rule-${i}`, { rule: `tcp,tcp_dst=${i}` }),
@@ -72,9 +72,21 @@ browserTest("long lists come whole, in replies that ubusd does not drop", async 
   const sizes = [];
   page.on("response", (response) => sizes.push(Number(response.headers()["content-length"])));
   await link(page, "Devices").click();
-  await sees(page, "300 devices");
-  await button(page, "Show more (44 left)").click();
-  assert.equal(new Set(await page.locator(".ovs-who a").allTextContents()).size, 300);
+  await sees(page, "400 devices");
+  await button(page, "Show more (144 left)").click();
+  assert.equal(new Set(await page.locator(".ovs-who a").allTextContents()).size, 400);
+
+  // A pause shows without the list being read again, even while a reading is under way.
+  const { promise: released, resolve: release } = Promise.withResolvers();
+  await page.route("**/ubus/**", async (route) => {
+    if (route.request().postData().includes('"devices"')) await released;
+    await route.continue();
+  });
+  await button(page, "Pause tablet").click();
+  await sees(rowOf(page, "tablet"), "Paused");
+  release();
+  await page.unrouteAll({ behavior: "wait" });
+
   await link(page, "Rules").click();
   await sees(page, "700 rules");
   await field(page, "Search").fill("rule-699");
