@@ -10,6 +10,7 @@ import type { Database } from "../ovsdb/database.ts";
 import type { PlainValues } from "../ovsdb/plain_row.ts";
 import type { ChangedRow, Changes, Manager, ManagerContext, Problem } from "./manager.ts";
 import { PlainChange, PlainDatabase } from "./plain_database.ts";
+import { checkRowShares } from "./row_share.ts";
 
 /** Returns undefined for a manager that the configuration does not ask for. */
 export type CreateManager = (
@@ -230,6 +231,7 @@ export class ManagerHost {
   #check(changeSet: ChangeSet, freeBytes: number): void {
     if (!this.#isWatched(changeSet)) return;
     for (const hosted of this.#hosted) {
+      if (changeSet.author.isConfined) checkRowShares(changeSet, hosted.manager.rowLimits ?? {});
       if (hosted.manager.check === undefined) continue;
       const changes = changesFor(hosted, changeSet);
       if (changes === undefined) continue;

@@ -17,6 +17,8 @@ export interface Manager {
    * other than in `changed`, `start` or `reconcile`, call `wake`.
    */
   readonly tables: readonly string[];
+  /** By table, the most rows that it can act on. A client with a role gets only its share of them. */
+  readonly rowLimits?: Readonly<Record<string, number>>;
   /** Refuses a commit by throwing an OvsdbError. It must change nothing: a later step can fail. */
   check?(changes: Changes, freeBytes: number): void;
   /** Is told of each commit but its own, from before the restore on. It cannot write. */

@@ -4,6 +4,7 @@ import { SocketController } from "../checkpoint/socket_controller.ts";
 import { commit, map, named, op, SCHEMA, set } from "../support/database.ts";
 import { setManager } from "../support/ovsdb_server.ts";
 import { until } from "../support/processes.ts";
+import { guestOf } from "../support/roles.ts";
 import { Router, startManager } from "./support.ts";
 
 const MAC = "0a:bb:0c:dd:ee:ff";
@@ -200,7 +201,7 @@ Deno.test("a foreign schema gains the tables, unless it has others of those name
   await assert.rejects(router.reboot(), /devices needs Device_Group.paused to have the type/);
 });
 
-Deno.test("a role can be limited to pausing", async () => {
+Deno.test("a role can be limited to pausing, and leaves rows to the owner", async () => {
   await using manager = await startManager("2027-01-04T12:00Z");
   const { database, home, mac } = manager;
   commit(
@@ -220,6 +221,11 @@ Deno.test("a role can be limited to pausing", async () => {
   assert.equal(update({ access: "full" }).error, "permission error");
   assert.deepEqual(update({ paused: true }), { count: 1 });
   assert.equal(home.accessOf(mac), "none");
+
+  const guest = guestOf(database, "Device_Group");
+  const group = (_, index) => op.insert("Device_Group", { name: `g${index}` });
+  assert.match(guest(...Array.from({ length: 33 }, group)).details, /only half of the 64 rows/);
+  assert.equal(guest(...Array.from({ length: 32 }, group)), undefined);
 });
 
 Deno.test("an until that is ages away is a pause without an end", async () => {

@@ -3,6 +3,8 @@ import { silentLogger } from "../../src/base/logger.ts";
 import { connectionsIn } from "../../src/features/forwards/connections.ts";
 import { forwardsFeature } from "../../src/features/forwards/feature.ts";
 import { MAX_APPLIED_ROWS } from "../../src/manager/appliers/round.ts";
+import { op } from "../support/database.ts";
+import { guestOf } from "../support/roles.ts";
 import { sleep, until } from "../support/processes.ts";
 import { expectOutcomes, forward, startFeature, startOpenWrt } from "./support.ts";
 
@@ -224,6 +226,22 @@ Deno.test("a burst causes one reload, and rows past the limit are refused", asyn
   for (let port = 1; port <= MAX_APPLIED_ROWS + 1; port++) agent.insert(forward(port));
   assert.match((await agent.marked()).at(-1), /^src_port: at most 1024 rows/);
   assert.deepEqual([router.procd.redirects.length, router.procd.counts.reloads], [1024, 1]);
+});
+
+Deno.test("a role can forward ports, but leaves half of the rows to the owner", async () => {
+  await using router = startOpenWrt();
+  await using agent = await start(router);
+  const guest = guestOf(agent.database, "IP_Port_Forward");
+  const insert = (port) => op.insert("IP_Port_Forward", forward(port));
+  const share = Array.from({ length: MAX_APPLIED_ROWS / 2 }, (_, index) => insert(1 + index));
+  assert.equal(guest(...share), undefined);
+  assert.match(guest(insert(2000)).details, /only half of the 1024 rows of IP_Port_Forward/);
+  agent.insert(forward(2001));
+  assert.equal(
+    guest(op.delete("IP_Port_Forward", [["src_port", "==", 1]]), insert(2000)),
+    undefined,
+  );
+  assert.deepEqual(new Set(await agent.marked()), new Set(["success"]));
 });
 
 Deno.test("forwards outlast the agent, until it starts with the feature off or without the rows", async () => {

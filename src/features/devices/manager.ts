@@ -53,6 +53,10 @@ export class DevicesManager implements Manager {
     );
   }
 
+  get rowLimits(): Record<string, number> {
+    return Object.fromEntries(OWN_TABLES.map((it) => [it, this.db.schema.tables.get(it)!.maxRows]));
+  }
+
   /** For a read command. The answers are live. */
   queries(): Queries {
     this.#followTime();

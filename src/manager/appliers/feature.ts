@@ -6,6 +6,7 @@ import { type CoreConfig, defineFeature, type Feature } from "../feature.ts";
 import type { Changes, Manager, ManagerContext, Problem } from "../manager.ts";
 import { appliedFile, type ApplierDefinition, LATECOMERS_TABLE } from "./applier.ts";
 import type { ApplierDriver } from "./driver.ts";
+import { MAX_APPLIED_ROWS } from "./round.ts";
 
 type Parts = { bus: Bus; config: CoreConfig };
 
@@ -40,6 +41,7 @@ export function applierFeature(definition: ApplierDefinition): Feature<{ bus: Bu
 /** Stands in for the driver until there is a row, or something that an earlier run left. */
 export class ApplierManager implements Manager {
   readonly tables: readonly string[];
+  readonly rowLimits: Record<string, number>;
   #loading: Promise<ApplierDriver> | undefined;
   #driver: ApplierDriver | undefined;
   #isStopped = false;
@@ -50,6 +52,7 @@ export class ApplierManager implements Manager {
     private readonly parts: Parts,
   ) {
     this.tables = [definition.table];
+    this.rowLimits = { [definition.table]: MAX_APPLIED_ROWS };
   }
 
   async start(): Promise<void> {

@@ -1,6 +1,7 @@
 /** What a transaction may not do to the devices' rows. @module */
 import { isDeviceMac, normalMac } from "../../../base/mac.ts";
 import type { ChangedRow, Changes, ManagerDatabase } from "../../../manager/manager.ts";
+import { shareOf } from "../../../ovsdb/confinement.ts";
 import { violation } from "../../../ovsdb/constraints.ts";
 import { OvsdbError } from "../../../ovsdb/error.ts";
 import type { Schema } from "../../../ovsdb/schema.ts";
@@ -21,7 +22,8 @@ export function checkChanges(changes: Changes, db: ManagerDatabase, before: Regi
   const rows = changes.rows.filter(({ table }) => OWN_TABLES.includes(table));
   const written = rows.filter(({ kind }) => kind !== "delete");
   for (const row of written) checkRow(row);
-  if (written.length > 0) checkPeriods(before.after(db, rows), before);
+  if (written.length === 0) return;
+  checkPeriods(before.after(db, rows), before, shareOf(changes.author, MAX_PERIODS));
 }
 
 function checkRow({ table, kind, columns, after }: ChangedRow): void {
@@ -41,13 +43,13 @@ function checkRow({ table, kind, columns, after }: ChangedRow): void {
 }
 
 /** Rows that are past the limit already may still shrink. */
-export function checkPeriods(after: Registry, before: Registry): void {
+export function checkPeriods(after: Registry, before: Registry, limit = MAX_PERIODS): void {
   const count = after.countPeriods();
-  if (count <= MAX_PERIODS || count <= before.countPeriods()) return;
+  if (count <= limit || count <= before.countPeriods()) return;
   throw new OvsdbError(
     "resources exhausted",
     `the schedules would have ${count} times of no access a week, and the limit is ` +
-      `${MAX_PERIODS}; a group's count once for each member`,
+      `${limit}; a group's count once for each member`,
   );
 }
 
