@@ -22,7 +22,8 @@ const HOME_SIZE = 250;
 const SETTLE_MS = 5000;
 const LIST_SIZES = [250, 500, 1000, 2000];
 const LIST_ROUNDS = 9;
-const PAUSE_SIZES = [25, 250, 1024];
+/** The number of devices, and whether each has a schedule of its own. */
+const PAUSE_HOMES = [[25, false], [250, false], [1024, false], [1024, true]] as const;
 const STRANGERS = 50_000;
 const WIDTHS = [52, 14, 14, 14];
 
@@ -99,14 +100,15 @@ async function measureList(program: string): Promise<void> {
 async function measurePause(program: string): Promise<void> {
   const heads = ["\nFrom `pause` to the last frame, in ms", "the first", "median", "at worst"];
   print(tableRow(heads, [53, ...WIDTHS.slice(1)]));
-  for (const size of PAUSE_SIZES) {
+  for (const [size, hasOwn] of PAUSE_HOMES) {
     await using rig = await startRig(program, size);
-    await configure(rig.agent.socket, size);
+    await configure(rig.agent.socket, size, hasOwn);
     // At rest the agent collects its garbage, and with it the code that it has compiled.
     await sleep(systemClock, SETTLE_MS);
     const times = await timePauses(rig.crowd, `${dirname(rig.agent.socket)}/ovsagent.ctl`);
     const figures = [times[0], median(times), Math.max(...times)].map((it) => it.toFixed(1));
-    print(tableRow([`${size} devices, each with a row and a bedtime`, ...figures], WIDTHS));
+    const bedtime = hasOwn ? "a bedtime of its own" : "a group's bedtime";
+    print(tableRow([`${size} devices, each with ${bedtime}`, ...figures], WIDTHS));
   }
 }
 

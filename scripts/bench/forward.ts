@@ -147,12 +147,6 @@ async function reportDevices(contenders: readonly Contender[]): Promise<void> {
   if (network === undefined || agent === undefined) return;
   const share = await home.countedShare(network, agent);
   print(`\nThe agent counted ${(100 * share).toFixed(2)}% of the bytes that a device sent.\n`);
-  const delays = await home.pauseToSilence(network, agent);
-  const [middle, tail, most] = [0.5, 0.9, 1].map((at) => percentile(delays, at).toFixed(1));
-  const first = delays[0].toFixed(1);
-  print(
-    `A pause stops them after ${middle} ms; p90 ${tail}, at most ${most}, the first ${first}.\n`,
-  );
   print(
     `The kernel uses ${measures.bpfMib(agent.pid).toFixed(1)} MiB for the maps and programs.\n`,
   );

@@ -13,14 +13,15 @@ const SILENCE_MS = 100;
 const FRAME_GAP_MS = 0.1;
 const PATIENCE_MS = 5000;
 
-/** Gives each device a stored row with a name, and a group that has a bedtime. */
-export async function configure(socket: string, size: number): Promise<void> {
+/** Gives each device a stored row with a name, and a group that has a bedtime, or one of its own. */
+export async function configure(socket: string, size: number, hasOwn: boolean): Promise<void> {
   const insert = (table: string, row: Record<string, string>) => ({
     op: "insert",
     table,
     row: { ...row, os_persist: true },
   });
   const hour = new Date(Date.now() + 6 * 3600_000).getHours();
+  const minute = (number: number) => String(number).padStart(2, "0");
   const groups = Array.from(
     { length: GROUPS },
     (_, at) =>
@@ -31,6 +32,7 @@ export async function configure(socket: string, size: number): Promise<void> {
       mac: formatMac(BigInt(FIRST_DEVICE + at)),
       name: `named-${at}`,
       group: `group-${at % GROUPS}`,
+      ...hasOwn && { schedule: `${hour}:${minute(at % 32)}-${(hour + 1) % 24}:${minute(at >> 5)}` },
     }));
   using client = await OvsdbClient.connect(socket);
   await client.transact("Open_vSwitch", [...groups, ...devices]);

@@ -1,6 +1,4 @@
 /** A home of devices on the bridge, for the agent and for nftables, and what is measured of it. @module */
-import { setImmediate, setTimeout } from "node:timers/promises";
-import { UserError } from "../../../src/base/errors.ts";
 import { callAgent } from "../../../src/client/commands.ts";
 import { DEVICE_COMMANDS } from "../../../src/features/devices/commands.ts";
 import type { Network, RunningAgent } from "./contenders.ts";
@@ -12,9 +10,6 @@ export const DEVICES = 250;
 const SENDERS = 200;
 /** Devices are numbered from this, after the two hosts. */
 const FIRST = 3;
-const PAUSES = 50;
-/** Between pauses, so that the agent has finished with the last command. */
-const REST_MS = 50;
 const COUNTED_ROUNDS = 500;
 
 const numbers = Array.from({ length: DEVICES }, (_, index) => FIRST + index);
@@ -76,33 +71,4 @@ export async function countedShare(network: Network, agent: RunningAgent): Promi
   const before = await counted();
   for (let round = 0; round < COUNTED_ROUNDS; round++) wire.send(DEVICE_FRAMES);
   return (await counted() - before) / (COUNTED_ROUNDS * DEVICE_FRAMES[0].length);
-}
-
-/** Returns the milliseconds from each call of `pause` to the first frame that no longer passes. */
-export async function pauseToSilence(network: Network, agent: RunningAgent): Promise<number[]> {
-  using sender = new Wire(network.left);
-  using receiver = new Wire(network.right);
-  // A frame crosses the bridge within the call that sends it.
-  const passes = () => {
-    sender.send([DEVICE_FRAMES[0]]);
-    return receiver.receive(0).some((frame) => frame[11] === FIRST);
-  };
-  const who = macOf(FIRST);
-  const delays: number[] = [];
-  for (let round = 0; round < PAUSES; round++) {
-    await setTimeout(REST_MS);
-    if (!passes()) throw new UserError("a device that is not paused is cut off");
-    const start = performance.now();
-    let hasReturned = false;
-    const pausing = callAgent(agent.controlSocket, DEVICE_COMMANDS.pause, { who })
-      .finally(() => hasReturned = true);
-    while (passes()) {
-      if (hasReturned) throw new UserError("a frame passed after the pause had returned");
-      await setImmediate();
-    }
-    delays.push(performance.now() - start);
-    await pausing;
-    await callAgent(agent.controlSocket, DEVICE_COMMANDS.resume, { who });
-  }
-  return delays;
 }
