@@ -32,9 +32,10 @@ export function mustStayNew(device: DeviceReport, groups: readonly GroupReport[]
 }
 
 export function describeAccess(
-  { access, reason }: AccessReport,
+  { access, reason, not_in_force }: AccessReport,
   isWaiting = false,
 ): [Tone, string] {
+  if (not_in_force !== undefined && access !== "full") return ["warning", "Limit not in force"];
   if (isWaiting) return ["warning", "Waits for approval"];
   if (access === "none" && reason === "paused") return ["bad", "Paused"];
   if (access === "none" && reason === "schedule") return ["bad", "Off by schedule"];

@@ -31,13 +31,15 @@ export interface Status extends AgentStatus {
 export type Device = Omit<DeviceDetails, keyof DeviceSettings> & DeviceSettings;
 
 type None = Record<string, never>;
+/** The agent then words its advice for the page. */
+type Plain = { plain: true };
 type Who = { who: string };
 type Protocol = { protocol: string };
 /** Text that is not a number is sent as it was typed, so that the agent's refusal can quote it. */
 type Typed = number | string;
 
 export interface Reads {
-  status(args: None): Status;
+  status(args: Plain): Status;
   history(args: None): HistoryEntry[];
   rules(args: None): DumpedRule[];
   trace(args: { bridge: string; packet: string }): TraceReport;
@@ -45,7 +47,7 @@ export interface Reads {
   device(args: Who): Device;
   groups(args: None): GroupReport[];
   traffic(args: None): TrafficReport;
-  doctor(args: Who): Finding[];
+  doctor(args: Who & Plain): Finding[];
 }
 
 export interface Writes {

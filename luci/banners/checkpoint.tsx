@@ -7,7 +7,7 @@ import { Outcome } from "../widgets/form.tsx";
 
 /** An unconfirmed change. It is on every tab, since whatever is changed now shares its fate. */
 export function CheckpointBanner(): VNode {
-  const { result, arrivedMs = 0 } = useQuery("status", {});
+  const { result, arrivedMs = 0 } = useQuery("status", { plain: true });
   const action = useAction();
   const open = result?.checkpoint?.open;
   if (!open) return <Outcome progress={action} />;

@@ -6,7 +6,7 @@ import type { RouterClock } from "../text/router_clock.ts";
 
 /** It explains why devices are blocked just after a boot. A clock that stays unset is a problem. */
 export function NtpBanner(): VNode | null {
-  if (useQuery("status", {}).result?.devices?.clock !== "waiting") return null;
+  if (useQuery("status", { plain: true }).result?.devices?.clock !== "waiting") return null;
   return <p class="alert-message warning">{CLOCK_NOTES.waiting}.</p>;
 }
 

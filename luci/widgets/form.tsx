@@ -71,7 +71,10 @@ export function Field(props: FieldProps): VNode {
           </select>
         )}
       {refusal && (
-        <p id={`${id}-refusal`} class="ovs-refusal" role="alert">{sentence(refusal.message)}</p>
+        <p id={`${id}-refusal`} class="ovs-refusal" role="alert">
+          {/* The label names the field, so the argument's name is left out. */}
+          {sentence(refusal.message.replace(`${argument} must`, "must"))}
+        </p>
       )}
     </div>
   );

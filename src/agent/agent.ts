@@ -26,6 +26,7 @@ import type { Router, RunningAgent } from "./doctor/router.ts";
 import type { AgentParts } from "./parts.ts";
 import { checkPaths } from "./paths.ts";
 import { removeRowCopies, startPersistence } from "./persistence.ts";
+import { inPlainWords } from "./plain_problems.ts";
 import { startDatabase, type Startup } from "./startup.ts";
 import { type AgentStatus, renderStatus, statusCommand } from "./status.ts";
 import { serveUbusObject } from "./ubus_object.ts";
@@ -100,7 +101,9 @@ export class Agent {
     });
     this.#startLog(startup);
     server.addDatabase(database);
-    commands.add(statusCommand, () => ({ status: () => this.#status(parts) }));
+    const status = (isPlain?: boolean) =>
+      this.#status(parts, parts.problems().map((it) => isPlain ? inPlainWords(it) : it));
+    commands.add(statusCommand, () => ({ status }));
     commands.add(doctorCommand, () => this.#router(parts));
     this.#cleanups.push(() => server.disconnectAll());
     this.#cleanups.push(() => bus.close());

@@ -1,6 +1,7 @@
 /** The command `status`: what it returns, and how that is shown. @module */
 import type { Json } from "../base/json/json.ts";
 import { printable } from "../base/text.ts";
+import { boolean, optional } from "../base/values.ts";
 import { defineCommand } from "../manager/command.ts";
 import type { ServerCounts } from "../server/server.ts";
 import { FEATURES } from "./features.ts";
@@ -49,8 +50,8 @@ export const CORE_STATUS_NAMES: readonly (keyof AgentStatus)[] = [
 export const statusCommand = defineCommand({
   name: "status",
   access: "read",
-  args: {},
-  run: (agent: { status(): AgentStatus }) => agent.status(),
+  args: { plain: optional("Word the problems for a reader who has no command line.", boolean()) },
+  run: (agent: { status(isPlain?: boolean): AgentStatus }, { plain }) => agent.status(plain),
 });
 
 function kibibytes(bytes: number): string {

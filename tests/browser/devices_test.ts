@@ -114,7 +114,8 @@ browserTest("a device gets a fixed address and a forward, and the doctor's word"
   for (const name of [/Last ten minutes/, /Last 24 hours/]) {
     await page.getByRole("img", { name }).waitFor();
   }
-  await region(page, "Its way to the Internet").getByRole("listitem").first().waitFor();
+  await button(page, "Pause PS5").tap();
+  await sees(region(page, "Its way to the Internet"), "Fix: choose Resume above.");
 
   await field(page, "IPv4 address").fill("192.168.1.300");
   await button(page, "Reserve").tap();
@@ -128,7 +129,7 @@ browserTest("a device gets a fixed address and a forward, and the doctor's word"
   await field(page, "Its port").fill("70000");
   await field(page, "Protocol").selectOption("UDP");
   await button(page, "Forward").tap();
-  assert.match(await ui.refusalOf(field(page, "Its port")), /65535/);
+  assert.match(await ui.refusalOf(field(page, "Its port")), /^Must be .* 65535/);
   await field(page, "Its port").fill("3075");
   await button(page, "Forward").tap();
   await sees(page, "UDP port 3074 to its port 3075");

@@ -17,7 +17,8 @@ browserTest("the overview shows the health, the WAN and the controllers", async 
   await sees(page, "All is well");
   await site.insert("Openflow_Config", rule("typo", { rule: "tcp_dts=80" }));
   await sees(region(page, "Health"), "1 problem");
-  await sees(region(page, "Health"), (await site.call("status")).problems[0]);
+  await sees(region(page, "Health"), /^1 rule is not in force\.$/);
+  assert.match((await site.call("status")).problems[0], /see ovsagent flow dump/);
 });
 
 browserTest("an unconfirmed change counts down, and is kept or undone", async () => {

@@ -241,7 +241,7 @@ Deno.test("history names who changed which columns, and holds no value", async (
     "  WAN_Config: update 1 (priority)",
     uuid,
     "ovsagent (rollback)",
-    "  comment: ovsagent rollback was run",
+    "  comment: somebody asked for the rollback",
     "  WAN_Config: delete 1 (enable, priority, type, other_config, os_persist)",
     uuid,
   ]);

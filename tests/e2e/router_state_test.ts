@@ -68,7 +68,7 @@ Deno.test("the row shows the checkpoint, the last rollback and the WAN, and is t
   assert.deepEqual([closed.size, last.get("cause"), last.get("reason")], [
     0,
     "command",
-    "ovsagent rollback was run",
+    "somebody asked for the rollback",
   ]);
   assert(isNear(last.get("time"), Date.now() / 1000));
 

@@ -1,5 +1,6 @@
 // The doctor on a router in namespaces, with Debian's dnsmasq and nftables, and a real DHCP client.
 import assert from "node:assert/strict";
+import { connect } from "../../src/client/mod.ts";
 import { DHCP_LAN_NEEDS, DhcpLan } from "../devices/dhcp_lan.ts";
 import { assertFound, named, readReport } from "../doctor/support.ts";
 import { INTERNET } from "../flow/kernel/router.ts";
@@ -111,15 +112,23 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
 
   await t.step("each kind of block has a fix that ends it", async () => {
     const blocks = [
-      [["set", "@new", "--access", "none"], /waits for approval/],
-      [["pause", "tv", "--for", "1h"], /is paused until/],
-      [["set", "tv", "--schedule", "00:00-24:00"], /A schedule blocks it/],
+      [["set", "@new", "--access", "none"], /waits for approval/, /Fix: choose Approve above\.$/],
+      [["pause", "tv", "--for", "1h"], /is paused until/, /Fix: choose Resume above\.$/],
+      [
+        ["set", "tv", "--schedule", "00:00-24:00"],
+        /A schedule blocks it/,
+        /or choose Allow above\.$/,
+      ],
     ];
+    using db = await connect(`unix:${lan.agent.socket}`);
+    const plainAccess = async () =>
+      named(await db.call("doctor", { who: "tv", plain: true }), "access")[0];
     assertFound(await doctor("@new"), "device", /not a group\. Fix: name one of its members/);
-    for (const [command, cause] of blocks) {
+    for (const [command, cause, plainFix] of blocks) {
       assert.equal((await lan.cli("devices", ...command)).code, 0);
       const { text } = (await doctor("tv")).find(({ name }) => name === "access");
       assert.match(text, cause);
+      assert.match(await plainAccess(), plainFix);
       await lan.cli(.../`ovsagent (.*?)`/.exec(text)[1].split(" "));
       assertFound(await doctor("tv"), "access", /^ok/);
     }
@@ -130,9 +139,17 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     await lan.cli("devices", "set", tv.mac, "--group", "kids");
     await lan.cli("devices", "pause", "@kids");
     const [text] = named(await doctor(tv.mac), "access");
-    assert.match(text, /^failed: Its group @kids is paused/);
+    assert.match(text, /^failed: Its group kids is paused/);
     await lan.cli(.../`ovsagent (.*?)`/.exec(text)[1].split(" "));
     assertFound(await doctor(tv.mac), "access", /^ok/);
+  });
+
+  await t.step("a pause that is not in force is not blamed", async () => {
+    await lan.cli("devices", "pause", "tv");
+    await lan.cli("flow", "detach");
+    assertFound(await doctor("tv"), "access", /^warning: .*but that is not in force/);
+    await lan.agent.stop();
+    await lan.startAgent({ devices: { leases: lan.leaseFile } });
   });
 
   await t.step("with the agent dead, it still finds the device and its pause", async () => {

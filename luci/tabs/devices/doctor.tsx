@@ -15,7 +15,7 @@ const RESULTS: Record<Finding["result"], [Tone, string]> = {
 
 /** What `ovsagent doctor WHO` finds. It tests the network, so it is not polled. */
 export function Doctor({ who }: { readonly who: string }): VNode {
-  const answer = useQuery("doctor", { who }, { isPolled: false });
+  const answer = useQuery("doctor", { who, plain: true }, { isPolled: false });
   const [isBusy, setBusy] = useState(false);
   const check = async () => {
     setBusy(true);

@@ -8,7 +8,7 @@ import { Health } from "./health.tsx";
 
 export function OverviewTab(): VNode {
   return (
-    <Loaded answer={useQuery("status", {})}>
+    <Loaded answer={useQuery("status", { plain: true })}>
       {(status) => (
         <>
           <Health status={status} />

@@ -9,7 +9,7 @@ import { Hint, Loaded, Section, State, Table, useFirst } from "../../widgets/lay
 import { Trace } from "./trace.tsx";
 
 export function RulesTab(): VNode {
-  const bridges = useQuery("status", {}).result?.flows?.bridges ?? [];
+  const bridges = useQuery("status", { plain: true }).result?.flows?.bridges ?? [];
   return (
     <>
       <Loaded answer={useQuery("rules", {})}>{(rules) => <Rules rules={rules} />}</Loaded>

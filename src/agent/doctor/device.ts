@@ -10,7 +10,7 @@ import { NEW_GROUP } from "../../features/devices/tables.ts";
 import { FLOW_COMMANDS } from "../../flow/commands.ts";
 import { PORT } from "../../flow/packet/key.ts";
 import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
-import { kernelBridges, type Router } from "./router.ts";
+import { kernelBridges, restartInLuci, restartIt, type Router } from "./router.ts";
 import { INTERNET_ADDRESSES } from "./wan.ts";
 import type { Gateway, Way } from "./way.ts";
 
@@ -18,7 +18,7 @@ import type { Gateway, Way } from "./way.ts";
 export type Device =
   & Pick<DeviceDetails, "mac" | "name" | "ipv4" | "ipv6" | "bridge" | "port" | "online">
   & Pick<DeviceDetails, "group" | "access" | "reason" | "until">
-  & Partial<Pick<DeviceDetails, "link" | "signal" | "last_seen" | "lease">>
+  & Partial<Pick<DeviceDetails, "not_in_force" | "link" | "signal" | "last_seen" | "lease">>
   & { readonly hasOwnPause: boolean };
 
 /** Below this, Wi-Fi loses packets and falls back to its slowest rates. */
@@ -69,27 +69,38 @@ export function checkLease({ lease, ipv4 }: Device, way?: Way): Verdict {
 }
 
 /** The fixes name the MAC address, since a name may be a stranger's text. */
-export function checkAccess(device: Device): Verdict {
-  const { mac, group, access, reason, until, hasOwnPause } = device;
+export function checkAccess(router: Router, device: Device): Verdict {
+  const { mac, group, access, reason, until, hasOwnPause, not_in_force } = device;
   const end = until === null ? "" : ` until ${localTime(until)}`;
   if (access === "full") return ok(`It has full access${end}`);
+  if (not_in_force !== undefined) {
+    const text = `Its access should be limited, but that is not in force: ${not_in_force}`;
+    return warning(text, `correct that, and ${restartIt(router)}`, restartInLuci("ovsagent"));
+  }
   const run = (words: string) => `run \`ovsagent devices ${words}\``;
-  const inGroup = group === "" ? "" : `, by its own setting or that of @${group}`;
+  const inGroup = group === "" ? "" : `, by its own setting or that of the group ${group}`;
+  if (reason === "paused" && hasOwnPause) {
+    return failed(`It is paused${end}`, run(`resume ${mac}`), "choose Resume above");
+  }
   if (reason === "paused") {
-    if (hasOwnPause) return failed(`It is paused${end}`, run(`resume ${mac}`));
     return failed(
-      `Its group @${group} is paused${end}`,
+      `Its group ${group} is paused${end}`,
       `resume the group, or for this device alone ${run(`resume ${mac} --for 1h`)}`,
+      "resume the group, under Groups",
     );
   }
   if (reason === "schedule") {
-    return failed(
-      `A schedule blocks it${end}${inGroup}`,
-      `wait, or ${run(`resume ${mac} --for 1h`)}`,
-    );
+    const fix = `wait, or ${run(`resume ${mac} --for 1h`)}`;
+    return failed(`A schedule blocks it${end}${inGroup}`, fix, "wait, or choose Allow above");
   }
-  if (group === NEW_GROUP) return failed("It is new, and waits for approval", run(`set ${mac}`));
-  return failed(`Its access is "${access}"${inGroup}`, run(`set ${mac} --access full`));
+  if (group === NEW_GROUP) {
+    return failed("It is new, and waits for approval", run(`set ${mac}`), "choose Approve above");
+  }
+  return failed(
+    `It ${access === "local" ? "may reach only the home network" : "has no access"}${inGroup}`,
+    run(`set ${mac} --access full`),
+    "change its access, under Settings above",
+  );
 }
 
 /** Returns the links on which the router can meet the device: its bridge, and VLAN devices on that. */
@@ -124,7 +135,9 @@ export async function checkRules(
   const [address] = device[`ipv${gateway.family}`];
   if (agent === undefined) return skipped("Only the agent can trace the rules");
   if (!online || address === undefined) return skipped("It sends no traffic to trace");
-  if (access !== "full") return skipped("Its access stops its traffic before any rule");
+  if (access !== "full" && device.not_in_force === undefined) {
+    return skipped("Its access stops its traffic before any rule");
+  }
   const internet = INTERNET_ADDRESSES[gateway.family];
   const [tcp, udp, ip] = gateway.family === 4 ? ["tcp", "udp", "nw"] : ["tcp6", "udp6", "ipv6"];
   const sent =
@@ -145,10 +158,15 @@ export async function checkRules(
     if (flows.length === 0) return undefined;
     const hit = `${what} hits the rule ${flows.map(({ token }) => `"${token}"`).join(", then ")}`;
     const delivered = outputs.filter((output) => !undelivered.includes(output));
-    const fix = "change or delete that rule. `ovsagent flow dump` shows it";
-    if (delivered.length === 0) return failed(`${hit}, and is dropped`, fix);
+    const fixes = [
+      "change or delete that rule. `ovsagent flow dump` shows it",
+      "whoever added that rule must change it. It is listed under Rules",
+    ] as const;
+    if (delivered.length === 0) return failed(`${hit}, and is dropped`, ...fixes);
     const isDiverted = what !== "The answer" && !delivered.includes(PORT.local);
-    return isDiverted ? warning(`${hit}, and is sent elsewhere`, fix) : ok(`${hit}, and passes`);
+    return isDiverted
+      ? warning(`${hit}, and is sent elsewhere`, ...fixes)
+      : ok(`${hit}, and passes`);
   });
   return faultsOr(await Promise.all(verdicts), "No rule applies to its traffic");
 }

@@ -11,7 +11,15 @@ import {
   gatewayOf,
 } from "./device.ts";
 import { findDevice } from "./find_device.ts";
-import { capitalized, failed, type Finding, skipped, type Verdict, warning } from "./finding.ts";
+import {
+  capitalized,
+  failed,
+  type Finding,
+  findingOf,
+  skipped,
+  type Verdict,
+  warning,
+} from "./finding.ts";
 import { checkIpv6 } from "./ipv6.ts";
 import {
   checkClock,
@@ -60,7 +68,11 @@ async function deviceChecks(router: Router, who: string): Promise<Record<string,
     device = await findDevice(router, who);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    const verdict = failed(capitalized(error.message), fixForWho(router, who));
+    const verdict = failed(
+      capitalized(error.message),
+      fixForWho(router, who),
+      "choose one under Devices",
+    );
     return { ...ofAgent, device: () => verdict, wan: checkWan };
   }
   const gateway = gatewayOf(router, device);
@@ -72,7 +84,7 @@ async function deviceChecks(router: Router, who: string): Promise<Record<string,
     ...ofAgent,
     device: () => checkPresence(device),
     lease: async () => checkLease(device, await way),
-    access: () => checkAccess(device),
+    access: () => checkAccess(router, device),
     rules: () => gateway ? checkRules(router, device, gateway) : noGateway,
     forwarding: onWay((way) => checkForwarding(router, way, device)),
     nat: onWay(checkNat),
@@ -90,10 +102,10 @@ function fixForWho({ config }: Router, who: string): string {
 }
 
 /** Checks the router, or with `who` that device's way to the Internet. */
-export async function examine(router: Router, who?: string): Promise<Finding[]> {
+export async function examine(router: Router, who?: string, isPlain = false): Promise<Finding[]> {
   const checks = who === undefined ? ROUTER_CHECKS : await deviceChecks(router, who);
   const findings = Object.entries(checks).map(async ([name, check]) =>
-    [await runCheck(check, router)].flat().map((verdict) => ({ name, ...verdict }))
+    [await runCheck(check, router)].flat().map((verdict) => findingOf(name, verdict, isPlain))
   );
   return (await Promise.all(findings)).flat();
 }
@@ -109,7 +121,11 @@ async function runCheck(check: Check, router: Router): Promise<Verdict | Verdict
     return await Promise.race([check(router), timeLimit]);
   } catch (error) {
     const fix = Deno.uid() === 0 ? `correct that, or ${readTheLog(router)}` : "run this as root";
-    return warning(`It could not be checked: ${messageOf(error)}`, fix);
+    return warning(
+      `It could not be checked: ${messageOf(error)}`,
+      fix,
+      "look under Status, System Log",
+    );
   } finally {
     cancel();
   }

@@ -9,8 +9,12 @@ export interface Finding {
   readonly text: string;
 }
 
-/** A finding that its check has yet to name. */
-export type Verdict = Omit<Finding, "name">;
+/** What a check returns. Its `text` is without the fix. */
+export interface Verdict extends Omit<Finding, "name"> {
+  readonly fix?: string;
+  /** The fix for a reader of the page, if `fix` needs a command line. */
+  readonly plainFix?: string;
+}
 
 const BEFORE_FIX = " Fix: ";
 
@@ -22,12 +26,17 @@ export function skipped(text: string): Verdict {
   return { result: "skipped", text: sentence(text) };
 }
 
-export function warning(text: string, fix: string): Verdict {
-  return { result: "warning", text: sentence(text) + BEFORE_FIX + sentence(fix) };
+export function warning(text: string, fix: string, plainFix = fix): Verdict {
+  return { result: "warning", text: sentence(text), fix, plainFix };
 }
 
-export function failed(text: string, fix: string): Verdict {
-  return { ...warning(text, fix), result: "failed" };
+export function failed(text: string, fix: string, plainFix = fix): Verdict {
+  return { ...warning(text, fix, plainFix), result: "failed" };
+}
+
+export function findingOf(name: string, verdict: Verdict, isPlain = false): Finding {
+  const { result, text, [isPlain ? "plainFix" : "fix"]: fix } = verdict;
+  return { name, result, text: fix === undefined ? text : text + BEFORE_FIX + sentence(fix) };
 }
 
 /** Returns the faults, or else one `ok`. */

@@ -72,3 +72,7 @@ export function readTheLog(machine: Machine): string {
 export function restartIt(machine: Machine): string {
   return isOpenWrt(machine) ? "run `/etc/init.d/ovsagent restart`" : "restart `ovsagent serve`";
 }
+
+export function restartInLuci(service: string): string {
+  return `restart ${service} under System, Startup`;
+}

@@ -5,7 +5,7 @@ import type { Device } from "./device.ts";
 import { failed, ok, skipped, type Verdict, warning } from "./finding.ts";
 import { appliesTo, isNarrow } from "./firewall_rules.ts";
 import { isTranslatedOn } from "./nftables.ts";
-import { isOpenWrt, type Machine, systemFile } from "./router.ts";
+import { isOpenWrt, type Machine, restartInLuci, systemFile } from "./router.ts";
 import type { Way } from "./way.ts";
 
 /** It is reserved for examples, and always has an address. */
@@ -24,7 +24,11 @@ export function checkForwarding(
     ? [`ipv4/conf/${lan}`, "net.ipv4.ip_forward"]
     : ["ipv6/conf/all", "net.ipv6.conf.all.forwarding"];
   if (systemFile(machine, `/proc/sys/net/${folder}/forwarding`) !== "1") {
-    return failed(`The kernel forwards nothing from ${lan}`, `run \`sysctl -w ${setting}=1\``);
+    return failed(
+      `The kernel forwards nothing from ${lan}`,
+      `run \`sysctl -w ${setting}=1\``,
+      "reboot the router",
+    );
   }
   if (!firewall || uplink === undefined) return ok(`The kernel forwards from ${lan}`);
   const [from, to] = [lan, uplink].map((it) => firewall.findZone(it));
@@ -68,7 +72,7 @@ export async function checkNat({ uplink, isAccessPoint, firewall }: Way): Promis
   const text =
     `No rule of nftables translates addresses on ${uplink}, so answers may not come back`;
   if (flagOf(zoneOf(firewall, uplink)?.masq, false)) {
-    return failed(text, "run `/etc/init.d/firewall restart`");
+    return failed(text, "run `/etc/init.d/firewall restart`", restartInLuci("firewall"));
   }
   const fix = firewall ? `turn masquerading on ${IN_LUCI}` : "add a masquerade rule";
   return warning(text, `${fix}, unless the next router has a route to the LAN`);
@@ -96,6 +100,10 @@ export async function checkDns(machine: Machine, way: Way): Promise<Verdict> {
   const text = `The DNS server at ${address} does not find ${TEST_NAME}`;
   if (uplink === undefined) return failed(text, "bring the WAN up first");
   return isOpenWrt(machine)
-    ? failed(text, "check the WAN and its DNS servers, and run `/etc/init.d/dnsmasq restart`")
+    ? failed(
+      text,
+      "check the WAN and its DNS servers, and run `/etc/init.d/dnsmasq restart`",
+      `check the WAN and its DNS servers, and ${restartInLuci("dnsmasq")}`,
+    )
     : warning(text, "start it, unless the LAN uses another");
 }

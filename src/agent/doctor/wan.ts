@@ -17,6 +17,7 @@ import { isOpenWrt, type Router, rowsOf, systemFile } from "./router.ts";
 /** These stand for the Internet in route lookups and traces. Nothing is ever sent to them. */
 export const INTERNET_ADDRESSES = { 4: "1.1.1.1", 6: "2606:4700:4700::1111" };
 
+const IN_INTERFACES = "under Network, Interfaces";
 const CHECK_CABLE = "check the cable and the modem";
 
 /** Returns the device of the router's IPv4 route to the Internet, if it has one. */
@@ -76,7 +77,11 @@ export function ipv6UplinkDevice(router: Router): string | undefined {
 function unusedRows(router: Router): Verdict | false {
   const { wan, schema } = router.config;
   return !wan && !schema && rowsOf<WanRow>(router, TABLE).some(({ enable }) => enable) &&
-    warning(`${TABLE} has rows, which are not applied`, 'add "wan": {} to the configuration');
+    warning(
+      `${TABLE} has rows, which are not applied`,
+      'add "wan": {} to the configuration',
+      "whoever set up ovsagent must turn its WAN on",
+    );
 }
 
 function judgeRows(router: Router, { state, problems, rows }: WanReport): (Verdict | false)[] {
@@ -87,18 +92,27 @@ function judgeRows(router: Router, { state, problems, rows }: WanReport): (Verdi
   return [
     // When every row has failed, the rows' own reasons say more.
     ...(state === "failed" ? [] : problems).map((text) =>
-      failed(text, "start netifd and ubusd, or correct the port in the configuration")
+      failed(
+        text,
+        "start netifd and ubusd, or correct the port in the configuration",
+        "reboot the router",
+      )
     ),
     ...faulty.map(({ type, priority, state: rowState, reason }) =>
       (state === "failed" ? failed : warning)(
-        `The ${type} row of priority ${priority} ${
+        `The WAN's ${type} row of priority ${priority} ${
           rowState === "failed" ? "has failed" : "is invalid"
         }: ${reason}`,
         `correct or disable the row. \`ovsagent wan\` lists them`,
+        `${CHECK_CABLE}, or ask whoever set up the WAN`,
       )
     ),
     rows.some(({ uuid, state }) => state === "up" && !persistent.includes(uuid)) &&
-    warning("The row in use will be gone after a reboot", "set its os_persist to true"),
+    warning(
+      "The WAN row in use will be gone after a reboot",
+      "set its os_persist to true",
+      "ask whoever set up the WAN to store it",
+    ),
   ];
 }
 
@@ -134,13 +148,18 @@ async function explainNoRoute(router: Router, report?: WanReport): Promise<Verdi
     return failed(
       `${noRoute}: ${link.interface} has no gateway`,
       "check its `defaultroute` option",
+      `turn on "Use default gateway" for it, ${IN_INTERFACES}`,
     );
   }
   if (link.pending || link.interface === OUR_INTERFACE) {
     const fix = "restart the modem, and check the login and the VLAN that the ISP gave you";
     return failed(`${noRoute}: the ISP has not given ${link.interface} an address`, fix);
   }
-  return failed(`${noRoute}: ${link.interface} is down`, `run \`ifup ${link.interface}\``);
+  return failed(
+    `${noRoute}: ${link.interface} is down`,
+    `run \`ifup ${link.interface}\``,
+    `restart it ${IN_INTERFACES}`,
+  );
 }
 
 /** The options in which packages name an interface or a device. */

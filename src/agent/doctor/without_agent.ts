@@ -10,7 +10,7 @@ import type { Config } from "../config.ts";
 import { dryRunRestore } from "../dry_run.ts";
 import { checkPaths } from "../paths.ts";
 import { examine } from "./examine.ts";
-import { failed, type Finding, skipped } from "./finding.ts";
+import { failed, type Finding, findingOf, skipped } from "./finding.ts";
 import { checkSystem } from "./machine.ts";
 import { PartialStore } from "./partial_store.ts";
 import { isOpenWrt, type Router } from "./router.ts";
@@ -18,13 +18,13 @@ import { configurationFault } from "./service.ts";
 
 export function examineWithoutConfig(fault: UserError): Finding[] {
   if (isDenied(fault)) return examineWithoutRights(fault);
-  return stopAt({ name: "configuration", ...configurationFault(fault) }, "the configuration");
+  return stopAt(findingOf("configuration", configurationFault(fault)), "the configuration");
 }
 
 /** To a user who may not look, a healthy router would seem to have many faults. */
 function examineWithoutRights({ message }: UserError): Finding[] {
   const verdict = failed(`This user cannot check the agent: ${message}`, "run this as root");
-  return stopAt({ name: "user", ...verdict }, "the rights of the agent's user");
+  return stopAt(findingOf("user", verdict), "the rights of the agent's user");
 }
 
 function isDenied({ cause }: UserError): boolean {
@@ -33,9 +33,9 @@ function isDenied({ cause }: UserError): boolean {
 
 function stopAt(finding: Finding, missing: string): Finding[] {
   return [
-    { name: "system", ...checkSystem({ root: "" }) },
+    findingOf("system", checkSystem({ root: "" })),
     finding,
-    { name: "the rest", ...skipped(`The other checks need ${missing}`) },
+    findingOf("the rest", skipped(`The other checks need ${missing}`)),
   ];
 }
 

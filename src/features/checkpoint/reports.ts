@@ -49,7 +49,7 @@ export interface TableHistory {
 const MAX_SHOWN_UUIDS = 8;
 
 export const ROLLBACK_REASONS: Record<RollbackCause, string> = {
-  command: "ovsagent rollback was run",
+  command: "somebody asked for the rollback",
   timeout: "the checkpoint was not confirmed in time",
   silence: "the controller did not answer after its change",
   reboot: "the router rebooted before the checkpoint was confirmed",

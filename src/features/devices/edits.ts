@@ -97,7 +97,7 @@ export class Edits {
     if (old === NEW_GROUP && found !== old) throw badArgument("name", "@new cannot be renamed");
     if (found === old) return old === NEW_GROUP ? old : bareGroupName(typed);
     if (!this.decider.registry.groupNames().includes(found)) return found;
-    throw badArgument("name", `there is a group @${found} already`);
+    throw badArgument("name", `there is a group named "${found}" already`);
   }
 
   #setPaused(action: Action, target: Target, paused?: boolean, seconds?: number): ChangeReport {

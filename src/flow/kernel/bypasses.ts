@@ -17,11 +17,11 @@ const NFTA_FLOWTABLE_FLAGS = 7;
 const NFT_FLOWTABLE_HW_OFFLOAD = 1;
 
 const SOFTWARE_OFFLOAD = "software flow offload can send downloads past the bridge, so they go " +
-  "uncounted, and can still reach a paused device: set `option flow_offloading 0` in the defaults " +
-  "of /etc/config/firewall";
+  "uncounted, and can still reach a paused device: set the flow offloading type to None in LuCI, " +
+  "under Network, Firewall (flow_offloading 0)";
 const HARDWARE_OFFLOAD = "hardware flow offload takes open connections past the CPU, so they go " +
-  "uncounted, and a pause does not stop them: set `option flow_offloading 0` and " +
-  "`option flow_offloading_hw 0` in the defaults of /etc/config/firewall";
+  "uncounted, and a pause does not stop them: set the flow offloading type to None in LuCI, " +
+  "under Network, Firewall (flow_offloading 0 and flow_offloading_hw 0)";
 
 /** Each problem names the setting that fixes it. */
 export function findBypasses(
@@ -52,8 +52,8 @@ function switchChips(bridgeName: string, links: readonly LinkInfo[]): string[] {
   if (joined.length === 0) return [];
   return [
     `the switch chip forwards between ${joined.map(({ name }) => name).join(", ")} by itself, so ` +
-    "traffic between their devices goes uncounted, and a pause does not stop it: set `option " +
-    "isolate 1` in each port's `config device` in /etc/config/network, which stops it for all",
+    "traffic between their devices goes uncounted, and a pause does not stop it: set port " +
+    "isolation on each in LuCI, under Network, Interfaces, Devices (isolate 1), which stops it for all",
   ];
 }
 
