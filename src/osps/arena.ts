@@ -4,7 +4,7 @@
  * it stays valid.
  * @module
  */
-import { compareKeys, HEADER_BYTES, recordAt, sizeAt } from "./record.ts";
+import { compareKeys, HEADER_BYTES, recordAt } from "./record.ts";
 
 /** An address is a page's number, followed by this many bits for the offset in that page. */
 const PAGE_BITS = 16;
@@ -41,19 +41,16 @@ export class Arena {
   /** Returns the address here of a record of `source`, which is copied if need be. */
   take(source: Arena, address: number): number {
     if (source === this) return address;
-    const record = source.recordAt(address);
+    const record = source.read(address, recordAt);
     const hasOwnPage = record.length > MAX_SHARED_BYTES &&
       record.length === record.buffer.byteLength;
     if (hasOwnPage) return this.#addPage(record.length, record);
     return this.add(record.length, (space) => space.set(record));
   }
 
-  recordAt(address: number): Uint8Array {
-    return recordAt(this.#pages[address >>> PAGE_BITS], address & OFFSET_MASK);
-  }
-
-  sizeAt(address: number): number {
-    return sizeAt(this.#pages[address >>> PAGE_BITS], address & OFFSET_MASK);
+  /** Calls one of the functions that read the record at an offset. */
+  read<T>(address: number, reader: (bytes: Uint8Array, offset: number) => T): T {
+    return reader(this.pageOf(address), address & OFFSET_MASK);
   }
 
   /** The page that contains the record. Its key starts at `keyOffsetOf(address)`. */

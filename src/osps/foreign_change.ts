@@ -7,6 +7,7 @@ import type { RecordMap } from "./record_map.ts";
 /** The keys and values that a store had at one moment. */
 export interface Snapshot {
   get(key: string): Uint8Array | undefined;
+  keys(): Iterable<string>;
   forEach: RecordMap["forEach"];
   inKeyOrder(): Iterable<[string, Uint8Array]>;
 }
@@ -44,6 +45,7 @@ export type Arbiter = (change: ForeignChange) => "load" | "overwrite";
 export function snapshotOf(records: RecordMap): Snapshot {
   return {
     get: (key) => records.get(key),
+    keys: () => records.keys(),
     forEach: (visit, prefix) => records.forEach(visit, prefix),
     *inKeyOrder() {
       for (const record of records.inKeyOrder()) yield [keyTextOf(record), valueOf(record)];

@@ -62,33 +62,36 @@ export function isIntact(record: Uint8Array): boolean {
     checksum(record) === CRC_OF_DATA_AND_ITS_CRC;
 }
 
-export function keyOf(record: Uint8Array): Uint8Array {
-  return record.subarray(HEADER_BYTES, record.indexOf(0, HEADER_BYTES));
+/** This and the next three read a record by itself, or the one at `offset` in a file. */
+export function keyOf(bytes: Uint8Array, offset = 0): Uint8Array {
+  return bytes.subarray(offset + HEADER_BYTES, bytes.indexOf(0, offset + HEADER_BYTES));
 }
 
 /** A C program may write keys that are not UTF-8, and two of those can have the same text. */
-export function keyTextOf(record: Uint8Array): string {
-  return utf8.decode(keyOf(record));
+export function keyTextOf(bytes: Uint8Array, offset = 0): string {
+  return utf8.decode(keyOf(bytes, offset));
+}
+
+export function valueOf(bytes: Uint8Array, offset = 0): Uint8Array {
+  const start = bytes.indexOf(0, offset + HEADER_BYTES) + 1;
+  return bytes.subarray(start, offset + sizeAt(bytes, offset) - CRC_BYTES);
+}
+
+export function isDeletion(bytes: Uint8Array, offset = 0): boolean {
+  const last = offset + sizeAt(bytes, offset) - CRC_BYTES - 1;
+  return bytes[last] === 0 && bytes.indexOf(0, offset + HEADER_BYTES) === last;
 }
 
 /** Returns the unpadded size of the intact record that starts at `offset`. */
 export function sizeAt(file: Uint8Array, offset: number): number {
-  let length = 0;
-  for (let at = offset + 4; at < offset + HEADER_BYTES; at++) length = length << 8 | file[at];
+  const length = file[offset + 4] << 24 | file[offset + 5] << 16 | file[offset + 6] << 8 |
+    file[offset + 7];
   return HEADER_BYTES + length + CRC_BYTES;
 }
 
 /** Returns a view of the intact record that starts at `offset`. */
 export function recordAt(file: Uint8Array, offset: number): Uint8Array {
   return file.subarray(offset, offset + sizeAt(file, offset));
-}
-
-export function valueOf(record: Uint8Array): Uint8Array {
-  return record.subarray(record.indexOf(0, HEADER_BYTES) + 1, -CRC_BYTES);
-}
-
-export function isDeletion(record: Uint8Array): boolean {
-  return record.indexOf(0, HEADER_BYTES) + 1 === record.length - CRC_BYTES;
 }
 
 /**

@@ -14,7 +14,9 @@ import {
   HEADER_BYTES,
   isDeletion,
   keyTextOf,
+  recordAt,
   recordSize,
+  sizeAt,
   valueOf,
 } from "./record.ts";
 
@@ -35,7 +37,7 @@ export class RecordMap implements Iterable<Uint8Array> {
   #bytes = 0;
   #arena: Arena;
   /** Each is EMPTY, or a record's address plus 1. A collision takes the next free slot. */
-  #slots = new Uint32Array(FIRST_SLOTS);
+  #slots = slotsFor(0);
   /** With one seed for all, filling a map from another would put its keys into one long run. */
   #seed = Math.random() * 2 ** 31 | 0;
 
@@ -46,6 +48,7 @@ export class RecordMap implements Iterable<Uint8Array> {
   /** Applies the records at `offsets` in turn. The map keeps `file`, and copies none of it. */
   static replay(file: Uint8Array, offsets: Uint32Array): RecordMap {
     const map = new RecordMap(new Arena(file));
+    map.#slots = slotsFor(offsets.length);
     for (const offset of offsets) map.#applyOne(offset);
     return map;
   }
@@ -66,13 +69,13 @@ export class RecordMap implements Iterable<Uint8Array> {
   /** Returns a view of the value: do not change it. */
   get(key: string): Uint8Array | undefined {
     const address = this.#addressOf(key);
-    return address < 0 ? undefined : valueOf(this.#arena.recordAt(address));
+    return address < 0 ? undefined : this.#arena.read(address, valueOf);
   }
 
   /** Returns the record that has the same key as `record`. That key need not be UTF-8. */
   find(record: Uint8Array): Uint8Array | undefined {
     const slot = this.#slots[this.#indexOf(record, HEADER_BYTES)];
-    return slot === EMPTY ? undefined : this.#arena.recordAt(slot - 1);
+    return slot === EMPTY ? undefined : this.#arena.read(slot - 1, recordAt);
   }
 
   /** Copies the value. The key must not contain a NUL. */
@@ -116,7 +119,7 @@ export class RecordMap implements Iterable<Uint8Array> {
     if (old.bytes <= MAX_SPREAD * this.#bytes + 2 * PAGE_BYTES) return false;
     const addresses = this.#addresses();
     this.#arena = new Arena();
-    this.#slots = new Uint32Array(FIRST_SLOTS);
+    this.#slots = slotsFor(this.#size);
     this.#size = this.#bytes = 0;
     for (const address of addresses) this.#put(this.#arena.take(old, address));
     return true;
@@ -124,11 +127,11 @@ export class RecordMap implements Iterable<Uint8Array> {
 
   /** Yields the records in no particular order. The map must not change meanwhile. */
   *[Symbol.iterator](): Generator<Uint8Array> {
-    for (const slot of this.#slots) if (slot !== EMPTY) yield this.#arena.recordAt(slot - 1);
+    for (const slot of this.#slots) if (slot !== EMPTY) yield this.#arena.read(slot - 1, recordAt);
   }
 
   *keys(): Generator<string> {
-    for (const record of this) yield keyTextOf(record);
+    for (const slot of this.#slots) if (slot !== EMPTY) yield this.#arena.read(slot - 1, keyTextOf);
   }
 
   *entries(): Generator<[key: string, value: Uint8Array]> {
@@ -142,8 +145,7 @@ export class RecordMap implements Iterable<Uint8Array> {
     for (const slot of this.#slots) {
       if (slot === EMPTY) continue;
       if (first !== undefined && arena.pageOf(slot - 1)[keyOffsetOf(slot - 1)] !== first) continue;
-      const record = arena.recordAt(slot - 1);
-      visit(keyTextOf(record), valueOf(record));
+      visit(arena.read(slot - 1, keyTextOf), arena.read(slot - 1, valueOf));
     }
   }
 
@@ -154,7 +156,7 @@ export class RecordMap implements Iterable<Uint8Array> {
     return {
       length: addresses.length,
       *[Symbol.iterator]() {
-        for (const address of addresses) yield arena.recordAt(address);
+        for (const address of addresses) yield arena.read(address, recordAt);
       },
     };
   }
@@ -189,7 +191,7 @@ export class RecordMap implements Iterable<Uint8Array> {
   }
 
   #applyOne(address: number): void {
-    if (isDeletion(this.#arena.recordAt(address))) this.#remove(this.#indexOfRecord(address));
+    if (this.#arena.read(address, isDeletion)) this.#remove(this.#indexOfRecord(address));
     else this.#put(address);
   }
 
@@ -197,12 +199,12 @@ export class RecordMap implements Iterable<Uint8Array> {
     const index = this.#indexOfRecord(address);
     const old = this.#slots[index];
     if (old === EMPTY) this.#size++;
-    else this.#bytes -= aligned(this.#arena.sizeAt(old - 1));
+    else this.#bytes -= aligned(this.#arena.read(old - 1, sizeAt));
     this.#slots[index] = address + 1;
-    this.#bytes += aligned(this.#arena.sizeAt(address));
+    this.#bytes += aligned(this.#arena.read(address, sizeAt));
     if (2 * this.#size <= this.#slots.length) return;
     const slots = this.#slots;
-    this.#slots = new Uint32Array(4 * slots.length);
+    this.#slots = slotsFor(this.#size);
     for (const slot of slots) if (slot !== EMPTY) this.#slots[this.#indexOfRecord(slot - 1)] = slot;
   }
 
@@ -210,7 +212,7 @@ export class RecordMap implements Iterable<Uint8Array> {
     const slots = this.#slots, mask = slots.length - 1;
     if (slots[index] === EMPTY) return;
     this.#size--;
-    this.#bytes -= aligned(this.#arena.sizeAt(slots[index] - 1));
+    this.#bytes -= aligned(this.#arena.read(slots[index] - 1, sizeAt));
     slots[index] = EMPTY;
     // A search stops at the gap, so the records that follow it are placed again.
     for (let next = index + 1 & mask; slots[next] !== EMPTY; next = next + 1 & mask) {
@@ -219,6 +221,11 @@ export class RecordMap implements Iterable<Uint8Array> {
       slots[this.#indexOfRecord(slot - 1)] = slot;
     }
   }
+}
+
+/** A power of two of them, so that at most half are used. */
+function slotsFor(records: number): Uint32Array {
+  return new Uint32Array(Math.max(FIRST_SLOTS, 4 << 31 - Math.clz32(records | 1)));
 }
 
 /** Returns bytes that start with the key and a NUL. They are valid until the next call. */

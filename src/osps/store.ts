@@ -116,7 +116,7 @@ export class Store {
 
   /** Returns the keys in byte order. */
   keys(): string[] {
-    return Array.from(this.#current().inKeyOrder(), keyTextOf);
+    return Array.from(this.#current().inKeyOrder(), (record) => keyTextOf(record));
   }
 
   /** In the order of `keys`. The values are the store's own memory: do not change them. */

@@ -205,7 +205,7 @@ function storedRows(snapshot: Snapshot, parse: Parse, keys?: ReadonlySet<string>
   const copies = new Copies(snapshot);
   const isWanted = (key: string) => isMainKey(key) && (keys?.has(key) ?? true);
   let length = 0;
-  snapshot.forEach((key) => length += isWanted(key) ? copies.of(key)?.size ?? 1 : 0);
+  for (const key of snapshot.keys()) if (isWanted(key)) length += copies.of(key)?.size ?? 1;
   return {
     length,
     deletedSeedRows: deletedSeedRowsIn(snapshot),
