@@ -12,7 +12,7 @@ function setUp() {
     return process.rowBytes;
   };
   const trimmer = new MemoryTrimmer(rowBytes, clock, {
-    residentBytes: () => process.resident,
+    anonymousBytes: () => process.resident,
     collect: () => process.collections++,
     trim() {},
   });

@@ -5,7 +5,8 @@
  */
 import { CONFIG_TABLE, GROUP_TABLE } from "../../features/devices/tables.ts";
 import { TABLE as WAN_TABLE } from "../../features/wan/status.ts";
-import type { Snapshot } from "../../osps/foreign_change.ts";
+import { type Snapshot, snapshotOf } from "../../osps/foreign_change.ts";
+import { RecordMap } from "../../osps/record_map.ts";
 import { AGENT_STORE_NAME, storeFolder } from "../../osps/stores.ts";
 import type { Schema } from "../../ovsdb/schema.ts";
 import {
@@ -45,15 +46,9 @@ export class PartialStore extends UndoableStore {
     });
     if (bytes <= SPARE_BYTES) return whole;
     this.leftOut = [...tables].sort();
-    const kept = new Map<string, Uint8Array>();
-    for (const [key, value] of whole.inKeyOrder()) {
-      if (!spareRows.has(rowNumber(key))) kept.set(key, value);
-    }
-    return {
-      get: (key) => kept.get(key),
-      forEach: (visit) => kept.forEach((value, key) => visit(key, value)),
-      inKeyOrder: () => kept,
-    };
+    const kept = new RecordMap();
+    whole.forEach((key, value) => spareRows.has(rowNumber(key)) || kept.set(key, value));
+    return snapshotOf(kept);
   }
 }
 

@@ -4,6 +4,7 @@
  * @module
  */
 import { type CancelTimer, type Clock, leanClock } from "../../base/clock.ts";
+import { readIfPresent } from "../../base/files.ts";
 import { libc } from "../../base/libc.ts";
 
 const M_TRIM_THRESHOLD = -1;
@@ -11,6 +12,9 @@ const M_MMAP_THRESHOLD = -3;
 const M_ARENA_MAX = -8;
 /** glibc's default for both thresholds. It raises them whenever a large block is freed. */
 const MALLOC_THRESHOLD_BYTES = 128 * 1024;
+
+const STATUS = "/proc/self/status";
+const ANONYMOUS_KIB = /^RssAnon:\s*(\d+)/m;
 
 const CHECK_MS = 400;
 /** A full collection pauses the agent, so it is only done when there may be this much to gain. */
@@ -26,7 +30,8 @@ const LONG_IDLE_MS = 15_000;
 const { gc } = globalThis as { gc?: (options: Record<string, string>) => void };
 
 export interface ProcessMemory {
-  residentBytes(): number;
+  /** Leaves out the runtime's code, which grows as V8's compilers first run, and is no garbage. */
+  anonymousBytes(): number;
   /** Collects all garbage. */
   collect(): void;
   /** Returns the allocator's free pages to the system. */
@@ -39,7 +44,7 @@ function thisProcess(): ProcessMemory {
   libc.mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
   libc.mallopt(M_TRIM_THRESHOLD, MALLOC_THRESHOLD_BYTES);
   return {
-    residentBytes: () => Deno.memoryUsage().rss,
+    anonymousBytes: () => 1024 * Number(ANONYMOUS_KIB.exec(readIfPresent(STATUS) ?? "")?.[1] ?? 0),
     // No other flavor makes V8 give up its empty pages.
     collect: () => gc?.({ type: "major", execution: "sync", flavor: "last-resort" }),
     trim: () => libc.malloc_trim(0),
@@ -50,8 +55,8 @@ export class MemoryTrimmer {
   #cancelCheck: CancelTimer | undefined;
   #idleChecks = 0;
   #hasCollected = false;
-  /** The resident size just after the last collection. */
-  #residentBytes: number;
+  /** The anonymous memory just after the last collection. */
+  #anonymousBytes: number;
   /** The lowest and highest `rowBytes` since the last collection. */
   #fewestRowBytes = 0;
   #mostRowBytes = 0;
@@ -65,7 +70,7 @@ export class MemoryTrimmer {
     private readonly clock: Clock = leanClock,
     private readonly memory = thisProcess(),
   ) {
-    this.#residentBytes = memory.residentBytes();
+    this.#anonymousBytes = memory.anonymousBytes();
   }
 
   /** Call after any work. Once the agent is idle and its memory is trimmed, no timer runs. */
@@ -109,14 +114,14 @@ export class MemoryTrimmer {
   }
 
   #grownBytes(): number {
-    return this.memory.residentBytes() - this.#residentBytes;
+    return this.memory.anonymousBytes() - this.#anonymousBytes;
   }
 
   #collect(): void {
     this.memory.collect();
     this.memory.trim();
     this.#hasCollected = true;
-    this.#residentBytes = this.memory.residentBytes();
+    this.#anonymousBytes = this.memory.anonymousBytes();
     this.#fewestRowBytes = this.rowBytes();
     this.#mostRowBytes = this.rowBytes();
   }
