@@ -119,19 +119,19 @@ testWith(
         while (priority < 500) await home.transact([insert()]);
       }, /No space left/);
     };
-    await until("the reserve", () => exists(reserve));
-    const whole = Deno.statSync(reserve).size;
+    const isWhole = () => exists(reserve) && [...Deno.readDirSync(reserve)].length === 8;
+    await until("the reserve", isWhole);
     for (const [name, passes] of [["resume", true], ["pause", false], ["forget", true]]) {
       await fill();
       await home.devices(name, tablet.mac);
       assert.equal(await reaches(tablet, INTERNET), passes);
     }
-    assert(Deno.statSync(reserve).size < whole);
+    assert(!isWhole());
     Deno.removeSync(filler);
     await home.devices("pause", tablet.mac);
-    await until("a whole reserve", () => Deno.statSync(reserve).size === whole);
+    await until("a whole reserve", isWhole);
 
-    Deno.removeSync(reserve);
+    Deno.removeSync(reserve, { recursive: true });
     await fill();
     const resumed = await home.cli("devices", "resume", tablet.mac, "--for", "1h");
     assert.match(resumed.stderr, /nothing has changed: .*"ovsagent flow detach" frees/);
