@@ -8,6 +8,7 @@ import { DEVICE_COMMANDS } from "../../src/features/devices/commands.ts";
 import { runTool } from "../build/task.ts";
 import { Crowd, FIRST_STRANGER, speak } from "./devices/crowd.ts";
 import { configure, timePauses } from "./devices/pause.ts";
+import { allowCores, pinToOneCore } from "./machine/cores.ts";
 import { median, percentile, tableRow } from "./ovsdb/figures.ts";
 import { LoadClient, Requests } from "./ovsdb/load_client.ts";
 import * as servers from "./ovsdb/servers.ts";
@@ -98,13 +99,16 @@ async function measureList(program: string): Promise<void> {
 }
 
 async function measurePause(program: string): Promise<void> {
-  const heads = ["\nFrom `pause` to the last frame, in ms", "the first", "median", "at worst"];
+  const heads = ["\nFrom `pause` to a stopped frame, in ms", "the first", "median", "at worst"];
   print(tableRow(heads, [53, ...WIDTHS.slice(1)]));
   for (const [size, hasOwn] of PAUSE_HOMES) {
     await using rig = await startRig(program, size);
     await configure(rig.agent.socket, size, hasOwn);
     // At rest the agent collects its garbage, and with it the code that it has compiled.
     await sleep(systemClock, SETTLE_MS);
+    // On the sender's core, the agent would stop the frames just by running.
+    await allowCores("0", rig.agent.pid);
+    await using _pin = await pinToOneCore();
     const times = await timePauses(rig.crowd, `${dirname(rig.agent.socket)}/ovsagent.ctl`);
     const figures = [times[0], median(times), Math.max(...times)].map((it) => it.toFixed(1));
     const bedtime = hasOwn ? "a bedtime of its own" : "a group's bedtime";

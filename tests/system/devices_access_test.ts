@@ -105,7 +105,7 @@ testWith(
     Deno.mkdirSync(state);
     const mount = 'mount -t tmpfs -o size=512k flash "$0"; exec "$@"';
     await home.start({ under: ["unshare", "--mount", "sh", "-ec", mount, state] });
-    const [tablet] = home.hosts;
+    const [tablet, laptop] = home.hosts;
     await home.devices("pause", tablet.mac);
     const filler = `/proc/${(await home.status()).pid}/root${state}/filler`;
     const reserve = filler.replace("filler", "flash-reserve");
@@ -135,6 +135,7 @@ testWith(
     await fill();
     const resumed = await home.cli("devices", "resume", tablet.mac, "--for", "1h");
     assert.match(resumed.stderr, /nothing has changed: .*"ovsagent flow detach" frees/);
+    assert.match((await home.cli("devices", "pause", laptop.mac)).stderr, /nothing has changed/);
     assert.deepEqual(await home.whoPasses(), [false, true]);
     assert.equal((await home.cli("flow", "detach")).code, 0);
     assert.deepEqual(await home.whoPasses(), [true, true]);

@@ -8,8 +8,6 @@ import { type Crowd, FIRST_DEVICE, frameBetween } from "./crowd.ts";
 
 const ROUNDS = 9;
 const GROUPS = 8;
-/** The pause is taken to hold once no frame has passed for this long. */
-const SILENCE_MS = 100;
 const FRAME_GAP_MS = 0.1;
 const PATIENCE_MS = 5000;
 
@@ -38,30 +36,36 @@ export async function configure(socket: string, size: number, hasOwn: boolean): 
   await client.transact("Open_vSwitch", [...groups, ...devices]);
 }
 
-/** Returns each round's milliseconds. The first is the first write command that the agent runs. */
+/** Returns each round's milliseconds to the first frame that is stopped. The first round has the agent's
+ * first write command. */
 export async function timePauses(crowd: Crowd, controlSocket: string): Promise<number[]> {
   const [sender, receiver] = crowd.wires;
   const frames = [frameBetween(FIRST_DEVICE, FIRST_DEVICE + 1)];
   const who = "named-0";
   const agent = await AgentConnection.open(controlSocket);
   const nap = new Int32Array(new SharedArrayBuffer(4));
+  // A frame crosses the bridge within the call that sends it.
+  const passes = () => {
+    sender.send(frames);
+    return receiver.receive(0).length > 0;
+  };
   const times: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     await sleep(systemClock, 300);
     while (receiver.receive(0).length > 0);
+    if (!passes()) throw new Error("no frame passes before the pause");
     const startMs = performance.now();
     const reply = agent.call(DEVICE_COMMANDS.pause, { who, seconds: 1800 });
-    let lastMs: number | undefined;
-    for (let atMs = startMs; atMs - (lastMs ?? startMs) < SILENCE_MS; atMs = performance.now()) {
-      if (atMs - startMs > PATIENCE_MS) throw new Error("the pause has not stopped the frames");
-      sender.send(frames);
-      if (receiver.receive(0).length > 0) lastMs = performance.now();
-      // Spinning would keep the agent off this core, and without an `await` the request cannot leave.
+    // The last frame that passes would be too early a time, if the sender stalls after it.
+    while (passes()) {
+      if (performance.now() - startMs > PATIENCE_MS) {
+        throw new Error("the pause has stopped nothing");
+      }
+      // Without an `await` the request cannot leave.
       await Promise.resolve(Atomics.wait(nap, 0, 0, FRAME_GAP_MS));
     }
+    times.push(performance.now() - startMs);
     await reply;
-    if (lastMs === undefined) throw new Error("no frame passed before the pause");
-    times.push(lastMs - startMs);
     await agent.call(DEVICE_COMMANDS.resume, { who });
   }
   agent.close();

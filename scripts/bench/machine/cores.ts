@@ -11,6 +11,6 @@ export async function pinToOneCore(): Promise<AsyncDisposable> {
   return { [Symbol.asyncDispose]: () => allowCores(allowed) };
 }
 
-async function allowCores(list: string): Promise<void> {
-  await runTool(["taskset", "--all-tasks", "--cpu-list", "--pid", list, `${Deno.pid}`]);
+export async function allowCores(list: string, pid = Deno.pid): Promise<void> {
+  await runTool(["taskset", "--all-tasks", "--cpu-list", "--pid", list, `${pid}`]);
 }

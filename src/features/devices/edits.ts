@@ -34,7 +34,8 @@ export class Edits {
     private readonly decider: Decider,
     private readonly lan: Lan,
     private readonly gate: Pick<Gate, "problems">,
-    private readonly commit: (change: Change) => void,
+    /** With `isUrgent`, the kernel gets the change ahead of flash, so it must free nobody. */
+    private readonly commit: (change: Change, isUrgent?: boolean) => void,
   ) {}
 
   set(who: string, { name, group, access, schedule }: Columns): ChangeReport {
@@ -111,7 +112,7 @@ export class Edits {
       const id = this.#put(transaction, target, { paused, until, os_persist: !staysVolatile });
       if (until !== undefined) clock.noteUntil(id.uuid, until);
       return [id];
-    });
+    }, paused === true);
     const endsLongerPause = paused === false && before?.paused && before.until > until!;
     const remarks = endsLongerPause ? ["Its pause will not come back after that time."] : [];
     return this.#report(action, target, remarks);

@@ -49,7 +49,7 @@ export class DevicesManager implements Manager {
       this.decider,
       lan,
       gate,
-      (change) => this.#commit(change),
+      (change, isUrgent) => this.#commit(change, isUrgent),
     );
   }
 
@@ -154,29 +154,37 @@ export class DevicesManager implements Manager {
     }
   }
 
-  /**
-   * Commits a command's change, and puts it in force. The host neither checks a manager's own commit
-   * nor tells it of one.
-   */
-  #commit(change: Change): void {
-    const before = this.decider.registry;
-    const write = () =>
-      this.db.write((transaction) => {
-        const after = before.after(this.db, change(transaction));
-        checkPeriods(after, before);
-        return after;
-      });
-    try {
-      this.decider.rowsChanged(this.reserve.spendOn(write));
-    } catch (cause) {
-      if (!(cause instanceof OvsdbError)) throw cause;
-      throw new UserError(`nothing has changed: ${cause.details}${adviceFor(cause)}`, 1, { cause });
-    }
+  /** A refusal shows in `#failure`. */
+  #tryToEnforce(registry: Registry): void {
+    this.decider.rowsChanged(registry);
     try {
       this.#enforce();
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
+    }
+  }
+
+  /**
+   * Commits a command's change, and puts it in force. The host neither checks a manager's own commit
+   * nor tells it of one.
+   */
+  #commit(change: Change, isUrgent = false): void {
+    const before = this.decider.registry;
+    const write = () =>
+      this.db.write((transaction) => {
+        const after = before.after(this.db, change(transaction));
+        if (isUrgent) this.#tryToEnforce(after);
+        checkPeriods(after, before);
+        return after;
+      });
+    let registry = before;
+    try {
+      registry = this.reserve.spendOn(write);
+    } catch (cause) {
+      if (!(cause instanceof OvsdbError)) throw cause;
+      throw new UserError(`nothing has changed: ${cause.details}${adviceFor(cause)}`, 1, { cause });
     } finally {
+      this.#tryToEnforce(registry);
       this.context.wake();
     }
     const failure = this.#failure;

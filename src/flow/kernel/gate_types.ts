@@ -10,7 +10,7 @@ export type Access = "full" | "local" | "none";
 
 /** The most devices in a policy. */
 export const MAX_POLICY_DEVICES = 4096;
-/** The most changes in a policy. Timelines that are equal count once. */
+/** The most changes in a policy. A timeline that several devices share counts once. */
 export const MAX_POLICY_CHANGES = 32_768;
 export const WEEK_SECONDS = 7 * 24 * 3600;
 

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { attribute, words } from "../../../src/base/netlink/socket.ts";
 import { KernelModel } from "../../../src/flow/control/kernel_model.ts";
 import { KernelGate, readMoment } from "../../../src/flow/kernel/gate/gate.ts";
-import { packPolicy } from "../../../src/flow/kernel/gate/policy.ts";
+import { PolicyPacker } from "../../../src/flow/kernel/gate/policy.ts";
 import { judge } from "../../../src/flow/kernel/gate/verdict.ts";
 import { Frame } from "../../../src/flow/packet/frame.ts";
 import { KEY_WORDS, PORT } from "../../../src/flow/packet/key.ts";
@@ -60,7 +60,7 @@ export class GateBench extends Bench {
 
   /** Puts a policy in force as an agent would have at that Unix time. */
   publishAt(policy, now) {
-    this.gate.maps.publish(packPolicy(policy, [ROUTER.mac], { ...readMoment(), now }));
+    this.gate.maps.publish(new PolicyPacker().pack(policy, [ROUTER.mac], { ...readMoment(), now }));
   }
 
   /** Returns "pass", "routerOnly" or "drop". There must be no rule. */

@@ -356,6 +356,19 @@ export const LARGE_GATE_CASES = {
     assert.equal(bench.outcome(packet(up(madeUp(2)), { to: FAR })), "pass");
   },
 
+  "devices keep their access while others come and go one by one"(bench) {
+    const devices = {};
+    for (let step = 0; step < 300; step++) {
+      devices[madeUp(step)] = "none";
+      if (step % 7 === 6) delete devices[madeUp(step - 5)];
+      bench.gate.setPolicy(policyOf(devices));
+      for (let index = step % 10; index <= step; index += 10) {
+        const expected = madeUp(index) in devices ? "drop" : "pass";
+        assert.equal(bench.outcome(packet({ from: madeUp(index), to: FULL })), expected);
+      }
+    }
+  },
+
   "50,000 made-up addresses free nobody, and evict no device that matters"(bench) {
     const known = Array.from({ length: 1024 }, (_, index) => madeUp(100_000 + index));
     const devices = Object.fromEntries(known.map((it) => [it, "full"]));

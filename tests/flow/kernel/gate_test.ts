@@ -1,7 +1,7 @@
 // The gate on this machine's kernel, one frame at a time.
 import assert from "node:assert/strict";
 import { findBypasses } from "../../../src/flow/kernel/bypasses.ts";
-import { packPolicy } from "../../../src/flow/kernel/gate/policy.ts";
+import { PolicyPacker } from "../../../src/flow/kernel/gate/policy.ts";
 import { needs, testWith } from "../../support/needs.ts";
 import { CASES } from "./cases.ts";
 import { GateBench, policyOf } from "./gate_bench.ts";
@@ -19,21 +19,25 @@ testWith([needs.root()], "the gate", async ({ step }) => {
   });
 });
 
-Deno.test("equal timelines count once towards the limit on changes", () => {
+Deno.test("a shared timeline counts once towards the limit on changes", () => {
   const timeline = (start) => ({
     first: "full",
     unsetClock: "none",
     changes: Array.from({ length: 512 }, (_, index) => ({ at: start + index, access: "none" })),
   });
-  const pack = (startOf) => {
+  const pack = (timelineOf) => {
     const entries = Array.from(
       { length: 65 },
-      (_, index) => [`02:00:00:00:00:${16 + index}`, timeline(startOf(index))],
+      (_, index) => [`02:00:00:00:00:${16 + index}`, timelineOf(index)],
     );
-    return packPolicy(policyOf(Object.fromEntries(entries)), [], { now: 0, taiOffset: 0 });
+    return new PolicyPacker().pack(policyOf(Object.fromEntries(entries)), [], {
+      now: 0,
+      taiOffset: 0,
+    });
   };
-  assert(pack(() => 1).byteLength < 8192);
-  assert.throws(() => pack((index) => index), /over 32768 changes/);
+  const shared = timeline(1);
+  assert(pack(() => shared).byteLength < 8192);
+  assert.throws(() => pack(timeline), /over 32768 changes/);
 });
 
 Deno.test("flow offload and a switch chip are problems that name their setting", () => {

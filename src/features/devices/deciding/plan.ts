@@ -17,8 +17,8 @@ const RENEWAL_SECONDS = 3600;
 /** A controller may write the largest 32-bit time, or a later one, for a pause without an end. */
 const NEVER = 2 ** 32 - 1;
 
-/** By the schedule, and then by the other terms. */
-type Forecasts = Map<Week, Map<string, Forecast>>;
+/** By a device's own row, or else its group's. It applies while the group's row is the same too. */
+type Known = WeakMap<Row, { readonly group: Row | undefined; readonly forecast: Forecast }>;
 
 export class Plan {
   readonly policy: AccessPolicy;
@@ -26,13 +26,14 @@ export class Plan {
   readonly validUntil: number;
   /** Whether any row has a schedule or an `until`. */
   readonly dependsOnTime: boolean;
-  readonly #forecasts: Forecasts = new Map();
-  /** Those of the plan that this one follows, while it is being made. */
-  #earlier: Forecasts | undefined;
+  /** All plans for one reading share these. */
+  readonly #known: Known;
+  /** The forecasts that this plan has made, by the schedule and then by the other terms. */
+  readonly #made = new Map<Week, Map<string, Forecast>>();
   readonly #byMac = new Map<string, Forecast>();
   readonly #others: Forecast;
   readonly #offsets: string;
-  #isCutShort = false;
+  readonly #isCutShort: boolean;
 
   constructor(
     readonly registry: Registry,
@@ -40,7 +41,7 @@ export class Plan {
     private readonly clock: HomeClock,
     earlier?: Plan,
   ) {
-    this.#earlier = earlier && earlier.#forecasts;
+    this.#known = earlier === undefined ? new WeakMap() : earlier.#known;
     const byGroup = new Map<string | undefined, Forecast>();
     let dependsOnTime = false;
     registry.groups.forEach((row, name) => {
@@ -48,29 +49,41 @@ export class Plan {
       dependsOnTime ||= hasTimes(row);
     });
     const unlimited = this.#forecastFor([]);
+    const timelines = new Map<string, Timeline>();
+    const assign = (mac: string, found: Forecast) => {
+      this.#byMac.set(mac, found);
+      timelines.set(mac, found.timeline);
+    };
     registry.devices.forEach((row, mac) => {
       // Most devices have only a name and a group, and this loop delays every pause.
-      const hasTerms = hasTimes(row) || row.paused !== undefined || row.access !== undefined;
+      const isTimed = hasTimes(row);
+      const hasTerms = isTimed || row.paused !== undefined || row.access !== undefined;
       const found = hasTerms
-        ? this.#forecastFor(registry.rowsOfDevice(mac))
+        ? this.#forecastOf(row, registry.groupRow(row.group))
         : byGroup.get(row.group) ?? unlimited;
-      this.#byMac.set(mac, found);
-      dependsOnTime ||= hasTerms && hasTimes(row);
+      assign(mac, found);
+      dependsOnTime ||= isTimed;
     });
-    for (const mac of registry.gateways) {
-      this.#byMac.set(mac, this.#forecastFor(registry.rowsOfDevice(mac)));
-    }
+    for (const mac of registry.gateways) assign(mac, this.#forecastFor(registry.rowsOfDevice(mac)));
     this.#others = this.ofGroup(NEW_GROUP);
-    this.#earlier = undefined;
-    this.policy = this.#makePolicy();
     this.dependsOnTime = dependsOnTime;
-    const ends = this.#distinct().map(({ validUntil }) => validUntil);
-    const renewal = this.dependsOnTime ? reading.now + RENEWAL_SECONDS : Infinity;
-    this.validUntil = Math.min(renewal, ...ends);
+
+    const distinct = new Set([this.#others, ...byGroup.values(), ...this.#byMac.values()]);
+    let validUntil = dependsOnTime ? reading.now + RENEWAL_SECONDS : Infinity;
+    let changeCount = 0;
+    distinct.forEach((found) => {
+      validUntil = Math.min(validUntil, found.validUntil);
+      changeCount += found.timeline.changes.length;
+    });
+    this.validUntil = validUntil;
+    this.#isCutShort = changeCount > MAX_POLICY_CHANGES;
+    const others = this.#others.timeline;
+    const policy = { devices: timelines, others, trustClockFrom: reading.trustedAtUptime };
+    this.policy = this.#isCutShort ? cutShort(policy) : policy;
     this.#offsets = earlier === undefined ? this.#offsetsIn(reading) : earlier.#offsets;
   }
 
-  /** Returns the plan for other rows at the same time, so only new terms need a forecast. */
+  /** Returns the plan for other rows at the same time, so only changed rows need a forecast. */
   withRows(registry: Registry): Plan {
     return new Plan(registry, this.reading, this.clock, this);
   }
@@ -81,7 +94,8 @@ export class Plan {
 
   /** For a member that has no columns of its own. */
   ofGroup(name: string): Forecast {
-    return this.#forecastFor(this.registry.rowsOfGroup(name));
+    const row = this.registry.groupRow(name);
+    return row === undefined ? this.#forecastFor([]) : this.#forecastOf(row, undefined);
   }
 
   /** Returns a row's `paused`, unless it has none or that has lapsed. */
@@ -116,40 +130,41 @@ export class Plan {
     return JSON.stringify(stretchesOf(zone, now, now + WEEK_SECONDS));
   }
 
+  #forecastOf(row: Row, group: Row | undefined): Forecast {
+    const known = this.#known.get(row);
+    if (known !== undefined && known.group === group) return known.forecast;
+    const forecast = this.#forecastFor(group === undefined ? [row] : [row, group]);
+    this.#known.set(row, { group, forecast });
+    return forecast;
+  }
+
   /** Devices with the same terms share one forecast. */
   #forecastFor(rows: readonly Row[]): Forecast {
     const week = this.registry.weekOf(rows);
     const pauses = rows.flatMap((row) => this.pauseOf(row) ?? []);
     const access = rows.find(({ access }) => access)?.access;
-    const withWeek = this.#forecasts.get(week) ?? new Map<string, Forecast>();
+    const withWeek = this.#made.get(week) ?? new Map<string, Forecast>();
     const key = JSON.stringify([access, pauses]);
-    const found = withWeek.get(key) ?? this.#earlier?.get(week)?.get(key) ??
-      forecast({ pauses, week, access }, this.reading);
-    this.#forecasts.set(week, withWeek.set(key, found));
+    const found = withWeek.get(key) ?? forecast({ pauses, week, access }, this.reading);
+    this.#made.set(week, withWeek.set(key, found));
     return found;
   }
+}
 
-  #distinct(): Forecast[] {
-    return [...this.#forecasts.values()].flatMap((withWeek) => [...withWeek.values()]);
-  }
-
-  /** An import can bring more schedules than a transaction may. Then each keeps its next changes. */
-  #makePolicy(): AccessPolicy {
-    const all = this.#distinct().map(({ timeline }) => timeline);
-    this.#isCutShort = all.reduce((sum, it) => sum + it.changes.length, 0) > MAX_POLICY_CHANGES;
-    const share = Math.floor(MAX_POLICY_CHANGES / all.length);
-    const fitted = ({ timeline }: Forecast): Timeline =>
-      this.#isCutShort && timeline.changes.length > share
-        ? { ...timeline, changes: timeline.changes.slice(0, share), ...NO_REPEATS }
-        : timeline;
-    const devices = new Map<string, Timeline>();
-    this.#byMac.forEach((found, mac) => devices.set(mac, fitted(found)));
-    return {
-      devices,
-      others: fitted(this.#others),
-      trustClockFrom: this.reading.trustedAtUptime,
-    };
-  }
+/** An import can bring more schedules than a transaction may. Then each keeps its next changes. */
+function cutShort({ devices, others, trustClockFrom }: AccessPolicy): AccessPolicy {
+  const all = new Set([others, ...devices.values()]);
+  const share = Math.floor(MAX_POLICY_CHANGES / all.size);
+  const cut = (timeline: Timeline): Timeline =>
+    timeline.changes.length > share
+      ? { ...timeline, changes: timeline.changes.slice(0, share), ...NO_REPEATS }
+      : timeline;
+  const fitted = new Map(Array.from(all, (timeline) => [timeline, cut(timeline)]));
+  return {
+    devices: new Map(Array.from(devices, ([mac, timeline]) => [mac, fitted.get(timeline)!])),
+    others: fitted.get(others)!,
+    trustClockFrom,
+  };
 }
 
 function hasTimes(row: Row): boolean {

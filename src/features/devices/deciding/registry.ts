@@ -71,8 +71,7 @@ export class Registry {
   /** Returns a registry in which these rows are as `db` has them. It reads no others. */
   after(db: ManagerDatabase, changed: readonly RowId[]): Registry {
     const entries = new Map(this.entries);
-    const schedules = new Map<string, Schedule>();
-    entries.forEach(({ schedule }) => schedules.set(schedule.text, schedule));
+    let schedules: Map<string, Schedule> | undefined;
     for (const { table, uuid } of changed) {
       const row = db.row(table, uuid) as Row | undefined;
       if (row === undefined) {
@@ -80,8 +79,14 @@ export class Registry {
         continue;
       }
       const text = JSON.stringify(row.schedule);
-      const schedule = schedules.get(text) ?? { text, ...readSchedule(row.schedule) };
-      schedules.set(text, schedule);
+      let schedule = entries.get(uuid)?.schedule;
+      if (schedule?.text !== text) {
+        schedules ??= new Map(
+          Array.from(entries.values(), (it) => [it.schedule.text, it.schedule]),
+        );
+        schedule = schedules.get(text) ?? { text, ...readSchedule(row.schedule) };
+        schedules.set(text, schedule);
+      }
       const mac = table === CONFIG_TABLE ? normalMac((row as ConfigRow).mac) : undefined;
       entries.set(uuid, { table, row, schedule, mac: mac && isDeviceMac(mac) ? mac : undefined });
     }
@@ -125,8 +130,12 @@ export class Registry {
   }
 
   /** "" is no group, even if a row has that name. */
+  groupRow(name: string | undefined): GroupRow | undefined {
+    return name ? this.groups.get(name) : undefined;
+  }
+
   rowsOfGroup(name: string): Row[] {
-    const row = name === "" ? undefined : this.groups.get(name);
+    const row = this.groupRow(name);
     return row === undefined ? [] : [row];
   }
 

@@ -17,7 +17,7 @@ import {
   ownMacs,
   readOwnIps,
 } from "./own_addresses.ts";
-import { type Moment, packPolicy } from "./policy.ts";
+import { type Moment, PolicyPacker } from "./policy.ts";
 import { accessAt } from "./timeline.ts";
 import type { GateView } from "./verdict.ts";
 
@@ -36,6 +36,7 @@ export class KernelGate implements Gate {
   #policy: AccessPolicy | undefined;
   /** Whether the kernel has `#policy`, with `#ownMacs` and `#taiOffset` in it. */
   #isPublished = false;
+  readonly #packer = new PolicyPacker();
   #taiOffset = 0;
   #links: readonly LinkInfo[] = [];
   #ownMacs: readonly string[] = [];
@@ -70,7 +71,7 @@ export class KernelGate implements Gate {
 
   setPolicy(policy: AccessPolicy): void {
     const moment = readMoment();
-    const half = packPolicy(policy, this.#ownMacs, moment);
+    const half = this.#packer.pack(policy, this.#ownMacs, moment);
     this.maps?.publish(half);
     this.#taiOffset = moment.taiOffset;
     this.#policy = policy;
