@@ -85,7 +85,9 @@ testWith(ROUTER_NEEDS, "a package also removes the page that a later deploy left
   }
   router.write("/lib/functions.sh", "default_postinst() { :; }");
   for (const [path, text] of Object.entries(pageFiles("packaged"))) router.write(path, text);
+  await router.sh("mkdir -p /usr/lib/ovsagent/program-old/licences/preact");
   await router.sh("export PKG_UPGRADE=1; /root/postrm; /root/postinst");
+  assert.doesNotMatch(await router.sh("ls /usr/lib/ovsagent"), /program-old/);
   await assertPage(router, "packaged");
   assert.match(await router.sh("cat /tmp/rpcd"), /reload packaged\n$/);
   await router.sh("/root/postrm");

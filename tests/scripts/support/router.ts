@@ -10,8 +10,8 @@ const MUSL = "/lib/ld-musl-x86_64.so.1";
 /** Only applets that OpenWrt builds by default: no timeout, stat, install or nohup. */
 export const APPLETS =
   `awk basename cat chmod cmp cp cut dd df du env find grep gzip head id kill ln logger ls md5sum
-  mkdir mkfifo mktemp mount mv pidof printf readlink rm sed sh sha256sum sort tail tar touch tr
-  uname wc`.split(/\s+/);
+  mkdir mkfifo mktemp mount mv pidof printf readlink rm rmdir sed sh sha256sum sort tail tar touch
+  tr uname wc`.split(/\s+/);
 /** Debian's busybox has no logd. Its syslogd writes the same lines, with facility and level. */
 export const LOGD = "busybox syslogd -O /tmp/log";
 export const LOGREAD = 'grep -e "$2" /tmp/log';
