@@ -91,9 +91,10 @@ export class UsageTable {
     const first = firstSlotOf(mac);
     const slots: number[] = [];
     for (let slot = first; slot < first + L.USAGE_WINDOW; slot++) {
-      if (this.words[2 * FIELDS * slot] === (mac | 0) && this.#macIn(slot) === mac) {
-        slots.push(slot);
-      }
+      const low = this.words[2 * FIELDS * slot];
+      if (low === (mac | 0) && this.#macIn(slot) === mac) slots.push(slot);
+      // The program's own search ends at a slot that has never been used.
+      else if (low === 0 && this.words[2 * FIELDS * slot + 1] === 0) break;
     }
     return mac === 0 ? [] : slots;
   }
