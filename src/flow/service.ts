@@ -4,7 +4,7 @@ import type { Changes, Manager, ManagerContext, Problem } from "../manager/manag
 import { type Bridge, type BridgeSettings, numberBridges } from "./bridge.ts";
 import { FlowQueries } from "./control/queries.ts";
 import { readStatus } from "./control/inspect.ts";
-import { refuseLapses } from "./database/lapses.ts";
+import { canJudgeInBatch, refuseLapses } from "./database/lapses.ts";
 import { missingNameProblems } from "./database/missing_names.ts";
 import {
   bridgeProblems,
@@ -81,6 +81,11 @@ export class FlowManager implements Manager, GateOwner {
     if (this.#isBehind) this.#commitRules();
     refuseOverShare(this.#running.flowSwitch.ruleSet, this.#bridges, changes);
     refuseLapses(this.#running.flowSwitch, this.#bridges, changes);
+  }
+
+  mayBatch(changes: Changes): boolean {
+    return this.#running !== undefined &&
+      canJudgeInBatch(this.#running.flowSwitch, this.#bridges, changes);
   }
 
   changed(changes: Changes): void {

@@ -61,12 +61,7 @@ export class ManagerHost {
   ) {
     this.#detach = [
       database.addCheck((changeSet, freeBytes) => this.#check(changeSet, freeBytes)),
-      // A manager's check relies on having been told of every earlier transaction.
-      database.addBatchVeto(({ changes }) =>
-        this.#hosted.some(({ manager }) =>
-          manager.check && changes.some(({ table }) => manager.tables.includes(table.name))
-        )
-      ),
+      database.addBatchVeto((changeSet) => this.#hosted.some((it) => vetoesBatch(it, changeSet))),
       database.observe({
         committed: (changeSet) => this.#committed(changeSet),
         converted: () => this.#converted(),
@@ -338,6 +333,12 @@ export class ManagerHost {
   }
 }
 
+/** A manager's check may rely on having been told of every earlier transaction. */
+function vetoesBatch(hosted: Hosted, changeSet: ChangeSet): boolean {
+  const changes = hosted.manager.check && changesFor(hosted, changeSet);
+  return changes !== undefined && !hosted.manager.mayBatch?.(changes);
+}
+
 /** Undefined if the commit is the manager's own, or touches none of its tables. */
 function changesFor({ manager, author }: Hosted, changeSet: ChangeSet): Changes | undefined {
   if (changeSet.author === author) return undefined;
@@ -350,5 +351,6 @@ function changesFor({ manager, author }: Hosted, changeSet: ChangeSet): Changes 
   }
   if (rows === undefined) return undefined;
   const cause = changeSet.author.kind === "restore" ? "restore" : "commit";
-  return { cause, rows, author: changeSet.author, comment: changeSet.comment };
+  const { comment, parts } = changeSet;
+  return { cause, rows, author: changeSet.author, comment, isBatch: parts !== undefined };
 }

@@ -21,6 +21,12 @@ export interface Manager {
   readonly rowLimits?: Readonly<Record<string, number>>;
   /** Refuses a commit by throwing an OvsdbError. It must change nothing: a later step can fail. */
   check?(changes: Changes, freeBytes: number): void;
+  /**
+   * Whether a transaction may share its write to flash with others. `changed` is then told of none
+   * until all are written, and `check` gets the net changes up to each one. One that it refuses runs
+   * again alone, so it need only never accept too much. By default, a manager with a `check` says no.
+   */
+  mayBatch?(changes: Changes): boolean;
   /** Is told of each commit but its own, from before the restore on. It cannot write. */
   changed?(changes: Changes): void;
   /**
@@ -63,6 +69,8 @@ export interface Changes {
   readonly rows: readonly ChangedRow[];
   readonly author: Author;
   readonly comment: string | undefined;
+  /** These are the net changes of several transactions. Only `check` and `mayBatch` see such. */
+  readonly isBatch?: boolean;
 }
 
 export interface ChangedRow extends RowDelta {

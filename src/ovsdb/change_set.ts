@@ -46,4 +46,6 @@ export interface ChangeSet {
   readonly comment: string | undefined;
   /** The client asked that the change be synced to disk. */
   readonly durable: boolean;
+  /** If these are the net changes of a batch, its transactions. */
+  readonly parts?: readonly ChangeSet[];
 }

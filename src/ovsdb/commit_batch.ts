@@ -4,11 +4,14 @@
  * record. Observers still get each transaction by itself.
  * @module
  */
-import type { ChangeSet, RowChange } from "./change_set.ts";
+import type { Author, ChangeSet, RowChange } from "./change_set.ts";
 import type { Table } from "./table.ts";
 
-/** Returns true for a transaction that must not be part of a batch. */
-export type BatchVeto = (changeSet: ChangeSet) => boolean;
+/**
+ * Returns true for a transaction that must not be part of a batch. `first` is the author of the
+ * batch's first transaction.
+ */
+export type BatchVeto = (changeSet: ChangeSet, first: Author) => boolean;
 
 /** Thrown by a write with `prefersBatch` that could be part of a batch. It has changed nothing. */
 export class Batchable {
@@ -23,14 +26,15 @@ export interface Checked {
 
 /**
  * Returns the net changes of transactions that ran in this order, under the first one's author. A
- * value that was changed and changed back may count as changed.
+ * value that was changed and changed back may count as changed. Returns undefined if a uuid is
+ * deleted and inserted again, which the log would take for one row, and observers for two.
  */
-export function mergeChanges(batch: readonly Checked[]): ChangeSet {
-  const changeSets = batch.map(({ changeSet }) => changeSet);
+export function mergeChanges(changeSets: readonly ChangeSet[]): ChangeSet | undefined {
   const tables = new Map<Table, Map<string, RowChange>>();
   for (const { table, uuid, before, after } of changeSets.flatMap(({ changes }) => changes)) {
     const rows = tables.get(table) ?? new Map<string, RowChange>();
     const earlier = rows.get(uuid);
+    if (earlier !== undefined && before === undefined) return undefined;
     rows.set(uuid, { table, uuid, before: earlier ? earlier.before : before, after });
     tables.set(table, rows);
   }
@@ -40,6 +44,7 @@ export function mergeChanges(batch: readonly Checked[]): ChangeSet {
     author: changeSets[0].author,
     comment: changeSets.flatMap(({ comment }) => comment ?? []).join("\n") || undefined,
     durable: changeSets.some(({ durable }) => durable),
+    parts: changeSets,
   };
 }
 

@@ -179,7 +179,7 @@ export class Database {
             return batch.length;
           },
         });
-        if (batch.length === 0 || !this.#writeMerged(mergeChanges(batch))) return false;
+        if (batch.length === 0 || !this.#writeMerged(batch)) return false;
       } finally {
         rewind(batch);
         this.#bytes = bytes;
@@ -270,11 +270,12 @@ export class Database {
       const { comment, durable, grownBytes } = transaction;
       const changeSet = { changes, author, comment, durable };
       if (options.prefersBatch && this.#mayBatch(changeSet)) throw new Batchable(this.name);
-      if (batch !== undefined && !this.#mayBatch(changeSet)) {
+      const judged = batch === undefined ? changeSet : this.#extended(batch, changeSet);
+      if (judged === undefined) {
         transaction.rollBack();
         return result;
       }
-      for (const check of this.#checks) check(changeSet, maxBytes - this.#bytes - grownBytes);
+      for (const check of this.#checks) check(judged, maxBytes - this.#bytes - grownBytes);
       if (batch === undefined) {
         this.#writeOut((writer) => writer.commit(changeSet));
         this.#publish({ changeSet, grownBytes }, true);
@@ -289,18 +290,24 @@ export class Database {
     }
   }
 
-  #mayBatch(changeSet: ChangeSet): boolean {
+  #mayBatch(changeSet: ChangeSet, first = changeSet.author): boolean {
     return this.#store?.mayBatch?.(changeSet) === true &&
-      !this.#batchVetoes.some((veto) => veto(changeSet));
+      !this.#batchVetoes.some((veto) => veto(changeSet, first));
   }
 
   /**
-   * Returns false for changes that cancel out, since nothing of them would reach the store. The
-   * checks run again, since one that counts rows has not been told of the batch's earlier part.
+   * Returns what the checks must judge for a transaction to join a batch, or undefined if it may
+   * not. They have not been told of the batch's earlier part, so they get the net changes so far.
    */
-  #writeMerged(changeSet: ChangeSet): boolean {
+  #extended(batch: readonly Checked[], changeSet: ChangeSet): ChangeSet | undefined {
+    if (!this.#mayBatch(changeSet, batch[0]?.changeSet.author)) return undefined;
+    return mergeChanges([...batch.map((it) => it.changeSet), changeSet]);
+  }
+
+  /** Returns false for changes that cancel out, since nothing of them would reach the store. */
+  #writeMerged(batch: readonly Checked[]): boolean {
+    const changeSet = mergeChanges(batch.map((it) => it.changeSet))!;
     if (!this.#mayBatch(changeSet)) return false;
-    for (const check of this.#checks) check(changeSet, this.maxBytes - this.#bytes);
     this.#writeOut((writer) => writer.commit(changeSet));
     return true;
   }

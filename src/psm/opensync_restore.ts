@@ -22,7 +22,8 @@ export class OpenSyncRestoreGuard {
   constructor(private readonly view: View) {}
 
   /** OpenSync's daemon uses the same comment, but inserts only volatile rows, which are allowed. */
-  check({ comment, changes }: ChangeSet): void {
+  check(changeSet: ChangeSet): void {
+    const { comment, changes } = changeSet.parts?.at(-1) ?? changeSet;
     if (comment !== COMMENT) return;
     const addsPersistentRow = changes.some(({ table: { name }, after }) => {
       const table = this.view.catalog.get(name);

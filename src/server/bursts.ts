@@ -5,6 +5,7 @@
  * that the batch does not commit stays with its session, which runs it alone, as any other.
  * @module
  */
+import type { Clock } from "../base/clock.ts";
 import { isObject, type Json } from "../base/json/json.ts";
 import { JsonWriter } from "../base/json/writer.ts";
 import type { Database } from "../ovsdb/database.ts";
@@ -23,6 +24,7 @@ export interface BurstClient extends Peer {
 
 interface Turns {
   readonly limits: RequestLimits;
+  readonly clock: Clock;
   readonly isTurnOver: boolean;
   beginTurn(): void;
   endTurn(): void;
@@ -36,6 +38,8 @@ interface Reply {
 
 /** Each gets this share of a request's limits, so a batch costs no more than one request may. */
 const MAX_TRANSACTIONS = 64;
+/** No limit counts a manager's check, which can be slow, so a batch takes no more after this long. */
+const MAX_GATHER_MS = 100;
 
 export class Bursts {
   readonly #waiting = new Map<Database, BurstClient[]>();
@@ -84,9 +88,12 @@ export class Bursts {
       requestSteps: this.server.limits.requestSteps / MAX_TRANSACTIONS,
     };
     const out = new JsonWriter();
+    const { clock } = this.server;
+    const endMs = clock.now() + MAX_GATHER_MS;
     const add = (client: BurstClient, place: number): boolean => {
       const caller = client.callerInBatch(database);
-      if (caller === undefined || batch.size === MAX_TRANSACTIONS) return false;
+      const isFull = batch.size === MAX_TRANSACTIONS || batch.size > 0 && clock.now() > endMs;
+      if (caller === undefined || isFull) return false;
       const request = asTransaction(client.inbox.peek(place), database);
       if (request === undefined) return false;
       out.reset();

@@ -4,11 +4,15 @@
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
+import { JsonWriter } from "../../src/base/json/writer.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { encodeUtf8 } from "../../src/base/text.ts";
 import { Journal } from "../../src/features/checkpoint/journal.ts";
 import { Store } from "../../src/osps/store.ts";
 import { OvsdbError } from "../../src/ovsdb/error.ts";
+import { execute } from "../../src/ovsdb/execute.ts";
+import { IN_PROCESS_CALLER } from "../../src/ovsdb/operations.ts";
+import { DEFAULT_LIMITS } from "../../src/server/limits.ts";
 import { EIO, ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
 import { Device, randomOperation } from "../psm/simulated_device.ts";
 import { insert, remove } from "../psm/support.ts";
@@ -61,7 +65,16 @@ class Model {
 }
 
 class Simulation {
-  counts = { cuts: 0, kills: 0, rollbacks: 0, conflicts: 0, whole: 0, partial: 0, erases: 0 };
+  counts = {
+    cuts: 0,
+    kills: 0,
+    rollbacks: 0,
+    conflicts: 0,
+    whole: 0,
+    partial: 0,
+    erases: 0,
+    batches: 0,
+  };
   #folders = 0;
 
   constructor(seed, path, ignored) {
@@ -140,6 +153,20 @@ class Simulation {
   }
 
   async #change() {
+    const { device: { database }, random } = this, author = random.pick([OWNER, OTHER]);
+    const transactions = Array.from({ length: random.pick([1, 1, 4]) }, () => this.#operations());
+    await this.#cutEverywhere(() => {
+      if (transactions.length === 1) return database.transact(transactions[0], author);
+      const caller = { ...IN_PROCESS_CALLER, author };
+      this.counts.batches += Number(database.writeBatch((batch) => {
+        for (const each of transactions) {
+          execute(batch, each, caller, DEFAULT_LIMITS, new JsonWriter());
+        }
+      }));
+    });
+  }
+
+  #operations() {
     const { device: { database }, random } = this;
     const operations = random.pick([
       [insert("Slot", { name: "0", os_persist: true })],
@@ -148,7 +175,7 @@ class Simulation {
     ]).filter(({ table, row }) => table !== "Port" && !row?.status);
     // A reboot cannot tell what a volatile row would have made of a rollback, so there are none.
     for (const { row } of operations) if (row?.os_persist === false) row.os_persist = true;
-    await this.#cutEverywhere(() => database.transact(operations, random.pick([OWNER, OTHER])));
+    return operations;
   }
 
   /** If the owner's row was there, it cannot come back beside the other client's. */

@@ -18,6 +18,7 @@ class Simulation {
     confirm: 0,
     rollback: 0,
     faults: 0,
+    burstsWhileOpen: 0,
   };
   #folders = 0;
 
@@ -47,11 +48,15 @@ class Simulation {
 
   async #change(device) {
     // The ports are not guarded, and what a reboot makes of a renamed one is not the matter here.
-    const operations = randomOperation(device.database, this.random)
-      .filter(({ table }) => table !== "Port");
+    const operations = () =>
+      randomOperation(device.database, this.random).filter(({ table }) => table !== "Port");
     const states = device.states = [device.contents()];
     const allowed = this.checkpoint === undefined ? states : [this.checkpoint.stored];
-    await this.#cutEverywhere(device, allowed, () => device.database.transact(operations));
+    const isBurst = this.random.chance(0.3);
+    this.counts.burstsWhileOpen += Number(isBurst && this.checkpoint !== undefined);
+    const burst = () => device.burst([[operations(), operations(), operations()], [operations()]]);
+    const alone = () => device.database.transact(operations());
+    await this.#cutEverywhere(device, allowed, isBurst ? burst : alone);
   }
 
   async #close(device) {

@@ -6,10 +6,10 @@ import { OvsdbError } from "../../src/ovsdb/error.ts";
 import { replayFile } from "../../src/ovsdb/log_replay.ts";
 import { Server } from "../../src/server/server.ts";
 import { ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
-import { FakeClient } from "../server/fake_client.ts";
+import { FakeClient, requestsFor } from "../server/fake_client.ts";
 import { tempFolder } from "../support/processes.ts";
 import { Random } from "../support/random.ts";
-import { Device, requestsFor } from "./simulated_device.ts";
+import { Device } from "./simulated_device.ts";
 import { insert, remove, update } from "./support.ts";
 
 const DB = "Open_vSwitch";
@@ -195,10 +195,32 @@ Deno.test("a rollback undoes a burst", async () => {
   assert.equal(await syncsOf(device, [[resize("x", 1), resize("x", 0), add("e")]]), 1);
   device.transact([remove("Item", named("e"))]);
   checkpoint.begin(60);
-  await device.burst([[add("c"), resize("x", 1)], [add("d"), [remove("Item", named("y"))]]]);
+  const clients = [[add("c"), resize("x", 1)], [add("d"), [remove("Item", named("y"))]]];
+  assert.equal(await syncsOf(device, clients), 1);
   await checkpoint.rollBack();
   assert.equal(device.contents(), before);
   await assertStored(device);
+});
+
+Deno.test("a rollback removes a row whose uuid a burst deleted and inserted again", async () => {
+  using folder = tempFolder();
+  const device = await boot(folder.path), before = device.contents();
+  const checkpoint = device.host.running("checkpoint"), uuid = crypto.randomUUID();
+  const addAgain = (size) => [{ ...add("c", { size })[0], uuid }];
+  checkpoint.begin(60);
+  device.transact(addAgain(1));
+  await device.burst([[[remove("Item", named("c"))], addAgain(2)]]);
+  device.transact(resize("c", 3));
+  await checkpoint.rollBack();
+  assert.equal(device.contents(), before);
+});
+
+Deno.test("slow checks end a batch early, so that other clients get their turn", async () => {
+  const device = await boot();
+  const check = () => void device.clock.advance(60);
+  await device.host.add("slow", () => ({ tables: ["Slot"], check, mayBatch: () => true }));
+  const inserts = [..."abcdef"].map((name) => [insert("Slot", { name, os_persist: true })]);
+  assert.equal(await syncsOf(device, [inserts]), 3);
 });
 
 Deno.test("a batch is the log's last record, and a compaction keeps all of it", async () => {

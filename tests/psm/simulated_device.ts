@@ -1,6 +1,5 @@
 // A database with PSM and a manager on a simulated disk, and random things to do to it.
 import assert from "node:assert/strict";
-import { setImmediate } from "node:timers/promises";
 import { silentLogger } from "../../src/base/logger.ts";
 import { encodeUtf8 } from "../../src/base/text.ts";
 import { CheckpointManager } from "../../src/features/checkpoint/service.ts";
@@ -14,7 +13,7 @@ import { readRows } from "../../src/psm/format/row_store.ts";
 import { UndoableStore } from "../../src/psm/format/undoable_store.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { Server } from "../../src/server/server.ts";
-import { FakeClient } from "../server/fake_client.ts";
+import { sendBurst } from "../server/fake_client.ts";
 import { FakeClock } from "../support/fake_clock.ts";
 import { amended, GRAPH_SCHEMA, insert, remove, SEEDED_PORTS, update } from "./support.ts";
 
@@ -37,13 +36,6 @@ const meddler = ({ db }) => ({
       transaction.delete("Item", { name: "é", size: 0 });
     }),
 });
-
-/** Returns the text of a request for each list of operations. Their ids count from 0. */
-export function requestsFor(transactions) {
-  const request = (operations, id) =>
-    JSON.stringify({ id, method: "transact", params: [SCHEMA.name, ...operations] });
-  return transactions.map(request).join("");
-}
 
 export class Device {
   /** What a reboot may bring back: the contents after each commit that was tried. */
@@ -183,25 +175,10 @@ export class Device {
     assert.deepEqual(this.database.transact(operations).filter((result) => result?.error), []);
   }
 
-  /**
-   * Sends each client's transactions to a server at once, and returns their results. `clients`
-   * contains a list of transactions for each client.
-   */
-  async burst(clients) {
+  burst(clients) {
     const { database } = this, server = new Server({ clock: this.clock });
     server.addDatabase(database);
-    const sent = clients.map((transactions) => {
-      const client = new FakeClient(server);
-      client.sendText(requestsFor(transactions));
-      return { client, replies: [], count: transactions.length };
-    });
-    for (const { client, replies, count } of sent) {
-      while (replies.push(...client.take()) < count) await setImmediate();
-      assert.deepEqual(replies.map(({ id }) => id), [...replies.keys()]);
-    }
-    server.disconnectAll();
-    server.removeDatabase(database.name);
-    return sent.map(({ replies }) => replies.map(({ result }) => result));
+    return sendBurst(server, clients).finally(() => server.removeDatabase(database.name));
   }
 
   /** An imported reference to `eth0` finds that port after a reboot, whatever it is called now. */

@@ -1,5 +1,6 @@
 // Clients of an in-process Server, on streams whose reading the test controls.
 import assert from "node:assert/strict";
+import { setImmediate } from "node:timers/promises";
 import { encodeUtf8 } from "../../src/base/text.ts";
 import { Framer } from "../../src/base/json/framer.ts";
 import { stringifyJson } from "../../src/base/json/json.ts";
@@ -87,4 +88,29 @@ export class FakeClient {
   transact(...operations) {
     return this.call("transact", "Test", ...operations);
   }
+}
+
+/** Returns the text of a request for each list of operations. Their ids count from 0. */
+export function requestsFor(transactions) {
+  const request = (operations, id) =>
+    JSON.stringify({ id, method: "transact", params: ["Open_vSwitch", ...operations] });
+  return transactions.map(request).join("");
+}
+
+/**
+ * Sends each client's transactions to the server at once, and returns their results. `clients`
+ * contains a list of transactions for each client, and `remotes` may say who each is.
+ */
+export async function sendBurst(server, clients, remotes = []) {
+  const sent = clients.map((transactions, index) => {
+    const client = new FakeClient(server, { remote: remotes[index] });
+    client.sendText(requestsFor(transactions));
+    return { client, replies: [], count: transactions.length };
+  });
+  for (const { client, replies, count } of sent) {
+    while (replies.push(...client.take()) < count) await setImmediate();
+    assert.deepEqual(replies.map(({ id }) => id), [...replies.keys()]);
+  }
+  for (const { client } of sent) client.handler.onClose();
+  return sent.map(({ replies }) => replies.map(({ result }) => result));
 }

@@ -12,7 +12,14 @@ import type { Row } from "../../ovsdb/row.ts";
 import { requestMadeBy } from "../../psm/erase_requests.ts";
 import { digestChange } from "./change_digest.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import { guardedTablesOf, isGuarded, MANAGER_TABLE, RULE_TABLES } from "./guarded_tables.ts";
+import {
+  CONNECTION_TABLES,
+  guardedTablesOf,
+  isGuarded,
+  MANAGER_TABLE,
+  RULE_TABLES,
+  WAN_TABLE,
+} from "./guarded_tables.ts";
 import { type OwnersChange, Proof, type ProofOptions } from "./proof.ts";
 import { RulesCheck, type RulesCheckOptions } from "./rules_check.ts";
 import { Turns } from "./turns.ts";
@@ -25,7 +32,9 @@ export interface GuardOptions
   readonly guardSeconds: number | undefined;
 }
 
-interface Admitted extends OwnersChange {
+interface Admitted {
+  /** One for each transaction. */
+  readonly changes: readonly OwnersChange[];
   readonly opens: boolean;
   readonly addedRemotes: readonly string[];
   readonly wayChanges: WayChanges;
@@ -69,35 +78,40 @@ export class Guard {
     return this.#owner === undefined || (isController(author) && author.name === this.#owner);
   }
 
-  /** Whether this author's changes may open a checkpoint, or have to wait for one. */
-  watches(author: Author): boolean {
-    const isOn = this.options.guardSeconds !== undefined || this.#owner !== undefined;
-    return isOn && isController(author);
+  /**
+   * A batch is logged under its first author, so a controller shares one with nobody. What the guard
+   * makes of some rows depends on others, as they were right after the transaction.
+   */
+  mayBatch({ changes, author }: ChangeSet, first: Author): boolean {
+    if (!this.#watches(author) && !this.#watches(first)) return true;
+    const dependsOnOthers = ({ table: { name, outgoing } }: RowChange) =>
+      outgoing.length > 0 || name === WAN_TABLE || CONNECTION_TABLES.includes(name);
+    return author === first && !this.#guardedAmong(changes).some(dependsOnOthers);
   }
 
   /**
    * Call before each commit is logged. Opens a checkpoint if the commit needs one. Throws a
    * UserError if the commit is refused, or must wait.
    */
-  admit({ changes, author }: ChangeSet): void {
-    const { checkpoints, options: { database, guardSeconds } } = this;
+  admit(changeSet: ChangeSet): void {
+    const { checkpoints, options: { guardSeconds } } = this;
+    const { author, parts = [changeSet] } = changeSet;
     this.#admitted = undefined;
-    if (!this.watches(author)) return;
-    const guarded = changes.filter((it) => isGuarded(guardedTablesOf(database.schema), it));
-    const eraseRequests = changes.flatMap((it) => requestMadeBy(it) ?? []);
-    if (guarded.length === 0 && eraseRequests.length === 0) return;
+    if (!this.#watches(author)) return;
+    const guarded = this.#guardedAmong(changeSet.changes);
+    const asksToErase = changeSet.changes.some(requestMadeBy);
+    if (guarded.length === 0 && !asksToErase) return;
     this.#awaitTurn(author);
-    const digest = digestChange(database, changes, guarded, eraseRequests);
-    checkpoints.checkNotRefused(digest.fingerprint);
+    const changes = parts.flatMap((part) => this.#describe(part) ?? []);
+    for (const { fingerprint } of changes) checkpoints.checkNotRefused(fingerprint);
     const opens = checkpoints.open === undefined;
     if (opens) checkpoints.beginFor(author.name, guardSeconds!);
     else if (this.#owner === undefined) return;
-    const tables = eraseRequests.length > 0 ? undefined : guarded.map(({ table }) => table.name);
     const addedRemotes = guarded.flatMap((it) => this.#remoteAddedBy(it));
     const wayChanges = this.#wayBack.with(checkpoints.open!.wayChanges ?? {}, guarded);
     // An erase may take stored rules away.
-    if (eraseRequests.length > 0) wayChanges[CONFIG_TABLE] = true;
-    this.#admitted = { ...digest, tables, opens, addedRemotes, wayChanges };
+    if (asksToErase) wayChanges[CONFIG_TABLE] = true;
+    this.#admitted = { changes, opens, addedRemotes, wayChanges };
   }
 
   /** Call if the commit has failed after `admit`. */
@@ -111,16 +125,15 @@ export class Guard {
     if (this.#admitted || rows.some(({ table }) => RULE_TABLES.includes(table))) {
       this.#rulesCheck.reset();
     }
-    const change = this.#admitted;
-    if (change === undefined) return;
+    if (this.#admitted === undefined) return;
+    const { changes, addedRemotes, wayChanges } = this.#admitted;
     this.#admitted = undefined;
-    const { addedRemotes, wayChanges } = change;
     const remotes = [...new Set([...this.checkpoints.open!.remotes, ...addedRemotes])];
     if (addedRemotes.length > 0 || Object.keys(wayChanges).length > 0) {
       this.checkpoints.update({ remotes, wayChanges });
     }
     this.#proof ??= this.#newProof({ isResumed: false });
-    this.#proof.add(change);
+    for (const change of changes) this.#proof.add(change);
   }
 
   confirmIfProved(): void {
@@ -135,6 +148,26 @@ export class Guard {
   /** An owner that never pauses would keep its checkpoint open, and the others waiting, for ever. */
   get #isOwnersTurnOver(): boolean {
     return this.#proof?.hasSucceeded === true && this.#turns.isAnotherWaiting;
+  }
+
+  /** Whether this author's changes may open a checkpoint, or have to wait for one. */
+  #watches(author: Author): boolean {
+    const isOn = this.options.guardSeconds !== undefined || this.#owner !== undefined;
+    return isOn && isController(author);
+  }
+
+  #guardedAmong(changes: readonly RowChange[]): RowChange[] {
+    const guarded = guardedTablesOf(this.options.database.schema);
+    return changes.filter((it) => isGuarded(guarded, it));
+  }
+
+  /** Returns undefined for a transaction that is not guarded. */
+  #describe({ changes }: ChangeSet): OwnersChange | undefined {
+    const guarded = this.#guardedAmong(changes);
+    const eraseRequests = changes.flatMap((it) => requestMadeBy(it) ?? []);
+    if (guarded.length === 0 && eraseRequests.length === 0) return undefined;
+    const tables = eraseRequests.length > 0 ? undefined : guarded.map(({ table }) => table.name);
+    return { ...digestChange(this.options.database, changes, guarded, eraseRequests), tables };
   }
 
   #awaitTurn(author: Author): void {

@@ -37,9 +37,8 @@ export class CheckpointManager implements Manager {
       undo: () => this.#uncover(),
       convert: () => this.#refuseConversionIfOpen(),
     }, { isFirst: true });
-    // The journal and the guard go by each transaction's author.
-    this.#detachVeto = options.database.addBatchVeto(({ author }) =>
-      this.#checkpoints.open !== undefined || this.#guard.watches(author)
+    this.#detachVeto = options.database.addBatchVeto((changeSet, first) =>
+      !this.#guard.mayBatch(changeSet, first)
     );
   }
 

@@ -89,6 +89,11 @@ export class DevicesManager implements Manager {
     checkChanges(changes, this.db, this.decider.registry);
   }
 
+  /** `check` judges each row by itself, and the schedules by their total, so net changes will do. */
+  mayBatch(): boolean {
+    return true;
+  }
+
   changed(changes: Changes): void {
     if (changes.cause === "load") {
       const mac = this.db.schema.tables.get(CONFIG_TABLE)?.columnsByName.get("mac");

@@ -9,6 +9,7 @@ import type { RowDelta } from "../../ovsdb/plain_row.ts";
 import { AbsentPorts, inPortOf, isAbsentInPort } from "../absent_ports.ts";
 import { type Bridge, isConfiguredPort, isFixedNumber } from "../bridge.ts";
 import type { Rule, RuleRow } from "../rule_set.ts";
+import { isSameRow } from "../rule_set/rule.ts";
 import { quote } from "../rules/error.ts";
 import { referencesIn } from "../rules/tag_reference.ts";
 import type { Tags } from "../rules/tags.ts";
@@ -23,10 +24,10 @@ const RESUBMIT = /resubmit[:=(]\s*[^\s,]/i;
 export function refuseLapses(
   flowSwitch: Switch,
   bridges: ReadonlyMap<string, Bridge>,
-  { rows, author }: Changes,
+  { rows, author, isBatch }: Changes,
 ): void {
   const { ruleSet } = flowSwitch;
-  if (ruleSet.rules.size === 0 || rows.every(emptiesTag)) return;
+  if (ruleSet.rules.size === 0 && !isBatch || rows.every(emptiesTag)) return;
   const forecastOf = (changes: readonly RowDelta[]) => {
     const forecast = ruleSet.forecast();
     for (const change of changes) applyChange(forecast, bridges, change);
@@ -42,7 +43,9 @@ export function refuseLapses(
   };
 
   const forecast = forecastOf(rows);
-  const lapses = forecast.lapses();
+  const lapses = forecast.lapses(isBatch);
+  // One transaction of a batch may have put a rule in force, and a later one have taken it out.
+  if (isBatch && lapses.size > 0) throw new OvsdbError("constraint violation", "a rule is refused");
   if (lapses.size > 0) {
     // An emptied tag frees quota for a rule that was waiting, which may then displace a lower one.
     const excused = forecastOf(rows.filter(emptiesTag)).lapses();
@@ -90,6 +93,25 @@ export function refuseLapses(
     );
     if (reason !== undefined) throw refusal(rule, reason);
   }
+}
+
+/**
+ * Whether `refuseLapses` can judge the changes without knowing of the earlier ones in their batch.
+ * It compares an edited rule with the one that it knows, and a renamed tag with the rules that it
+ * knows.
+ */
+export function canJudgeInBatch(
+  { ruleSet }: Switch,
+  bridges: ReadonlyMap<string, Bridge>,
+  { rows }: Changes,
+): boolean {
+  return rows.every((change) => {
+    if (change.kind !== "update") return true;
+    if (change.table !== CONFIG_TABLE) return renamedReference(change) === undefined;
+    const known = ruleSet.rules.get(change.uuid)?.row;
+    const bridge = bridges.get(textOf(change.before!, "bridge"));
+    return !!known && !!bridge && isSameRow(known, ruleRowOf(change.before!, bridge));
+  });
 }
 
 export function whyUnconfigured(bridge: string, { bridges }: Switch): string {

@@ -43,9 +43,13 @@ export class Forecast {
     this.tags.set(kind, name, uuid, values);
   }
 
-  /** Returns, by uuid, why each rule that is installed would be refused. Call it only once. */
-  lapses(): Map<string, Fault> {
-    return new Map([...this.#admit(false).refusals].filter(([uuid]) => this.rules.get(uuid)?.slot));
+  /**
+   * Returns, by uuid, why each rule that is installed would be refused, or with `isAny` each rule
+   * that it judges. Call it only once.
+   */
+  lapses(isAny = false): Map<string, Fault> {
+    const { refusals } = this.#admit(false);
+    return isAny ? refusals : new Map([...refusals].filter(([uuid]) => this.rules.get(uuid)?.slot));
   }
 
   /** After `lapses`: each rule that has flows now and whose row or tags change, with its next row. */

@@ -1,0 +1,62 @@
+// A controller's burst takes one write, and the guard still knows each of its transactions.
+import assert from "node:assert/strict";
+import { insert } from "../psm/support.ts";
+import { sendBurst } from "../server/fake_client.ts";
+import { setManager } from "../support/ovsdb_server.ts";
+import { Router, wan } from "./support.ts";
+
+const CLOUD = "tcp:192.0.2.1:6640";
+const tag = (name) => [insert("Openflow_Tag", { name, os_persist: true })];
+const namesIn = (router) => router.column("Openflow_Tag", "name").join("");
+
+async function boot() {
+  const router = await Router.boot({ guardSeconds: 20 });
+  router.transact(insert("Open_vSwitch", {}), ...tag("0"));
+  return Object.assign(router, { cloud: router.controller(CLOUD) });
+}
+
+/** The first client is the controller. Returns the errors, and the number of syncs. */
+async function burst(router, ...clients) {
+  const { syncs } = router.store.usage;
+  const results = await sendBurst(router.server, clients, [router.cloud.author]);
+  const errors = results.flat().map((it) => it.find((result) => result?.error)?.error ?? "");
+  return [errors.join(), router.store.usage.syncs - syncs];
+}
+
+Deno.test("a controller's burst takes one sync, and is proved as one", async () => {
+  await using router = await boot();
+  assert.deepEqual(await burst(router, [..."abc"].map(tag)), [",,", 1]);
+  assert.deepEqual(await burst(router, [..."de"].map(tag)), [",", 1]);
+  assert.equal(router.status.open.remote, CLOUD);
+  assert.equal(router.host.running("history").entries().length, 6);
+  await router.clock.advanceAsync(1000);
+  assert.deepEqual([router.status.open, router.cloud.proofsBegun], [null, 1]);
+  await router.reboot();
+  assert.equal(namesIn(router), "0abcde");
+});
+
+Deno.test("each transaction of a burst that was rolled back is refused by itself", async () => {
+  await using router = await boot();
+  router.cloud.canBeDialled = () => false;
+  await burst(router, [..."abc"].map(tag));
+  await router.clock.advanceAsync(21_000);
+  assert.equal(namesIn(router), "0");
+  assert.equal((await burst(router, [..."dbe"].map(tag)))[0], ",not allowed,");
+  assert.equal(namesIn(router), "0de");
+});
+
+Deno.test("another client's rows in the same burst outlast the guard's rollback", async () => {
+  for (const end of ["rollback", "reboot"]) {
+    await using router = await boot();
+    await burst(router, [..."abc"].map(tag), [..."xy"].map(tag));
+    assert.deepEqual(await burst(router, [], [..."uv"].map(tag), [tag("w")]), [",,", 1]);
+    await (end === "reboot" ? router.reboot() : router.command("rollback"));
+    assert.equal(namesIn(router), "0uvwxy");
+  }
+});
+
+Deno.test("a controller's changes to the way back are written one by one", async () => {
+  await using router = await boot();
+  const manager = setManager({ target: "tcp:192.0.2.9", os_persist: true });
+  assert.deepEqual(await burst(router, [[wan(1, "a")], [wan(2, "b")], manager]), [",,", 3]);
+});
