@@ -1,5 +1,6 @@
 // A database with PSM and a manager on a simulated disk, and random things to do to it.
 import assert from "node:assert/strict";
+import { setImmediate } from "node:timers/promises";
 import { silentLogger } from "../../src/base/logger.ts";
 import { encodeUtf8 } from "../../src/base/text.ts";
 import { CheckpointManager } from "../../src/features/checkpoint/service.ts";
