@@ -90,14 +90,18 @@ export class DatabaseFile implements CommitLog {
   /**
    * Replays the file, and logs the database's commits there from now on. An incomplete last record
    * is ignored. If a record is damaged, it and all later ones are ignored, and the file is first
-   * copied to `PATH.damaged`.
+   * copied to `PATH.damaged`, unless `replay` throws instead.
    */
-  static open(given: string, logger = silentLogger): Replayed & { file: DatabaseFile } {
+  static open(
+    given: string,
+    logger = silentLogger,
+    replay: (path: string, logger: Logger) => Replayed = replayFile,
+  ): Replayed & { file: DatabaseFile } {
     let unlock: (() => void) | undefined;
     try {
       const path = Deno.realPathSync(given); // Compaction must not replace a symlink.
       unlock = lock(path);
-      const replayed = replayFile(path, logger);
+      const replayed = replay(path, logger);
       const { database, fault } = replayed;
       // The record after the schema may be a snapshot of all the rows, so if that one is torn we
       // keep a copy, as we do for damage.

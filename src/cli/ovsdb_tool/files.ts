@@ -90,8 +90,8 @@ function underSchema(path: string, database: Database, schema: Schema | undefine
 }
 
 function withOpenFile<T>(path: string, use: (file: DatabaseFile) => T): T {
-  replayUndamaged(path); // A server must carry on after damage, but here the user can decide.
-  const { file } = DatabaseFile.open(path, logger);
+  // A server must carry on after damage, but here the user can decide.
+  const { file } = DatabaseFile.open(path, logger, () => replayUndamaged(path));
   try {
     return use(file);
   } finally {
