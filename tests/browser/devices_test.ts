@@ -203,8 +203,9 @@ browserTest("new devices wait for approval, which only a clear request gives", a
   assert.equal(site.home.accessOf("iPhone"), "full");
 
   await link(page, "tablet").click();
-  await field(page, "Name").fill("Whose is this?");
-  await button(page, "Save").click();
+  const settings = region(page, "Settings"); // The tab that is being left has a name and a Save too.
+  await field(settings, "Name").fill("Whose is this?");
+  await button(settings, "Save").click();
   await sees(page, "Saved.");
   assert.equal(site.home.accessOf("tablet"), "none");
   await button(page, "Approve Whose is this?").click();
