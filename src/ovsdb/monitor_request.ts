@@ -53,7 +53,7 @@ export class RowFilter {
 export interface TableRequest {
   readonly table: Table;
   /** The columns to send for each event. An event that nobody selected is absent. */
-  readonly columns: Partial<Record<RowEvent, Column[]>>;
+  readonly columns: Partial<Record<RowEvent, readonly Column[]>>;
   readonly filter: RowFilter;
 }
 
@@ -99,7 +99,7 @@ export function parseMonitorRequests(
       );
       for (const event of EVENTS) {
         const isSelected = optional(select, event, "a boolean") ?? true;
-        if (isSelected) columns[event] = [...columns[event] ?? [], ...named];
+        if (isSelected) columns[event] = columns[event]?.concat(named) ?? named;
       }
     }
     return { table, columns, filter: parseFilter(table, requests) };

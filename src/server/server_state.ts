@@ -43,6 +43,8 @@ export interface MemoryHooks {
 const TURN_MS = 4;
 /** A turn this long had a request that went through many rows, and left their garbage. */
 const HEAVY_TURN_MS = 10 * TURN_MS;
+/** Many light requests that together keep this much have left as much garbage as a heavy one. */
+const ROOM_STEP_BYTES = 4 * 1024 * 1024;
 
 export class ServerState<Session extends Peer = Peer> {
   readonly id = crypto.randomUUID();
@@ -132,7 +134,9 @@ export class ServerState<Session extends Peer = Peer> {
 
   /** Counts the memory that `session` uses now. Past the budget, clients are dropped. */
   account(session: Peer): void {
+    const stepsBefore = Math.floor(this.#totalBytes / ROOM_STEP_BYTES);
     this.#recount(session);
+    if (this.#totalBytes >= (stepsBefore + 1) * ROOM_STEP_BYTES) this.memory?.makeRoom();
     while (this.#totalBytes > this.limits.bufferBytes) {
       for (const other of this.sessions) this.#recount(other);
       const excess = this.#totalBytes - this.limits.bufferBytes;

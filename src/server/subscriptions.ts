@@ -35,8 +35,16 @@ interface Subscription {
 const BULK_CHANGE_ROWS = 1000;
 const PLAIN_FILTER_STEPS = 4;
 
+function bulkStepsOf(requests: readonly TableRequest[]): number {
+  let steps = 0;
+  for (const { filter } of requests) steps += Math.max(0, filter.stepsPerRow - PLAIN_FILTER_STEPS);
+  return BULK_CHANGE_ROWS * steps;
+}
+
 export class Subscriptions {
   bufferedBytes = 0;
+  /** The sum of `bulkStepsOf` over the monitors. */
+  #bulkSteps = 0;
   /** By the monitor's id, as JSON text. */
   readonly #byKey = new Map<string, Subscription>();
   #anyBehind = false;
@@ -137,6 +145,7 @@ export class Subscriptions {
     for (const { served, monitor } of this.#byKey.values()) served.monitors.remove(monitor);
     this.#byKey.clear();
     this.bufferedBytes = 0;
+    this.#bulkSteps = 0;
   }
 
   /**
@@ -149,10 +158,7 @@ export class Subscriptions {
     for (const { table, filter } of requests) {
       if (filter !== NO_ROWS) steps += table.rows.size * filter.stepsPerRow;
     }
-    const kept = [...this.#byKey.values()].filter(({ monitor }) => monitor !== replaced);
-    for (const { filter } of [...requests, ...kept.flatMap(({ monitor }) => monitor.requests)]) {
-      steps += BULK_CHANGE_ROWS * Math.max(0, filter.stepsPerRow - PLAIN_FILTER_STEPS);
-    }
+    steps += this.#bulkSteps + bulkStepsOf(requests) - bulkStepsOf(replaced?.requests ?? []);
     if (steps > limits.requestSteps) {
       throw overLimit(limits, "requestSteps", "steps for this client's monitor conditions");
     }
@@ -178,6 +184,7 @@ export class Subscriptions {
     };
     const monitor = served.monitors.add(requests, method === "update" ? 1 : 2, subscriber);
     this.#byKey.set(key, { served, method, monitor, hidden });
+    this.#bulkSteps += bulkStepsOf(requests);
     this.#recountBytes();
     return monitor;
   }
@@ -186,6 +193,7 @@ export class Subscriptions {
     const { served, monitor } = this.#byKey.get(key)!;
     served.monitors.remove(monitor);
     this.#byKey.delete(key);
+    this.#bulkSteps -= bulkStepsOf(monitor.requests);
     this.#recountBytes();
   }
 
