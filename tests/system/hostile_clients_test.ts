@@ -11,8 +11,11 @@ import { startAgent, tempFolder, until } from "../support/processes.ts";
 const request = (method, ...params) => JSON.stringify({ method, params, id: 0 });
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 
-/** Runs `attack` while a bystander keeps calling, and while the agent's memory is watched. */
-function survives(name, attack, mostMib = 80) {
+/**
+ * Runs `attack` while a bystander keeps calling, and while the agent's memory is watched. A peak
+ * depends on when V8 collects, so the bound is a tenth above the highest in docs/performance.md.
+ */
+function survives(name, attack, mostMib = 88) {
   Deno.test(`the agent survives ${name}`, async () => {
     using folder = tempFolder();
     Deno.writeTextFileSync(`${folder.path}/schema.json`, JSON.stringify(SCHEMA));
