@@ -121,10 +121,11 @@ testWith(
     };
     const isWhole = () => exists(reserve) && [...Deno.readDirSync(reserve)].length === 8;
     await until("the reserve", isWhole);
-    for (const [name, passes] of [["resume", true], ["pause", false], ["forget", true]]) {
+    // The pause has to make a row, which its first attempt takes back.
+    for (const name of ["resume", "forget", "pause"]) {
       await fill();
       await home.devices(name, tablet.mac);
-      assert.equal(await reaches(tablet, INTERNET), passes);
+      assert.equal(await reaches(tablet, INTERNET), name !== "pause");
     }
     assert(!isWhole());
     Deno.removeSync(filler);

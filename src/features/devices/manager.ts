@@ -177,6 +177,8 @@ export class DevicesManager implements Manager {
     const before = this.decider.registry;
     const write = () =>
       this.db.write((transaction) => {
+        // After an attempt that flash has refused, `change` must not find the row that it made then.
+        this.decider.rowsChanged(before);
         const after = before.after(this.db, change(transaction));
         if (isUrgent) this.#tryToEnforce(after);
         checkPeriods(after, before);
