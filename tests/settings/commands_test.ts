@@ -221,6 +221,34 @@ Deno.test("after a reboot or an import, a row that was refused does not displace
   assert.deepEqual(home.inForce(), before);
 });
 
+Deno.test("a reboot that undoes a controller's change gives each port back to the row that had it", async () => {
+  await using router = startOpenWrt();
+  await using controller = await SocketController.listen("allows");
+  const ports = Array.from({ length: 16 }, (_, at) => at + 1);
+  const inForce = (home, count) =>
+    until("the forwards", () => home.inForce().length === count && home.inForce());
+  const config = { remotes: [controller.target], guard: { seconds: 90 } };
+  let before;
+  {
+    await using home = await startHome(router, config);
+    for (const dst_port of [80, 81]) {
+      const rows = ports.map((port) => forward(port, { dst_port, os_persist: true }));
+      await controller.transact(...rows.map((row) => op.insert("IP_Port_Forward", row)));
+      await until("the confirmation", async () => !(await home.json("status")).checkpoint.open);
+    }
+    before = await inForce(home, 16);
+    controller.onEcho = () => {};
+    await controller.transact(
+      op.delete("IP_Port_Forward", [["src_port", ">", 8]]),
+      op.delete("IP_Port_Forward", [["dst_port", "==", 80]]),
+    );
+    await inForce(home, 8);
+  }
+  Deno.removeSync(`${router.folder}/run`, { recursive: true });
+  await using home = await startHome(router);
+  assert.deepEqual(await inForce(home, 16), before);
+});
+
 Deno.test("a rollback gives a port back to the row that had it", async () => {
   await using router = startOpenWrt();
   await using home = await startHome(router);

@@ -275,7 +275,7 @@ Deno.test("the kernel's table shows which devices have a connection through a cl
   ]);
 });
 
-Deno.test("a clash is recorded only if the row that lost is stored, and only while it lasts", async () => {
+Deno.test("a clash is recorded only if the row that lost is stored, and until a boot after its end", async () => {
   await using router = startOpenWrt();
   await using agent = await start(router);
   const stored = (port, dst_port) => forward(port, { dst_port, os_persist: true });
@@ -287,7 +287,11 @@ Deno.test("a clash is recorded only if the row that lost is stored, and only whi
   assert.equal(records(), 1);
   agent.remove(loser);
   await agent.effect();
-  assert.equal(records(), 0);
+  assert.equal(records(), 1);
+  await agent.host.stop();
+  Deno.removeSync(`${router.folder}/forwards.applied`);
+  await using _rebooted = await start(router, { database: agent.database });
+  await until("the record to go", () => records() === 0);
 });
 
 Deno.test("a forward from elsewhere than the WAN takes only its interface's address", async () => {

@@ -65,8 +65,8 @@ export class ApplierDriver {
     const { clock, db, runDir } = context;
     this.#applier = new create({ ...context, pause: () => this.#pause() });
     this.#outcomes = new Outcomes(db, definition.table);
-    this.#latecomers = new Latecomers(db, definition.table);
     this.#file = appliedFile(runDir, definition.name);
+    this.#latecomers = new Latecomers(db, definition.table, !this.#file.exists);
     this.#holders = this.#file.read()?.holders ?? [];
     this.#timer = new Timer(clock);
     this.#retry = new Backoff(clock, RETRY_BACKOFF);

@@ -1,14 +1,17 @@
 /**
  * Remembers which of two clashing rows came later. A reboot or an import gives rows new uuids and a
  * new order, so the later one could otherwise displace the one that worked. The record is itself a
- * persistent row, so it goes wherever they go. It changes only when such a clash begins or ends.
+ * persistent row, so it goes wherever they go.
+ *
+ * A clash that ends stays on record until the next boot. If a controller has ended it, the guard may
+ * bring it back at that boot, and the guard undoes nothing that the agent has written.
  * @module
  */
 import { sha256Hex } from "../../base/digest.ts";
 import type { ManagerDatabase } from "../manager.ts";
 import { LATECOMERS_TABLE } from "./applier.ts";
 import { NOT_SETTINGS } from "./outcomes.ts";
-import type { AppliedRow, Round } from "./round.ts";
+import { type AppliedRow, MAX_APPLIED_ROWS, type Round } from "./round.ts";
 
 const DIGEST_LENGTH = 16;
 
@@ -18,7 +21,12 @@ interface LatecomersRow {
 }
 
 export class Latecomers {
-  constructor(private readonly db: ManagerDatabase, private readonly table: string) {}
+  constructor(
+    private readonly db: ManagerDatabase,
+    private readonly table: string,
+    /** Whether the record is from an earlier boot. */
+    private isOld: boolean,
+  ) {}
 
   putLast(rows: AppliedRow[]): AppliedRow[] {
     const digests = new Set(this.#digests());
@@ -28,12 +36,20 @@ export class Latecomers {
   }
 
   /** Throws an OvsdbError if flash refuses. The next round then tries again. */
-  save({ rows, outranked }: Round): void {
+  save({ rows, outranked, winners }: Round): void {
     const late = new Set(outranked.filter((row) => Reflect.get(row, "os_persist")).map(digestOf));
     // A mere copy of a working row must not drag that one down with it.
     if (late.size > 0) { for (const row of rows) late.delete(digestOf(row)); }
+    const recorded = this.#digests();
+    if (!this.isOld && recorded.length > 0) {
+      const first = new Set(rows.filter(({ _uuid }) => winners.has(_uuid)).map(digestOf));
+      for (const digest of recorded) {
+        if (!first.has(digest) && late.size < MAX_APPLIED_ROWS) late.add(digest);
+      }
+    }
+    this.isOld = false;
     const digests = [...late].sort();
-    if (digests.join() === this.#digests().join()) return;
+    if (digests.join() === recorded.join()) return;
     const { table } = this;
     this.db.write((transaction) => {
       transaction.delete(LATECOMERS_TABLE, { table });

@@ -27,6 +27,8 @@ export class Round<Row extends AppliedRow = AppliedRow> {
   readonly blocked = new Map<string, string>();
   /** The rows that were refused only because another has what they want. */
   outranked: readonly Row[] = [];
+  /** The uuids of the rows that have it. */
+  readonly winners = new Set<string>();
 
   /** `rows` are those that have not been refused. `holders` is at first the last round's. */
   constructor(public rows: readonly Row[], public holders: Holders = []) {}
@@ -65,8 +67,9 @@ export class Round<Row extends AppliedRow = AppliedRow> {
     for (const [at, { uuid, claims }] of ranked.entries()) {
       const taken = claims.find(({ what }) => holders.has(what));
       if (taken !== undefined) {
-        const holder = holders.get(taken.what)!.slice(0, 8);
-        faults.set(uuid, `${taken.column}: row ${holder} already has ${taken.what}`);
+        const holder = holders.get(taken.what)!;
+        this.winners.add(holder);
+        faults.set(uuid, `${taken.column}: row ${holder.slice(0, 8)} already has ${taken.what}`);
       } else if (at - faults.size >= MAX_APPLIED_ROWS) {
         faults.set(uuid, `${claims[0].column}: at most ${MAX_APPLIED_ROWS} rows can be in force`);
       } else {
