@@ -108,6 +108,7 @@ Deno.test("a rollback to before the clock was set does not end a pause", async (
   await bootUnset(router, "2027-01-01T00:00Z");
   await router.call("pause", { who: "tablet", seconds: 1800 });
   await router.call("checkpoint");
+  await router.call("pause", { who: "tablet", seconds: 3600 });
   router.home.setDate(Date.parse("2027-01-09T09:00Z"));
   await router.standing("tablet");
   await router.call("rollback");

@@ -12,6 +12,8 @@ import type { RouterTime } from "./router_time.ts";
 const PATIENCE_SECONDS = 600;
 /** If the date has moved by more than this against the uptime, somebody has set it. */
 const STEP_SECONDS = 2;
+/** For one row. A router with no way to NTP may run for years. */
+const MAX_UNTILS = 16;
 
 /** What a restart of the agent must know about a boot whose clock was not set. */
 interface Memory {
@@ -19,10 +21,10 @@ interface Memory {
   /** The date of the boot, by the clock that was not set. */
   readonly bootTime: number;
   /**
-   * By a row's uuid, the `until` that a command worked out from that clock. It is kept after the row
-   * has been corrected, since a rollback can bring it back.
+   * By a row's uuid, the `until`s that commands have worked out from that clock. One that has been
+   * corrected or replaced is kept, since a rollback or a refused write can bring it back.
    */
-  readonly untils: Record<string, number>;
+  readonly untils: Partial<Record<string, number[]>>;
 }
 
 export interface Reading extends Moment {
@@ -73,14 +75,15 @@ export class HomeClock {
   /** Notes that a command has just given this row its `until`, as a number of seconds from now. */
   noteUntil(uuid: string, until: number): void {
     if (this.#isSet || this.#memory === undefined) return;
-    this.#memory.untils[uuid] = until;
+    const { untils } = this.#memory;
+    untils[uuid] = [...untils[uuid] ?? [], until].slice(-MAX_UNTILS);
     this.#save();
   }
 
   /** Returns what a noted `until` is by today's clock, or undefined for any other. */
   corrected(uuid: string, until: number, reading: Reading): number | undefined {
     const memory = this.#memory;
-    if (memory === undefined || memory.untils[uuid] !== until) return undefined;
+    if (!memory?.untils[uuid]?.includes(until)) return undefined;
     const shift = hasStepped(memory, reading) ? reading.bootTime - memory.bootTime : 0;
     return until + Math.round(shift);
   }
