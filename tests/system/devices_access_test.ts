@@ -121,6 +121,14 @@ testWith(
     };
     const isWhole = () => exists(reserve) && [...Deno.readDirSync(reserve)].length === 8;
     await until("the reserve", isWhole);
+    const macs = Array.from({ length: 600 }, (_, at) => `06000000${1000 + at}`);
+    await home.transact(
+      macs.map((mac) => op.insert("Device_Config", { mac, group: "many", os_persist: true })),
+    );
+    await fill();
+    const renamed = await home.cli("devices", "set", "@many", "--name", "too many");
+    assert.match(renamed.stderr, /nothing has changed/);
+    assert(isWhole(), "a change that fails spends nothing");
     // The pause has to make a row, which its first attempt takes back.
     for (const name of ["resume", "forget", "pause"]) {
       await fill();

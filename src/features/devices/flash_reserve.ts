@@ -30,30 +30,43 @@ export class FlashReserve {
     if (this.#isWhole || availableBytes(this.stateDir) < 4 * PARTS * PART_BYTES) return;
     // A failure is not retried, which would wear the flash. PSM reports flash that cannot be written.
     this.#isWhole = true;
-    attempt(() => {
-      Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      for (const path of this.#paths.filter((it) => !exists(it))) {
-        // UBIFS and JFFS2 would compress zeros to nothing.
-        Deno.writeFileSync(path, crypto.getRandomValues(new Uint8Array(PART_BYTES)));
-      }
-    });
+    this.#write(this.#paths.filter((it) => !exists(it)));
   }
 
   /** Runs a transaction, and runs it again with more of the reserve for as long as flash is full. */
   spendOn<T>(transact: () => T): T {
+    const spent: string[] = [];
     while (true) {
       try {
         return transact();
       } catch (error) {
         const isFull = error instanceof OvsdbError && error.details.includes("No space left");
-        if (!isFull || !this.#giveUpPart()) throw error;
+        const part = isFull ? this.#giveUpPart() : undefined;
+        if (part === undefined) {
+          // A change that is too large for the reserve must leave it for the next, such as a resume.
+          if (spent.length > 0) this.#write(spent);
+          throw error;
+        }
+        spent.push(part);
       }
     }
   }
 
-  #giveUpPart(): boolean {
+  /** Returns the part's path, or undefined if none is left. */
+  #giveUpPart(): string | undefined {
     this.#isWhole = false;
-    return this.#paths.some((path) => attempt(() => Deno.removeSync(path)));
+    return this.#paths.find((path) => attempt(() => Deno.removeSync(path)));
+  }
+
+  #write(paths: readonly string[]): void {
+    attempt(() => Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 }));
+    for (const path of paths) {
+      // UBIFS and JFFS2 would compress zeros to nothing.
+      const bytes = crypto.getRandomValues(new Uint8Array(PART_BYTES));
+      if (attempt(() => Deno.writeFileSync(path, bytes))) continue;
+      // `fill` would take a short file for a whole part.
+      return void attempt(() => Deno.removeSync(path));
+    }
   }
 }
 
