@@ -3,7 +3,7 @@ import { silentLogger } from "../../src/base/logger.ts";
 import { connectionsIn } from "../../src/features/forwards/connections.ts";
 import { forwardsFeature } from "../../src/features/forwards/feature.ts";
 import { MAX_APPLIED_ROWS } from "../../src/manager/appliers/round.ts";
-import { op } from "../support/database.ts";
+import { commit, op } from "../support/database.ts";
 import { guestOf } from "../support/roles.ts";
 import { sleep, until } from "../support/processes.ts";
 import { expectOutcomes, forward, startFeature, startOpenWrt } from "./support.ts";
@@ -285,6 +285,8 @@ Deno.test("a clash is recorded only if the row that lost is stored, and until a 
   const [loser] = agent.insert(stored(1, 81));
   await agent.marked();
   assert.equal(records(), 1);
+  commit(agent.database, op.delete("Outranked_Rows", []));
+  await until("the record to come back", () => records() === 1);
   agent.remove(loser);
   await agent.effect();
   assert.equal(records(), 1);

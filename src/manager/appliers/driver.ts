@@ -14,6 +14,7 @@ import {
   type Applier,
   type ApplierContext,
   type ApplierDefinition,
+  LATECOMERS_TABLE,
   PAUSE_MS,
 } from "./applier.ts";
 import { Latecomers } from "./latecomers.ts";
@@ -83,7 +84,10 @@ export class ApplierDriver {
     limit.cancel();
   }
 
-  changed(changes: Changes): void {
+  changed(all: Changes): void {
+    const changes = { ...all, rows: all.rows.filter(({ table }) => table !== LATECOMERS_TABLE) };
+    // An import can replace the record of the clashes, and leave the rows themselves as they are.
+    if (changes.rows.length < all.rows.length) this.#lookAgain();
     if (changes.cause === "restore") this.#reinstate(new Set(changes.rows.map(({ uuid }) => uuid)));
     if (this.#outcomes.changed(changes)) this.#noteEdit();
   }

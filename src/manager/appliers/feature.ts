@@ -51,7 +51,7 @@ export class ApplierManager implements Manager {
     private readonly context: ManagerContext,
     private readonly parts: Parts,
   ) {
-    this.tables = [definition.table];
+    this.tables = [definition.table, LATECOMERS_TABLE];
     this.rowLimits = { [definition.table]: MAX_APPLIED_ROWS };
   }
 
