@@ -229,6 +229,9 @@ Deno.test("a configured device is listed before it is seen, and a forgotten one 
   for (const mac of [tablet, phone]) seen.lan.forget(mac);
   assert.equal(seen.lan.usage(phone).down_bytes, 0);
   seen.clock.advance(MINUTE_MS);
+  // Its lease is no news to the next run either.
+  await seen.kill();
+  await seen.start();
   assert.deepEqual(seen.rows().map(({ name }) => name), [
     "living-room-tv",
     "iPhone",

@@ -11,6 +11,8 @@ export interface SavedRoster {
   readonly sightings: readonly Sighting[];
   readonly registered: readonly string[];
   readonly doubtful: readonly string[];
+  /** The MAC address and the end of each lease whose device was forgotten or evicted. */
+  readonly unlisted?: readonly (readonly [string, number])[];
 }
 
 /**
@@ -101,13 +103,15 @@ export class Roster {
       sightings: [...this.sightings.values()],
       registered: [...this.#registered],
       doubtful: [...this.#doubtful],
+      unlisted: [...this.#leaseEnds].filter(([mac]) => !this.sightings.has(mac)),
     };
   }
 
-  restore({ sightings, registered, doubtful }: SavedRoster): void {
+  restore({ sightings, registered, doubtful, unlisted }: SavedRoster): void {
     for (const sighting of sightings) this.sightings.set(sighting.mac, sighting);
     this.#registered = new Set(registered);
     this.#doubtful = new Set(doubtful);
+    this.#leaseEnds = new Map(unlisted);
   }
 
   #refresh(before: Sighting, join: Join): Sighting {
@@ -135,7 +139,7 @@ export class Roster {
       if (this.#leaseEnds.get(mac) !== expires) offer(mac);
       leaseEnds.set(mac, expires);
     }
-    this.#leaseEnds = leaseEnds;
+    if (join.reading.leases !== undefined) this.#leaseEnds = leaseEnds;
     return [...macs];
   }
 
