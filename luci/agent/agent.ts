@@ -40,7 +40,10 @@ export class Query extends Watched<Answer> {
   }
 }
 
-/** A command on one device returns that device, so a long list need not be read again. */
+/** These return the device that they have changed. Others, such as `forward`, have only its `mac`. */
+const RETURNS_DEVICE = ["set", "pause", "resume"];
+
+/** Saves reading a long list again. */
 function replaceDevice(query: Query, report: { mac?: string } | undefined): boolean {
   const devices = query.value.result as readonly { mac: string; chart?: unknown }[];
   const index = devices.findIndex(({ mac }) => mac === report?.mac);
@@ -103,7 +106,8 @@ export class Agent {
     const result = await this.#notingOutage(callAgent(this.host, name, args));
     await Promise.all(
       this.#onShow().map((query) => {
-        if (query.isLong && query.name === "devices" && replaceDevice(query, result)) return;
+        const isLongList = query.isLong && query.name === "devices";
+        if (isLongList && RETURNS_DEVICE.includes(name) && replaceDevice(query, result)) return;
         const refresh = this.refresh(query);
         // A query that is not polled is a slow one, such as the doctor's.
         return query.isPolled && !query.isLong && refresh;

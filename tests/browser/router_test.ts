@@ -88,6 +88,22 @@ browserTest("long lists come whole, in replies that ubusd does not drop", async 
   release();
   await page.unrouteAll({ behavior: "wait" });
 
+  // A command that ends once the list is back on show must not pass its result off as a device.
+  const { promise: isBack, resolve: goOn } = Promise.withResolvers();
+  await page.route("**/ubus/**", async (route) => {
+    if (route.request().postData().includes('"reserve"')) await isBack;
+    await route.continue();
+  });
+  await link(page, "tablet").click();
+  await button(page, "Reserve").click();
+  await page.goBack();
+  await sees(page, "400 devices");
+  const reserved = page.waitForResponse((it) => it.request().postData()?.includes('"reserve"'));
+  goOn();
+  await reserved;
+  await page.unrouteAll({ behavior: "wait" });
+  await sees(rowOf(page, "tablet"), "Paused");
+
   await link(page, "Rules").click();
   await sees(page, "700 rules");
   await field(page, "Search").fill("rule-699");
