@@ -3,6 +3,7 @@
  * own route, which reports a stopped agent as a status in place of an error.
  * @module
  */
+import { withPlainAdvice } from "../../src/agent/plain_problems.ts";
 import type { Host } from "../host.ts";
 
 const OBJECT = "ovsagent";
@@ -42,8 +43,8 @@ export async function callAgent(
   const { error, result: [status, data] = [] } = await post(host, OBJECT, method, args);
   switch (error?.code ?? status) {
     case STATUS.ok:
-      if (data?.error !== undefined) throw new Refusal(data.error.message, data.error.argument);
-      return data;
+      if (data?.error === undefined) return data;
+      throw new Refusal(withPlainAdvice(data.error.message), data.error.argument);
     case RPC_ERROR.objectNotFound:
     case STATUS.notFound:
       throw new Outage("stopped");

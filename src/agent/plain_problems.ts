@@ -1,4 +1,4 @@
-/** Words the problems for the page, whose reader knows no table and has no command line. @module */
+/** Words problems and refusals for the page, whose reader knows no table and has no command line. @module */
 import type { Problem } from "../manager/manager.ts";
 
 /** What a kind of problem means for the home, where its own text does not say. */
@@ -11,13 +11,29 @@ const MEANINGS: Partial<Record<string, string>> = {
   reservations: "a fixed address is not in force",
 };
 
-/** The end of a text, if it names a command to run next, or a rule by its uuid. */
-const FOR_THE_COMMAND_LINE = [
-  /; (see|run|check the rows, and then run) "(ovsagent|fw4) .*/,
-  / \((see ovsagent|Openflow_Config) .*/,
+/** Advice for the command line, and what takes its place. What only a file's edit can fix stays. */
+const REWORDINGS: readonly (readonly [RegExp, string])[] = [
+  [
+    /`flow detach` has (.*) until the agent next starts/,
+    "a command has $1, until you restart ovsagent under System, Startup",
+  ],
+  [/; until flash can be written, .*/, "; if flash is full, make space under System, Software"],
+  [/(has not reloaded); see "fw4 check"/, "$1; restart firewall under System, Startup"],
+  [/; see "fw4 check"/, "; an error in the router's own nftables files can cause that"],
+  [/; set "forwards": true .*/, "; use Network, Firewall, Port Forwards instead"],
+  [/; set "reservations": true .*/, "; use the static leases under Network, DHCP instead"],
+  [/; see "ovsagent settings"/, "; open its device under Devices to see why"],
+  [/; see the log$/, "; look under Status, System Log"],
+  // The rest have no equal in LuCI: a command to run next, or a rule's uuid.
+  [/[;:] (see|run|check the rows, and then run) "ovsagent .*/, ""],
+  [/ \((see ovsagent|Openflow_Config) .*/, ""],
 ];
 
+export function withPlainAdvice(text: string): string {
+  return REWORDINGS.reduce((rest, [advice, plain]) => rest.replace(advice, plain), text);
+}
+
 export function inPlainWords({ kind, text }: Problem): Problem {
-  const cause = FOR_THE_COMMAND_LINE.reduce((rest, end) => rest.replace(end, ""), text);
+  const cause = withPlainAdvice(text);
   return { kind, text: MEANINGS[kind] === undefined ? cause : `${MEANINGS[kind]}: ${cause}` };
 }

@@ -1,5 +1,6 @@
 /** A device's fixed address, and the ports that are forwarded to it. @module */
 import type { VNode } from "preact";
+import { withPlainAdvice } from "../../../src/agent/plain_problems.ts";
 import type { ReservationReport } from "../../../src/features/devices/settings/reports.ts";
 import type { Device } from "../../agent/commands.ts";
 import { useAction } from "../../agent/hooks.ts";
@@ -19,7 +20,9 @@ function RowState(
     <div>
       <State tone={status === null ? "idle" : status === "success" ? "good" : "bad"}>{text}</State>
       {status !== "success" && (
-        <Hint>{reason ? `Not in force: ${sentence(reason)}` : "Not yet in force."}</Hint>
+        <Hint>
+          {reason ? `Not in force: ${sentence(withPlainAdvice(reason))}` : "Not yet in force."}
+        </Hint>
       )}
     </div>
   );

@@ -1,4 +1,5 @@
 /** What the doctor reports, and how that is shown. @module */
+import { withPlainAdvice } from "../plain_problems.ts";
 
 export interface Finding {
   /** What was checked, such as `flash` or `controller`. Several findings may share a name. */
@@ -35,7 +36,8 @@ export function failed(text: string, fix: string, plainFix = fix): Verdict {
 }
 
 export function findingOf(name: string, verdict: Verdict, isPlain = false): Finding {
-  const { result, text, [isPlain ? "plainFix" : "fix"]: fix } = verdict;
+  const { result, [isPlain ? "plainFix" : "fix"]: fix } = verdict;
+  const text = isPlain ? sentence(withPlainAdvice(verdict.text)) : verdict.text;
   return { name, result, text: fix === undefined ? text : text + BEFORE_FIX + sentence(fix) };
 }
 
