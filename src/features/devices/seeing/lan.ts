@@ -217,9 +217,10 @@ export class LanWatcher implements Lan {
       this.#isDue(this.#scan.endMs, RESCAN_MS);
     if (isPacedDue && needsScan) this.#scanNow();
     this.#sample();
-    if (!isPacedDue) return;
-    // The agent returns free memory after a client's request, and none may come for days.
+    // The agent returns free memory after a client's request, and none may come for days. Most is
+    // freed by V8's compilers, some time after a scan or a write has set them to work.
     libc.malloc_trim(0);
+    if (!isPacedDue) return;
     if (this.#hasPacedNews || this.#failures.size > 0) {
       this.#hasPacedNews = false;
       this.#rows.isPacedDue = true;
