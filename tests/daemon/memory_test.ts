@@ -56,3 +56,22 @@ Deno.test("other work is cleared up after only in a long rest, or when it grows 
   trimmer.makeRoom();
   assert.equal(process.collections, 3);
 });
+
+Deno.test("the trimmer goes on while the process has no file descriptor to spare", () => {
+  const clock = new FakeClock();
+  const trimmer = new MemoryTrimmer(() => 0, clock);
+  const { readTextFileSync } = Deno;
+  let reads = 0;
+  Deno.readTextFileSync = () => {
+    reads++;
+    throw new Error("Too many open files (os error 24)");
+  };
+  try {
+    trimmer.makeRoom();
+    trimmer.noteActivity();
+    clock.advance(60_000);
+  } finally {
+    Deno.readTextFileSync = readTextFileSync;
+  }
+  assert.equal(reads, 2);
+});

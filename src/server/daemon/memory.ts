@@ -4,7 +4,6 @@
  * @module
  */
 import { type CancelTimer, type Clock, leanClock } from "../../base/clock.ts";
-import { readIfPresent } from "../../base/files.ts";
 import { libc } from "../../base/libc.ts";
 
 const M_TRIM_THRESHOLD = -1;
@@ -38,13 +37,22 @@ export interface ProcessMemory {
   trim(): void;
 }
 
+/** Returns 0 if it cannot be read, as for lack of a file descriptor. A timer must not throw. */
+function anonymousBytes(): number {
+  try {
+    return 1024 * Number(ANONYMOUS_KIB.exec(Deno.readTextFileSync(STATUS))?.[1] ?? 0);
+  } catch {
+    return 0;
+  }
+}
+
 /** Also configures malloc to keep little free memory. */
 function thisProcess(): ProcessMemory {
   libc.mallopt(M_ARENA_MAX, 1);
   libc.mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
   libc.mallopt(M_TRIM_THRESHOLD, MALLOC_THRESHOLD_BYTES);
   return {
-    anonymousBytes: () => 1024 * Number(ANONYMOUS_KIB.exec(readIfPresent(STATUS) ?? "")?.[1] ?? 0),
+    anonymousBytes,
     // No other flavor makes V8 give up its empty pages.
     collect: () => gc?.({ type: "major", execution: "sync", flavor: "last-resort" }),
     trim: () => libc.malloc_trim(0),
