@@ -11,9 +11,9 @@ const numbers = (first, count) => Array.from({ length: count }, (_, i) => `${fir
 const errorIn = (results) => results.find((result) => result?.error)?.error;
 
 /** A switch whose store counts its writes. */
-async function start() {
+async function start(options) {
   const database = H.newDatabase(), server = new Server({ clock: new FakeClock() });
-  const flows = Object.assign(await H.startSwitch({ database }), { writes: 0 });
+  const flows = Object.assign(await H.startSwitch({ database, ...options }), { writes: 0 });
   const isClients = ({ author }) => author.kind === "client";
   database.attachStore({ mayBatch: isClients, commit: (it) => flows.writes += isClients(it) });
   server.addDatabase(database);
@@ -57,6 +57,38 @@ Deno.test("a rule that a burst has just put in force cannot be taken out by mist
     assert.deepEqual(errors, [undefined, undefined, "constraint violation"]);
     assert.deepEqual(await flows.tokens("in_port=1,tcp,tp_src=1,tp_dst=1"), ["new"]);
   }
+});
+
+Deno.test("a rule that a burst has repaired cannot be broken again in the same way", async () => {
+  // The second case empties the tag, which no check refuses.
+  for (const count of [199, 200]) {
+    await using flows = await start();
+    const rule = H.insertRule("big", 1, "tcp,tp_src=${a},tp_dst=${a}", "drop");
+    flows.transact(H.insertTag("a", numbers(100, 200)), rule);
+    const change = (mutator) => [H.mutateTag("a", mutator, numbers(100, count))];
+    const errors = await flows.burst([change("delete"), change("insert")]);
+    assert.deepEqual(errors, [undefined, "constraint violation"]);
+    assert.equal((await flows.dumped("big")).success, true);
+  }
+});
+
+Deno.test("a rule that a burst has given its tag cannot be made to skip every value", async () => {
+  await using flows = await start();
+  flows.transact(H.insertRule("web", 1, "tcp,tp_dst=${a}", "drop"));
+  const mistake = H.updateRule("web", { rule: "dl_src=${a}" });
+  const errors = await flows.burst([[H.insertTag("a", ["80"])], [mistake]]);
+  assert.deepEqual(errors, [undefined, "constraint violation"]);
+  assert.deepEqual(await flows.tokens("in_port=1,tcp,tp_dst=80"), ["web"]);
+});
+
+Deno.test("an edit cannot rely on a resubmit that its burst has removed", async () => {
+  const bridge = "no/bridge";
+  await using flows = await start({ bridges: { [bridge]: { ports: [], kernel: true } } });
+  const insert = (token, action) => H.insertRule(token, 1, "", action, { bridge });
+  flows.transact(insert("pause", "drop"), insert("jump", "resubmit(7,1)"));
+  const edit = H.updateRule("pause", { rule: "in_port=7" });
+  const errors = await flows.burst([H.deleteRules("jump"), [edit]]);
+  assert.deepEqual(errors, [undefined, "constraint violation"]);
 });
 
 Deno.test("random bursts end as the same transactions do one by one", async () => {

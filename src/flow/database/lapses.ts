@@ -27,7 +27,7 @@ export function refuseLapses(
   { rows, author, isBatch }: Changes,
 ): void {
   const { ruleSet } = flowSwitch;
-  if (ruleSet.rules.size === 0 && !isBatch || rows.every(emptiesTag)) return;
+  if (!isBatch && (ruleSet.rules.size === 0 || rows.every(emptiesTag))) return;
   const forecastOf = (changes: readonly RowDelta[]) => {
     const forecast = ruleSet.forecast();
     for (const change of changes) applyChange(forecast, bridges, change);
@@ -44,8 +44,9 @@ export function refuseLapses(
 
   const forecast = forecastOf(rows);
   const lapses = forecast.lapses(isBatch);
-  // One transaction of a batch may have put a rule in force, and a later one have taken it out.
-  if (isBatch && lapses.size > 0) throw new OvsdbError("constraint violation", "a rule is refused");
+  // One transaction of a batch may put a rule in force, and a later one take it out. If that one
+  // only undoes the first, their net changes do not even show the rule.
+  if (isBatch && (lapses.size > 0 || forecast.repairsRule)) throw mustRunAlone();
   if (lapses.size > 0) {
     // An emptied tag frees quota for a rule that was waiting, which may then displace a lower one.
     const excused = forecastOf(rows.filter(emptiesTag)).lapses();
@@ -76,9 +77,11 @@ export function refuseLapses(
   // A number may stand for no port at all, and be reached by `resubmit`.
   const absentPorts = new AbsentPorts(flowSwitch);
   let addsResubmit: boolean | undefined;
-  const isResubmitted = (bridge: Bridge, port: string) =>
-    (addsResubmit ??= rows.some(({ after }) => after && RESUBMIT.test(textOf(after, "action")))) ||
-    absentPorts.isResubmitted(bridge, port);
+  const isResubmitted = (bridge: Bridge, port: string) => {
+    if (isBatch) throw mustRunAlone(); // The batch may have removed the rule that resubmits.
+    addsResubmit ??= rows.some(({ after }) => after && RESUBMIT.test(textOf(after, "action")));
+    return addsResubmit || absentPorts.isResubmitted(bridge, port);
+  };
   for (const change of rows) {
     const rule = change.table === CONFIG_TABLE ? ruleSet.rules.get(change.uuid) : undefined;
     if (rule === undefined || rule.error !== undefined || change.after === undefined) continue;
@@ -95,10 +98,15 @@ export function refuseLapses(
   }
 }
 
+/** No client sees this, since a transaction that a batch refuses runs again by itself. */
+function mustRunAlone(): OvsdbError {
+  return new OvsdbError("constraint violation", "this cannot be judged as part of a batch");
+}
+
 /**
  * Whether `refuseLapses` can judge the changes without knowing of the earlier ones in their batch.
  * It compares an edited rule with the one that it knows, and a renamed tag with the rules that it
- * knows.
+ * knows. It lets any edit of a rule without flows pass, though the batch may have given it some.
  */
 export function canJudgeInBatch(
   { ruleSet }: Switch,
@@ -108,9 +116,10 @@ export function canJudgeInBatch(
   return rows.every((change) => {
     if (change.kind !== "update") return true;
     if (change.table !== CONFIG_TABLE) return renamedReference(change) === undefined;
-    const known = ruleSet.rules.get(change.uuid)?.row;
+    const known = ruleSet.rules.get(change.uuid);
     const bridge = bridges.get(textOf(change.before!, "bridge"));
-    return !!known && !!bridge && isSameRow(known, ruleRowOf(change.before!, bridge));
+    if (known === undefined || known.keys.length === 0 || bridge === undefined) return false;
+    return isSameRow(known.row, ruleRowOf(change.before!, bridge));
   });
 }
 

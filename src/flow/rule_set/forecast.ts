@@ -21,6 +21,7 @@ export class Forecast {
   readonly #rows = new Map<string, RuleRow | undefined>();
   /** By uuid: why a changed rule would have no flows, if that is because it skips tag values. */
   readonly #whollySkipped = new Map<string, Skipped>();
+  #repairsRule = false;
 
   constructor(
     private readonly rules: ReadonlyMap<string, Rule>,
@@ -50,6 +51,11 @@ export class Forecast {
   lapses(isAny = false): Map<string, Fault> {
     const { refusals } = this.#admit(false);
     return isAny ? refusals : new Map([...refusals].filter(([uuid]) => this.rules.get(uuid)?.slot));
+  }
+
+  /** After `lapses`: whether a rule that is refused now would be installed. */
+  get repairsRule(): boolean {
+    return this.#repairsRule;
   }
 
   /** After `lapses`: each rule that has flows now and whose row or tags change, with its next row. */
@@ -88,8 +94,9 @@ export class Forecast {
     const judge = (rule: Rule) => {
       const outcome = admission.admit(rule);
       if (outcome === undefined) return;
-      if ("reason" in outcome) refusals.set(rule.uuid, outcome);
-      else if (outcome.skipped !== undefined && outcome.flows.length === 0) {
+      if ("reason" in outcome) return void refusals.set(rule.uuid, outcome);
+      this.#repairsRule ||= this.rules.get(rule.uuid)?.error !== undefined;
+      if (outcome.skipped !== undefined && outcome.flows.length === 0) {
         this.#whollySkipped.set(rule.uuid, outcome.skipped);
       }
     };
