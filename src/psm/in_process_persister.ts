@@ -168,11 +168,14 @@ export class InProcessPersister implements Persister, CommitStore {
 
   /**
    * A role's quota is for each write, and an erase must not take the rows that are written after its
-   * request. What a partial row keeps depends on each value that it has had.
+   * request. What a partial row keeps depends on each value that it has had. Whether a seeded row
+   * returns depends on its flag just before it was deleted.
    */
   mayBatch({ changes, author }: ChangeSet): boolean {
     return this.index.concerns(changes) && !author.isConfined &&
-      !changes.some((change) => requestMadeBy(change) || this.index.isPartial(change.uuid));
+      !changes.some((change) =>
+        requestMadeBy(change) || this.index.isPartial(change.uuid) || this.#flagsSeededRow(change)
+      );
   }
 
   commit({ changes, author }: ChangeSet): void {
@@ -249,6 +252,13 @@ export class InProcessPersister implements Persister, CommitStore {
       transaction.delete(table, where);
       if (row !== undefined) transaction.insert(table, row);
     });
+  }
+
+  /** Whether the change flags or unflags a row that the seed makes persistent. */
+  #flagsSeededRow({ table: { name }, uuid, before, after }: Change): boolean {
+    if (after === undefined || !this.view.seeded?.isSeededAsPersistent(uuid)) return false;
+    const table = this.view.catalog.get(name);
+    return table !== undefined && isPersistent(table, before) !== isPersistent(table, after);
   }
 
   /** If an earlier run's checkpoint is being undone, this decides whose changes go back. */

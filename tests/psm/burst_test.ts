@@ -6,11 +6,11 @@ import { OvsdbError } from "../../src/ovsdb/error.ts";
 import { replayFile } from "../../src/ovsdb/log_replay.ts";
 import { Server } from "../../src/server/server.ts";
 import { ENOSPC, FaultyDisk } from "../osps/faulty_disk.ts";
-import { FakeClient, requestsFor } from "../server/fake_client.ts";
+import { FakeClient, requestsFor, sendBurst } from "../server/fake_client.ts";
 import { tempFolder } from "../support/processes.ts";
 import { Random } from "../support/random.ts";
 import { Device } from "./simulated_device.ts";
-import { insert, remove, update } from "./support.ts";
+import { insert, remove, Router, update } from "./support.ts";
 
 const DB = "Open_vSwitch";
 const named = (name) => [["name", "==", name]];
@@ -162,6 +162,22 @@ Deno.test("an erase request spares the row that follows it in a burst", async ()
   await device.burst([[wan("old"), [insert("Node_Config", request)], wan("new")]]);
   await setImmediate();
   assert.deepEqual(namesIn(device, "WAN_Config"), ["new"]);
+});
+
+Deno.test("a seeded row returns only if it was unflagged when a burst deleted it", async () => {
+  const wan = (priority) => insert("WAN_Config", { priority, type: "dhcp", os_persist: true });
+  const seeded = [["priority", "==", 1]];
+  for (const [os_persist, priorities] of [[false, [1, 2]], [true, [2]]]) {
+    using router = await Router.boot({ seed: [wan(1)] });
+    const server = new Server({ clock: router.clock });
+    server.addDatabase(router.database);
+    router.transact(update("WAN_Config", { os_persist: !os_persist }));
+    await sendBurst(server, [[
+      [update("WAN_Config", { os_persist }, seeded)],
+      [remove("WAN_Config", seeded), wan(2)],
+    ]]);
+    assert.deepEqual((await router.reboot()).column("WAN_Config", "priority"), priorities);
+  }
 });
 
 Deno.test("a manager's check knows of the earlier transactions of a burst", async () => {
