@@ -173,4 +173,13 @@ testWith([...DHCP_LAN_NEEDS, needs.program("nft")], "why the TV has no Internet"
     await lan.setCable(tv, false);
     await until("the link to go", async () => /not on the LAN/.test((await doctor("tv"))[1].text));
   });
+
+  await t.step("a pause that nothing enforces is not taken for the cause", async () => {
+    assert.equal((await lan.cli("flow", "detach")).code, 0);
+    assertFound(
+      await doctor("tv"),
+      "access",
+      /^warning: .*not in force: the rules' program is not/,
+    );
+  });
 });

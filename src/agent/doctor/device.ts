@@ -75,7 +75,10 @@ export function checkAccess(router: Router, device: Device): Verdict {
   if (access === "full") return ok(`It has full access${end}`);
   if (not_in_force !== undefined) {
     const text = `Its access should be limited, but that is not in force: ${not_in_force}`;
-    return warning(text, `correct that, and ${restartIt(router)}`, restartInLuci("ovsagent"));
+    const fix = router.agent === undefined
+      ? "start the agent"
+      : `correct that, and ${restartIt(router)}`;
+    return warning(text, fix, restartInLuci("ovsagent"));
   }
   const run = (words: string) => `run \`ovsagent devices ${words}\``;
   const inGroup = group === "" ? "" : `, by its own setting or that of the group ${group}`;
