@@ -11,6 +11,7 @@ import type { Feature } from "../manager/feature.ts";
 import { ManagerHost } from "../manager/host.ts";
 import type { Problem } from "../manager/manager.ts";
 import { Bus } from "../openwrt/ubus/bus.ts";
+import { FlashReserve } from "../psm/flash_reserve.ts";
 import type { UndoableStore } from "../psm/format/undoable_store.ts";
 import { Server } from "../server/server.ts";
 import type { MemoryHooks } from "../server/server_state.ts";
@@ -51,6 +52,7 @@ export async function assemble(
     host,
     bus,
     store,
+    reserve: new FlashReserve(config.stateDir),
     problems,
     commands,
     loadSeed,

@@ -10,6 +10,7 @@ import { ManagerHost } from "../../src/manager/host.ts";
 import { storeFolder } from "../../src/osps/stores.ts";
 import { Database } from "../../src/ovsdb/database.ts";
 import { parseSchema } from "../../src/ovsdb/schema.ts";
+import { FlashReserve } from "../../src/psm/flash_reserve.ts";
 import { UndoableStore } from "../../src/psm/format/undoable_store.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { Server } from "../../src/server/server.ts";
@@ -67,6 +68,7 @@ export class Router {
     const controllers = { controller: (name) => this.dialled(name) };
     const options = {
       ...{ database, store, resumed, guardSeconds, runDir: path, controllers },
+      reserve: new FlashReserve(path),
       boot: {
         id: () => this.bootId ?? "first",
         uptimeMs: () => clock.now() + this.stalledMs,

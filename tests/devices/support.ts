@@ -8,6 +8,7 @@ import { OvsdbClient } from "../../src/client/client.ts";
 import { callAgent } from "../../src/client/commands.ts";
 import { create } from "../../src/features/devices/create.ts";
 import { ManagerHost } from "../../src/manager/host.ts";
+import { FlashReserve } from "../../src/psm/flash_reserve.ts";
 import { Log } from "../../src/server/daemon/log.ts";
 import { newDatabase, op } from "../support/database.ts";
 import { FakeClock } from "../support/fake_clock.ts";
@@ -141,7 +142,8 @@ export async function startManager(date) {
   const home = withTime(new MadeUpHome({ size: 1, clock, dateMs: Date.parse(date) }));
   const host = new ManagerHost(database, clock, silentLogger);
   const config = { home, runDir: folder.path, stateDir: folder.path, bridges: new Map() };
-  await host.add("devices", (context) => create(context, { host, config }));
+  const reserve = new FlashReserve(folder.path);
+  await host.add("devices", (context) => create(context, { host, config, reserve }));
   await host.start();
   const { mac } = home.devices[0];
   return {

@@ -11,6 +11,7 @@ import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { importRows } from "../../src/psm/commands.ts";
 import { exportText } from "../../src/psm/format/export_file.ts";
 import { readRows } from "../../src/psm/format/row_store.ts";
+import { FlashReserve } from "../../src/psm/flash_reserve.ts";
 import { UndoableStore } from "../../src/psm/format/undoable_store.ts";
 import { startPsm } from "../../src/psm/service.ts";
 import { Server } from "../../src/server/server.ts";
@@ -65,6 +66,7 @@ export class Device {
       device.runDir = runDir;
       const options = {
         ...{ database, store, runDir, resumed: killed !== undefined },
+        reserve: new FlashReserve(runDir),
         boot: { id: () => "", uptimeMs: () => 0 },
       };
       await host.add("checkpoint", (context) => new CheckpointManager(options, context));

@@ -136,8 +136,13 @@ testWith(
       assert.equal(await reaches(tablet, INTERNET), name !== "pause");
     }
     assert(!isWhole());
+    assert.equal((await home.cli("checkpoint", "--seconds", "600")).code, 0);
+    await home.devices("pause", laptop.mac);
+    await fill();
+    assert.equal((await home.cli("confirm")).stderr, "");
+    assert.deepEqual(await home.whoPasses(), [false, false]);
     Deno.removeSync(filler);
-    await home.devices("pause", tablet.mac);
+    await home.devices("resume", laptop.mac);
     await until("a whole reserve", isWhole);
 
     Deno.removeSync(reserve, { recursive: true });

@@ -5,6 +5,7 @@ import type { CommandSet } from "../../manager/command.ts";
 import { type ConfigWith, defineFeature } from "../../manager/feature.ts";
 import type { ManagerHost } from "../../manager/host.ts";
 import type { Database } from "../../ovsdb/database.ts";
+import type { FlashReserve } from "../../psm/flash_reserve.ts";
 import type { UndoableStore } from "../../psm/format/undoable_store.ts";
 import type { Controllers } from "../../server/remotes/controllers.ts";
 import {
@@ -30,6 +31,7 @@ interface Parts {
   readonly database: Database;
   readonly resumed: boolean;
   readonly store?: UndoableStore;
+  readonly reserve: FlashReserve;
   readonly host: ManagerHost;
   loadSeed(): Promise<() => Database>;
 }
@@ -41,12 +43,13 @@ function tool(name: "checkpoint" | "confirm" | "rollback" | "history", summary: 
 export const checkpointFeature = defineFeature({
   name: "checkpoint",
   settings,
-  async create(context, { config, database, resumed, store, host, loadSeed }: Parts) {
+  async create(context, { config, database, resumed, store, reserve, host, loadSeed }: Parts) {
     if (store === undefined) return undefined;
     const { CheckpointManager } = await import("./service.ts");
     return new CheckpointManager({
       database,
       store,
+      reserve,
       resumed,
       runDir: config.runDir,
       guardSeconds: config.guard?.seconds,

@@ -6,12 +6,15 @@ import { StoreBusy } from "../../osps/disk.ts";
 import type { ChangeSet } from "../../ovsdb/change_set.ts";
 import type { PlainValues } from "../../ovsdb/plain_row.ts";
 import { Busy, OvsdbError } from "../../ovsdb/error.ts";
+import type { FlashReserve } from "../../psm/flash_reserve.ts";
 import { type CheckpointOptions, Checkpoints } from "./checkpoints.ts";
 import { Guard, type GuardOptions } from "./guard.ts";
 import { watchedTablesOf } from "./guarded_tables.ts";
 import type { CheckpointStatus } from "./reports.ts";
 
-export type CheckpointManagerOptions = CheckpointOptions & Omit<GuardOptions, "clock" | "wake">;
+export type CheckpointManagerOptions = CheckpointOptions & Omit<GuardOptions, "clock" | "wake"> & {
+  readonly reserve: FlashReserve;
+};
 
 const LOCKED_STORE_RETRY = {
   intervalMs: 20,
@@ -26,7 +29,7 @@ export class CheckpointManager implements Manager {
   readonly #detachVeto: () => void;
 
   constructor(
-    options: CheckpointManagerOptions,
+    private readonly options: CheckpointManagerOptions,
     private readonly context: ManagerContext,
   ) {
     this.#checkpoints = new Checkpoints(options, context);
@@ -69,8 +72,10 @@ export class CheckpointManager implements Manager {
     this.#checkpoints.begin(seconds);
   }
 
+  /** The guard's own confirmations leave the reserve alone, or a controller could use it all up. */
   confirm(): Promise<void> {
-    return this.#whenUnlocked(() => this.#checkpoints.confirm());
+    const { reserve } = this.options;
+    return this.#whenUnlocked(() => reserve.spendOn(() => this.#checkpoints.confirm()));
   }
 
   rollBack(): Promise<void> {

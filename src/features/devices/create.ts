@@ -5,10 +5,10 @@ import { type FlowConfig, kernelBridgeNames } from "../../flow/settings.ts";
 import type { ManagerHost } from "../../manager/host.ts";
 import type { ManagerContext } from "../../manager/manager.ts";
 import type { Bus } from "../../openwrt/ubus/bus.ts";
+import type { FlashReserve } from "../../psm/flash_reserve.ts";
 import { checkColumns } from "./deciding/check.ts";
 import { HomeClock } from "./deciding/home_clock.ts";
 import { type RouterTime, systemTime } from "./deciding/router_time.ts";
-import { FlashReserve } from "./flash_reserve.ts";
 import { DevicesManager } from "./manager.ts";
 import type { LanSource } from "./seeing/lan_source.ts";
 import { LanWatcher } from "./seeing/lan.ts";
@@ -25,6 +25,7 @@ interface Home {
 export interface Parts {
   readonly bus: Bus;
   readonly host: ManagerHost;
+  readonly reserve: FlashReserve;
   readonly config: FlowConfig & {
     readonly devices?: { readonly leases?: string };
     readonly home?: Home;
@@ -33,7 +34,7 @@ export interface Parts {
 }
 
 export async function create(context: ManagerContext, parts: Parts): Promise<DevicesManager> {
-  const { bus, host, config } = parts;
+  const { bus, host, reserve, config } = parts;
   const { home, runDir, devices: { leases } = {} } = config;
   const bridges = kernelBridgeNames(config);
   const fault = bridges.length === 0 && home === undefined
@@ -58,7 +59,6 @@ export async function create(context: ManagerContext, parts: Parts): Promise<Dev
     fillsLeases,
   });
   const clock = new HomeClock(home?.time ?? systemTime, runDir);
-  const reserve = new FlashReserve(config.stateDir);
   const manager: DevicesManager = new DevicesManager(context, gate, lan, clock, reserve);
   return manager;
 }

@@ -12,12 +12,12 @@ import type {
   Problem,
 } from "../../manager/manager.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
+import type { FlashReserve } from "../../psm/flash_reserve.ts";
 import { checkChanges, checkPeriods } from "./deciding/check.ts";
 import { Decider } from "./deciding/decider.ts";
 import type { HomeClock } from "./deciding/home_clock.ts";
 import { Registry } from "./deciding/registry.ts";
 import { type Change, Edits } from "./edits.ts";
-import type { FlashReserve } from "./flash_reserve.ts";
 import { Queries } from "./queries.ts";
 import type { DeviceReport } from "./reports.ts";
 import type { Lan, Sighting } from "./seeing/lan_types.ts";

@@ -1,12 +1,12 @@
 /**
  * Files that keep a little flash free for the owner's commands. Even a delete has to be appended to
- * the store, so without them a full flash would leave a device paused, or a port open.
+ * the store, so without them a full flash would leave a device paused, or a port open. So does a
+ * checkpoint's confirmation, without which such a command would be undone.
  * @module
  */
-import { isOsError } from "../../base/errors.ts";
-import { availableBytes } from "../../base/file_system.ts";
-import { exists } from "../../base/files.ts";
-import { OvsdbError } from "../../ovsdb/error.ts";
+import { isOsError, UserError } from "../base/errors.ts";
+import { availableBytes } from "../base/file_system.ts";
+import { exists } from "../base/files.ts";
 
 /**
  * Whatever has filled the flash may take what is left over, so the reserve is given up in parts. Each
@@ -33,14 +33,14 @@ export class FlashReserve {
     this.#write(this.#paths.filter((it) => !exists(it)));
   }
 
-  /** Runs a transaction, and runs it again with more of the reserve for as long as flash is full. */
-  spendOn<T>(transact: () => T): T {
+  /** Runs a write, and runs it again with more of the reserve for as long as flash is full. */
+  spendOn<T>(write: () => T): T {
     const spent: string[] = [];
     while (true) {
       try {
-        return transact();
+        return write();
       } catch (error) {
-        const isFull = error instanceof OvsdbError && error.details.includes("No space left");
+        const isFull = error instanceof UserError && error.message.includes("No space left");
         const part = isFull ? this.#giveUpPart() : undefined;
         if (part === undefined) {
           // A change that is too large for the reserve must leave it for the next, such as a resume.
