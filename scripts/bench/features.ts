@@ -1,6 +1,6 @@
 /** What each feature costs on a small router's rows, and on ten times as many. @module */
 import { print } from "../../src/base/output.ts";
-import { readCaseOptions } from "./case_options.ts";
+import { readCaseOptions } from "./ovsdb/case_options.ts";
 import { FilledAgent } from "./features/agent.ts";
 import { CASES } from "./features/cases.ts";
 import { tableRow } from "./ovsdb/figures.ts";

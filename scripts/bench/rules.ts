@@ -1,5 +1,5 @@
 /** The installed agent's time and peak memory with the costliest rules and tags. @module */
-import { readCaseOptions } from "./case_options.ts";
+import { readCaseOptions } from "./ovsdb/case_options.ts";
 import { Router, startReport } from "./limits/router.ts";
 import { CASES, SETTINGS } from "./rules/cases.ts";
 

@@ -1,7 +1,7 @@
 /** The command line of a benchmark that is a list of named cases. @module */
-import { parseOptions } from "../../src/base/options.ts";
-import { print } from "../../src/base/output.ts";
-import { installAgent } from "./ovsdb/servers.ts";
+import { parseOptions } from "../../../src/base/options.ts";
+import { print } from "../../../src/base/output.ts";
+import { installAgent } from "./servers.ts";
 
 export interface CaseOptions {
   /** The ovsagent to time. */
