@@ -217,6 +217,21 @@ testWith(NEEDS, "an IPv6 neighbour is looked up anew too", async () => {
   assert.match(await outcomeOf([{ op: "delete", table: "Openflow_Config", where }]), /not answer/);
 });
 
+testWith(NEEDS, "an IPv6 route with a source, as on OpenWrt, is followed", async () => {
+  await using network = await Network.create();
+  const gateway = await setUp(network, 4, { target: "tcp:[2001:db8:9::1]:6640" });
+  for (const [side, link, last] of [[gateway.router, "br-lan", 1], [gateway.host, "eth0", 2]]) {
+    side.enter(() => Deno.writeTextFileSync(`/proc/sys/net/ipv6/conf/${link}/disable_ipv6`, "0"));
+    await side.ip(`address add 2001:db8::${last}/64 dev ${link} nodad`);
+  }
+  await gateway.host.ip("address add 2001:db8:9::1/128 dev eth0 nodad");
+  await gateway.router.ip("route add default from 2001:db8::/64 via 2001:db8::2");
+  const outcomeOf = await connect(network, gateway, "::");
+  assert.equal(await outcomeOf(allow("tcp6", "icmp6")), "confirmed");
+  assert.match(await outcomeOf([unflag("icmp6")]), /block neighbour discovery for 2001:db8::2/);
+  assert.match(await outcomeOf([{ op: "delete", ...byToken("icmp6") }]), /not answer/);
+});
+
 // Another remote's dial makes the kernel forget the next hop, and may come just after this one's.
 testWith(NEEDS, "a connection whose next hop is forgotten proves nothing", async () => {
   await using router = await Namespace.create();

@@ -1,5 +1,7 @@
 /** The kernel's cache of neighbours, which ARP and IPv6's neighbour discovery fill. @module */
 import { ipText, macText } from "../address_text.ts";
+import { SystemError } from "../linux.ts";
+import { ipv6SourceFor } from "../source_address.ts";
 import { gatewayOf, ROUTE_HEADER_BYTES, RTA_OIF, RTM_GETROUTE } from "./routes.ts";
 import {
   attribute,
@@ -18,6 +20,7 @@ const AF_INET = 2;
 const AF_INET6 = 10;
 const NEIGHBOUR_HEADER_BYTES = 12;
 const RTA_DST = 1;
+const RTA_SRC = 2;
 const RTA_PREFSRC = 7;
 const NDA_DST = 1;
 const NDA_LLADDR = 2;
@@ -73,13 +76,28 @@ export function readNeighbours(linkIndexes: ReadonlySet<number>, limit: number):
 }
 
 /** Throws a SystemError if there is no route. */
-export function findNextHop(netlink: Netlink, { bytes, linkIndex }: IpAddress): NextHop {
+export function findNextHop(netlink: Netlink, address: IpAddress): NextHop {
+  try {
+    return lookUpRoute(netlink, address);
+  } catch (error) {
+    if (!(error instanceof SystemError) || familyOf(address.bytes) !== AF_INET6) throw error;
+    // OpenWrt's default routes for IPv6 each have a source, so a lookup without one finds none.
+    return lookUpRoute(netlink, address, ipv6SourceFor(address.bytes, address.linkIndex));
+  }
+}
+
+function lookUpRoute(
+  netlink: Netlink,
+  { bytes, linkIndex }: IpAddress,
+  from?: Uint8Array,
+): NextHop {
   const [reply] = netlink.request(
     RTM_GETROUTE,
     0,
-    words(8 * bytes.length << 8 | familyOf(bytes), 0, 0),
+    words(8 * (from?.length ?? 0) << 16 | 8 * bytes.length << 8 | familyOf(bytes), 0, 0),
     attribute(RTA_DST, [bytes]),
     attribute(RTA_OIF, linkIndex),
+    ...from ? [attribute(RTA_SRC, from)] : [],
   );
   const route = new Attributes(reply, ROUTE_HEADER_BYTES);
   return {
