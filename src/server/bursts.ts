@@ -95,7 +95,9 @@ export class Bursts {
       const isFull = batch.size === MAX_TRANSACTIONS || batch.size > 0 && clock.now() > endMs;
       if (caller === undefined || isFull) return false;
       const request = asTransaction(client.inbox.peek(place), database);
-      if (request === undefined) return false;
+      if (request === undefined || batch.size > 0 && readsOtherTable(request.operations)) {
+        return false;
+      }
       out.reset();
       execute(batch, request.operations, caller, limits, out);
       if (batch.size === replies.length) return false;
@@ -113,4 +115,16 @@ function asTransaction(message: Json | undefined, { name }: Database) {
   const { id = null, method, params } = message;
   if (id === null || method !== "transact" || !Array.isArray(params)) return undefined;
   return params[0] === name ? { id, operations: params.slice(1) } : undefined;
+}
+
+/**
+ * Whether the operations read a table that they do not write. It may be one in which a manager
+ * reports on the earlier transactions, and managers are told of those only after the batch.
+ */
+function readsOtherTable(operations: readonly Json[]): boolean {
+  const [read, written] = [new Set<Json | undefined>(), new Set<Json | undefined>()];
+  for (const { op, table } of operations.filter(isObject)) {
+    (op === "select" || op === "wait" ? read : written).add(table);
+  }
+  return [...read].some((table) => !written.has(table));
 }

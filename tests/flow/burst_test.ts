@@ -17,7 +17,8 @@ async function start(options) {
   const isClients = ({ author }) => author.kind === "client";
   database.attachStore({ mayBatch: isClients, commit: (it) => flows.writes += isClients(it) });
   server.addDatabase(database);
-  flows.burst = async (transactions) => (await sendBurst(server, [transactions]))[0].map(errorIn);
+  flows.results = async (transactions) => (await sendBurst(server, [transactions]))[0];
+  flows.burst = async (transactions) => (await flows.results(transactions)).map(errorIn);
   return flows;
 }
 
@@ -89,6 +90,21 @@ Deno.test("an edit cannot rely on a resubmit that its burst has removed", async 
   const edit = H.updateRule("pause", { rule: "in_port=7" });
   const errors = await flows.burst([H.deleteRules("jump"), [edit]]);
   assert.deepEqual(errors, [undefined, "constraint violation"]);
+});
+
+Deno.test("a transaction finds the state rows that the earlier ones of its burst leave", async () => {
+  await using flows = await start();
+  const insert = (token) => H.insertRule(token, 1, token, "drop");
+  const states = { table: "Openflow_State", where: [], columns: ["token"] };
+  const rows = [{ token: "tcp" }];
+  const [, [selected]] = await flows.results([[insert("tcp")], [
+    { op: "select", ...states },
+    H.insertTag("a", []),
+  ]]);
+  assert.deepEqual(selected, { rows });
+  const ifInForce = { op: "wait", ...states, until: "==", rows, timeout: 0 };
+  const errors = await flows.burst([H.deleteRules("tcp"), [ifInForce, insert("udp")]]);
+  assert.deepEqual(errors, [undefined, "timed out"]);
 });
 
 Deno.test("random bursts end as the same transactions do one by one", async () => {
