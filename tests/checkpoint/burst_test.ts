@@ -1,16 +1,17 @@
 // A controller's burst takes one write, and the guard still knows each of its transactions.
 import assert from "node:assert/strict";
-import { insert } from "../psm/support.ts";
+import { insert, remove, update } from "../psm/support.ts";
 import { sendBurst } from "../server/fake_client.ts";
 import { setManager } from "../support/ovsdb_server.ts";
+import { Random, rounds, SEED } from "../support/random.ts";
 import { Router, wan } from "./support.ts";
 
 const CLOUD = "tcp:192.0.2.1:6640";
 const tag = (name) => [insert("Openflow_Tag", { name, os_persist: true })];
 const namesIn = (router) => router.column("Openflow_Tag", "name").join("");
 
-async function boot() {
-  const router = await Router.boot({ guardSeconds: 20 });
+async function boot(seed) {
+  const router = await Router.boot({ guardSeconds: 20, seed });
   router.transact(insert("Open_vSwitch", {}), ...tag("0"));
   return Object.assign(router, { cloud: router.controller(CLOUD) });
 }
@@ -55,8 +56,60 @@ Deno.test("another client's rows in the same burst outlast the guard's rollback"
   }
 });
 
+Deno.test("a row that a controller's burst changes and changes back is the controller's", async () => {
+  await using router = await boot();
+  const rename = (from, name) => [update("Openflow_Tag", { name }, [["name", "==", from]])];
+  await burst(router, [rename("0", "1"), rename("1", "0"), tag("a")]);
+  router.transact(...rename("0", "2"));
+  await router.command("rollback");
+  assert.equal(namesIn(router), "0");
+});
+
 Deno.test("a controller's changes to the way back are written one by one", async () => {
   await using router = await boot();
   const manager = setManager({ target: "tcp:192.0.2.9", os_persist: true });
   assert.deepEqual(await burst(router, [[wan(1, "a")], [wan(2, "b")], manager]), [",,", 3]);
+});
+
+Deno.test("random bursts end as the same transactions do one by one, whatever follows", async () => {
+  const random = new Random(SEED), table = "Openflow_Tag";
+  const name = () => random.pick([..."abc"]), where = () => [["name", "==", name()]];
+  const changes = [
+    () => insert(table, { name: name(), os_persist: random.chance(0.9) }),
+    () => update(table, { device_value: `${random.below(1e9)}` }, where()),
+    () => update(table, { os_persist: random.chance(0.5) }, where()),
+    () => remove(table, where()),
+  ];
+  const wait = (isDialled, ms) => (router) => {
+    router.cloud.canBeDialled = () => isDialled;
+    return router.clock.advanceAsync(ms);
+  };
+  const events = [
+    (router) => router.reboot(),
+    (router) => router.restart(),
+    (router) => router.status.open ? router.command("rollback") : router.command("checkpoint", 60),
+    wait(true, 1500),
+    wait(false, 22_000),
+  ];
+  const outcomeOf = (results) => results.flat(2).map((it) => it?.error ?? it?.count);
+  const stateOf = ({ database, status }) => [
+    Array.from(database.table(table).rows.values(), ({ values }) => `${values}`).sort(),
+    status.open,
+  ];
+  for (let round = 0; round < rounds(10); round++) {
+    const seed = [...tag("a"), ...tag("b")];
+    await using alone = await boot(seed);
+    await using batched = await boot(seed);
+    for (let step = 0; step < 12; step++) {
+      const context = `seed ${SEED}, round ${round}, step ${step}`;
+      const remotes = random.pick([[], [alone.cloud.author]]);
+      const transactions = Array.from({ length: 4 }, () => [random.pick(changes)()]);
+      const send = (router, list) => sendBurst(router.server, [list], remotes).then(outcomeOf);
+      const expected = [];
+      for (const it of transactions) expected.push(...await send(alone, [it]));
+      assert.deepEqual(await send(batched, transactions), expected, context);
+      if (random.chance(0.6)) await Promise.all([alone, batched].map(random.pick(events)));
+      assert.deepEqual(stateOf(batched), stateOf(alone), context);
+    }
+  }
 });

@@ -82,8 +82,10 @@ export class Guard {
    * A batch is logged under its first author, so a controller shares one with nobody. What the guard
    * makes of some rows depends on others, as they were right after the transaction.
    */
-  mayBatch({ changes, author }: ChangeSet, first: Author): boolean {
+  mayBatch(changeSet: ChangeSet, first: Author): boolean {
+    const { changes, author } = changeSet;
     if (!this.#watches(author) && !this.#watches(first)) return true;
+    if (this.#hidesGuardedRow(changeSet)) return false;
     const dependsOnOthers = ({ table: { name, outgoing } }: RowChange) =>
       outgoing.length > 0 || name === WAN_TABLE || CONNECTION_TABLES.includes(name);
     return author === first && !this.#guardedAmong(changes).some(dependsOnOthers);
@@ -159,6 +161,14 @@ export class Guard {
   #guardedAmong(changes: readonly RowChange[]): RowChange[] {
     const guarded = guardedTablesOf(this.options.database.schema);
     return changes.filter((it) => isGuarded(guarded, it));
+  }
+
+  /** A row that a batch changes back must become the owner's, and the journal sees net changes. */
+  #hidesGuardedRow({ changes, parts }: ChangeSet): boolean {
+    if (parts === undefined) return false;
+    const shown = new Set(this.#guardedAmong(changes).map(({ uuid }) => uuid));
+    return this.#guardedAmong(parts.flatMap((part) => part.changes))
+      .some(({ table, uuid }) => !shown.has(uuid) && table.rows.has(uuid));
   }
 
   /** Returns undefined for a transaction that is not guarded. */
