@@ -97,7 +97,10 @@ Deno.test("random bursts end as the same transactions do one by one, whatever fo
     status.open,
   ];
   for (let round = 0; round < rounds(10); round++) {
-    const seed = [...tag("a"), ...tag("b")];
+    // An exact twin of a seeded row replaces that row at boot, unless a write has stored both.
+    const seed = [..."ab"].map((name) =>
+      insert(table, { name, cloud_value: "1", os_persist: true })
+    );
     await using alone = await boot(seed);
     await using batched = await boot(seed);
     for (let step = 0; step < 12; step++) {

@@ -54,6 +54,20 @@ Deno.test("held rows and unrestored columns come back", async () => {
   }
 });
 
+Deno.test("a row like a deleted seeded one outlasts the rollback of its rewriting", async () => {
+  const tag = insert("Openflow_Tag", { name: "a", os_persist: true });
+  await using router = await Router.boot({ seed: [tag] });
+  const rewrite = () => [remove("Openflow_Tag"), tag].forEach((it) => router.transact(it));
+  rewrite();
+  await router.reboot();
+  await router.command("checkpoint", "90");
+  rewrite();
+  for (const end of ENDS) {
+    await end(router);
+    assert.deepEqual(router.column("Openflow_Tag", "name"), ["a"]);
+  }
+});
+
 Deno.test("what a restart restores under a checkpoint stays on flash after the rollback", async () => {
   for (const changes of [[], [wan(3, "unconfirmed")]]) {
     await using router = await bootWithStored(

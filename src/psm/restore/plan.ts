@@ -46,6 +46,8 @@ export interface PlanOptions {
   readonly matchOnly?: boolean;
   /** Whether to delete a persistent row that is not stored. By default it stays, as unsaved. */
   readonly deletesUnstored?: (table: string, uuid: string) => boolean;
+  /** Keep a seeded row that is in the database, even if flash records it as deleted. */
+  readonly keepsSeededRows?: boolean;
 }
 
 /**
@@ -84,9 +86,10 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
     plan.held.push({ stored: placement.stored, reason });
   };
 
+  const deletesSeededRows = !options.matchOnly && !options.keepsSeededRows;
   const isDeleted = (table: string, uuid: string) =>
     options.deletesUnstored?.(table, uuid) ||
-    !options.matchOnly && stored.deletedSeedRows.has(view.seeded?.nameOf(uuid) ?? "");
+    deletesSeededRows && stored.deletedSeedRows.has(view.seeded?.nameOf(uuid) ?? "");
 
   const byTable = Map.groupBy(plan.placements, ({ table }) => table);
   for (const table of view.catalog.values()) {
