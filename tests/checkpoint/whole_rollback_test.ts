@@ -9,6 +9,7 @@ import { parseSchema } from "../../src/ovsdb/schema.ts";
 import { encodeContent } from "../../src/psm/format/row_records.ts";
 import { readRows, RowStore, rowStoreAt } from "../../src/psm/format/row_store.ts";
 import { amended, insert, remove, update } from "../psm/support.ts";
+import { Random, rounds, SEED } from "../support/random.ts";
 import { Router, wan } from "./support.ts";
 
 const ENDS = [(router) => router.command("rollback"), (router) => router.reboot()];
@@ -65,6 +66,45 @@ Deno.test("a row like a deleted seeded one outlasts the rollback of its rewritin
   for (const end of ENDS) {
     await end(router);
     assert.deepEqual(router.column("Openflow_Tag", "name"), ["a"]);
+  }
+});
+
+Deno.test("rows that have moved up into a deleted row's place come back once each", async () => {
+  await using router = await Router.boot();
+  router.transact(...[1, 2, 3, 4].map((priority) => wan(priority, "a")));
+  await router.command("checkpoint", "90");
+  const moveUp = {
+    op: "mutate",
+    table: "WAN_Config",
+    where: [],
+    mutations: [["priority", "-=", 1]],
+  };
+  router.transact(remove("WAN_Config", withPriority(1)), moveUp);
+  for (const end of ENDS) {
+    await end(router);
+    assert.deepEqual(router.column("WAN_Config", "priority"), [1, 2, 3, 4]);
+  }
+});
+
+Deno.test("a rollback undoes random changes among rows that are much alike", async () => {
+  const random = new Random(SEED), priority = () => random.below(4);
+  const change = () =>
+    random.pick([
+      wan(priority(), "a"),
+      remove("WAN_Config", withPriority(priority())),
+      update("WAN_Config", { priority: priority() }, withPriority(priority())),
+    ]);
+  await using router = await Router.boot();
+  for (let round = 0; round < rounds(60); round++) {
+    router.transact(remove("WAN_Config"), ...[0, 1, priority()].map((it) => wan(it, "a")));
+    const before = router.column("WAN_Config", "priority");
+    await router.command("checkpoint", "90");
+    for (let step = 0; step < 4; step++) router.transact(change());
+    for (const end of ENDS) {
+      await end(router);
+      const context = `seed ${SEED}, round ${round}`;
+      assert.deepEqual(router.column("WAN_Config", "priority"), before, context);
+    }
   }
 });
 

@@ -144,3 +144,25 @@ export class Matcher {
     this.free.delete(row.uuid);
   }
 }
+
+/**
+ * A row that was given another's old contents took over its record, which a rollback then leaves
+ * alone. So a row that is back to the contents of an unbound record gives up the one that it has.
+ */
+export function unbindMovedRows({ plain }: TableInfo, placements: readonly Placement[]): void {
+  const hasMoved = ({ binding, current, values }: Placement) =>
+    binding?.lacking.length === 0 && differIn(plain, values, current!.values);
+  const moved = Map.groupBy(
+    placements.filter(hasMoved),
+    (it) => valuesKey(it.current!.values, plain),
+  );
+  if (moved.size === 0) return;
+  const unbound = placements.filter(({ binding }) => binding === undefined);
+  // The list grows, since the record that a row gives up may in turn be another's.
+  for (const { values } of unbound) {
+    const placement = moved.get(valuesKey(values, plain))?.pop();
+    if (placement === undefined) continue;
+    placement.binding = placement.current = undefined;
+    unbound.push(placement);
+  }
+}

@@ -22,7 +22,7 @@ import { decode, type DecodedRow } from "../format/decode.ts";
 import { ExcessRows, heldBytes, jsonBytes, placedBytes, RowCosts, wideBytes } from "./capacity.ts";
 import { keepFromServing, TARGET } from "./limited_remotes.ts";
 import { link } from "./linking.ts";
-import { Matcher } from "./matching.ts";
+import { Matcher, unbindMovedRows } from "./matching.ts";
 import { type Binding, type HeldRow, listColumns, type Placement } from "./placement.ts";
 import { FLAG, isPersistent, type TableInfo, unflagged } from "../schema.ts";
 import { addressText, headOf, type StoredHead, type StoredRow } from "../format/row_records.ts";
@@ -46,8 +46,8 @@ export interface PlanOptions {
   readonly matchOnly?: boolean;
   /** Whether to delete a persistent row that is not stored. By default it stays, as unsaved. */
   readonly deletesUnstored?: (table: string, uuid: string) => boolean;
-  /** Keep a seeded row that is in the database, even if flash records it as deleted. */
-  readonly keepsSeededRows?: boolean;
+  /** The database and flash have each just gone back to a checkpoint. */
+  readonly followsRollback?: boolean;
 }
 
 /**
@@ -86,7 +86,8 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
     plan.held.push({ stored: placement.stored, reason });
   };
 
-  const deletesSeededRows = !options.matchOnly && !options.keepsSeededRows;
+  // A rollback puts back a seeded row that counts as deleted, if a stored row had taken its place.
+  const deletesSeededRows = !options.matchOnly && !options.followsRollback;
   const isDeleted = (table: string, uuid: string) =>
     options.deletesUnstored?.(table, uuid) ||
     deletesSeededRows && stored.deletedSeedRows.has(view.seeded?.nameOf(uuid) ?? "");
@@ -95,6 +96,7 @@ export function planRestore(stored: StoredRows, view: View, options: PlanOptions
   for (const table of view.catalog.values()) {
     if (table.flag === undefined) continue;
     const placements = byTable.get(table) ?? [];
+    if (options.followsRollback) unbindMovedRows(table, placements);
     const matcher = new Matcher(table, view.rows(table.name), placements, options.aliases);
     matcher.matchById({ takesUnflagged: !options.matchOnly });
     if (!options.matchOnly) matcher.matchBySeed(view.seeded);

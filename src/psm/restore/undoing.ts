@@ -60,7 +60,7 @@ export function rebind(
   { partial, restoredRows }: Undone,
   rows: StoredRows,
   view: View,
-): Pick<PlanOptions, "bindings" | "deletesUnstored" | "keepsSeededRows"> {
+): Pick<PlanOptions, "bindings" | "deletesUnstored" | "followsRollback"> {
   const reverted = new Set(Array.from(revertedKeys, prefixOfRecord));
   const restoredTables = new Set<string>();
   for (const [address, { uuid, lacking }] of bindings) {
@@ -93,6 +93,5 @@ export function rebind(
   // A restart replaces a row that has regained a column, and the rollback has put the old one back.
   const deletesUnstored = (table: string, uuid: string) =>
     restoredTables.has(table) && restoredRows.has(uuid) && !view.seeded?.nameOf(uuid);
-  // A seeded row that counts as deleted is in the database if a stored row took its place at boot.
-  return { bindings, deletesUnstored, keepsSeededRows: true };
+  return { bindings, deletesUnstored, followsRollback: true };
 }
