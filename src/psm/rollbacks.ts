@@ -31,8 +31,9 @@ export class Rollbacks implements RowKeeper {
   }
 
   rollBack(author: Author, putBack: () => Undone): void {
-    // A restart may have restored held rows, which a plain commit would delete from flash.
-    if (this.store.hasUndoRecords || this.store.isResumed) {
+    // A restart or a client may have brought back held rows, which a plain commit would delete.
+    const { hasUndoRecords, isResumed } = this.store;
+    if (hasUndoRecords || isResumed || this.persister.index.heldTwins.size > 0) {
       this.persister.rollBack(this.store, author, putBack);
       this.#putBackStores();
     } else this.store.abandonCheckpoint(putBack);

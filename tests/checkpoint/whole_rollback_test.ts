@@ -55,6 +55,26 @@ Deno.test("held rows and unrestored columns come back", async () => {
   }
 });
 
+Deno.test("a held row is held again after the rollback of an identical row's insert", async () => {
+  const row = { target: "tcp:192.0.2.1", os_persist: true };
+  for (const end of ENDS) {
+    for (const others of [[], [wan(1, "a")]]) {
+      await using router = await bootWithStored({ table: "Manager", row });
+      const state = () => [stored(router), router.host.problems()];
+      const before = state();
+      await router.command("checkpoint", "90");
+      router.transact(
+        { ...insert("Manager", row), "uuid-name": "m" },
+        insert("Open_vSwitch", { manager_options: ["named-uuid", "m"] }),
+        ...others,
+      );
+      assert.deepEqual(router.host.problems(), []);
+      await end(router);
+      assert.deepEqual(state(), before);
+    }
+  }
+});
+
 Deno.test("a row like a deleted seeded one outlasts the rollback of its rewriting", async () => {
   const tag = insert("Openflow_Tag", { name: "a", os_persist: true });
   await using router = await Router.boot({ seed: [tag] });
