@@ -12,9 +12,9 @@ import { fill } from "./ovsdb/leases.ts";
 import * as servers from "./ovsdb/servers.ts";
 import { FIRST_ROWS, MONITOR, type Workload, WORKLOADS } from "./ovsdb/workloads.ts";
 
-const HELP = `Usage: deno task bench ovsdb [--schema FILE] [--rounds N]
+const HELP = `Usage: deno task bench ovsdb [--schema FILE] [--rounds N] [--against FILE]
 
-Needs cc and openvswitch-switch.
+Needs cc and openvswitch-switch. --against puts another installed ovsagent in ovsdb-server's place.
 `;
 const WARM_UP_MS = 300;
 const TIMED_MS = 600;
@@ -62,6 +62,7 @@ export async function run(args: string[]): Promise<void> {
   const { values } = parseOptions(args, {
     schema: { type: "string" },
     rounds: { type: "string", default: "3" },
+    against: { type: "string" },
     help: { type: "boolean" },
   });
   if (values.help) return print(HELP);
@@ -73,13 +74,16 @@ export async function run(args: string[]): Promise<void> {
   const plays = WORKLOADS.map((workload, i) => prepare(workload, `${folder}/${i}.jsonl`));
   await pinToOneCore();
 
+  const { against } = values;
+  const startPeer = () =>
+    against ? servers.startAgent(against, schema) : servers.startOvsdbServer(schema);
   const ours: Measurement[][] = [];
   const theirs: Measurement[][] = [];
   for (let round = 0; round < Number(values.rounds); round++) {
     ours.push(await playRound(player, plays, servers.startAgent(program, schema)));
-    theirs.push(await playRound(player, plays, await servers.startOvsdbServer(schema)));
+    theirs.push(await playRound(player, plays, await startPeer()));
   }
-  print(`Medians of ${values.rounds} rounds. C is ovsdb-server.\n`);
+  print(`Medians of ${values.rounds} rounds. C is ${against ?? "ovsdb-server"}.\n`);
   print(tableRow(["", "times C (min-max)", "ours/s", "C/s", "p99 us", "C p99"], WIDTHS));
   WORKLOADS.forEach(({ name }, i) => {
     const ratios = ours.map((round, n) => round[i].perSecond / theirs[n][i].perSecond);
