@@ -234,11 +234,7 @@ export class InProcessPersister implements Persister, CommitStore {
       this.lastError ??= lastError;
       if (rows === undefined) return;
       reverted ??= store.revertedKeys;
-      // Like a restart, an insert that took over a held row has left no undo record.
-      const twins = [...index.heldTwins].filter(([uuid, name]) => !this.view.rows(name).has(uuid));
-      const restoredRows = new Map([...undone.restoredRows, ...twins]);
-      const bindings = index.bindings();
-      const matches = rebind(bindings, reverted, { ...undone, restoredRows }, rows, this.view);
+      const matches = rebind(index.bindings(), reverted, undone, rows, this.view);
       this.#follow(author.name, rows, { ...matches, aliases: options.aliasStore?.load() });
     });
   }

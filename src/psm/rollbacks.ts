@@ -30,10 +30,13 @@ export class Rollbacks implements RowKeeper {
     return this.persister.view;
   }
 
-  rollBack(author: Author, putBack: () => Undone): void {
-    // A restart or a client may have brought back held rows, which a plain commit would delete.
-    const { hasUndoRecords, isResumed } = this.store;
-    if (hasUndoRecords || isResumed || this.persister.index.heldTwins.size > 0) {
+  wasRestored(uuid: string): boolean {
+    return this.persister.index.wasRestored(uuid);
+  }
+
+  rollBack(author: Author, options: { mayHaveRestored: boolean }, putBack: () => Undone): void {
+    // A plain commit would delete from flash the held rows that were restored.
+    if (this.store.hasUndoRecords || options.mayHaveRestored) {
       this.persister.rollBack(this.store, author, putBack);
       this.#putBackStores();
     } else this.store.abandonCheckpoint(putBack);

@@ -67,8 +67,6 @@ export class StoredRowIndex {
   maxBytes = Infinity;
   /** Rows that are missing from flash or differ from it. The next write stores them. */
   unsaved: Dirty = new Map();
-  /** By uuid, the table of each row that took over an identical held one, and so wrote nothing. */
-  readonly heldTwins = new Map<string, string>();
   readonly #view: View;
   #entries: Entries;
   /** The held rows, by the key of their main record. */
@@ -160,9 +158,6 @@ export class StoredRowIndex {
       const facts = { id: stored.id, kept: undefined, wasRestored: true };
       this.#entries.add(uuid, entryFor(stored, view.catalog.get(stored.table)!, undefined, facts));
       this.unsaved.set(uuid, stored.table);
-    }
-    for (const uuid of this.heldTwins.keys()) {
-      if (this.#entries.get(uuid) === undefined) this.heldTwins.delete(uuid);
     }
     this.#held = Map.groupBy(held, ({ stored }) => stored.key);
     for (const { stored: { id } } of held) if (id !== undefined) this.#entries.reserveId(id);
@@ -323,7 +318,6 @@ export class StoredRowIndex {
     const needingId = this.#entries.addDependentRows(dirty);
     const idOf = (uuid: string) => this.#entries.idOf(uuid);
     const written = new Map<string, Entry>();
-    const twins = new Map<string, string>();
     const noLongerExcess = new Map<string, string>();
     let scrub = discarded.size > 0;
     for (const uuid of dirty.keys()) {
@@ -358,19 +352,14 @@ export class StoredRowIndex {
       const address = twin?.stored ?? excessTwin ?? rowStore.add(encoded, entry, uuid);
       // The store has made its own copy, and the collector would let a whole store's worth pile up.
       freeBytes(encoded.main as Bytes);
-      if ((twin ?? excessTwin) !== undefined) twins.set(uuid, name);
-      const wasRestored = entry?.wasRestored ?? twins.has(uuid);
+      const wasRestored = entry?.wasRestored ?? (twin ?? excessTwin) !== undefined;
       written.set(uuid, entryFor(address, table, row, { id, kept, wasRestored }));
     }
     this.store.sync({ scrub });
 
     const dirtyAliases = () => [...this.#entries.aliases(dirty.keys())].join();
     const aliasesBefore = dirtyAliases();
-    for (const uuid of dirty.keys()) {
-      this.#entries.remove(uuid);
-      if (!written.has(uuid)) this.heldTwins.delete(uuid);
-    }
-    for (const [uuid, table] of twins) this.heldTwins.set(uuid, table);
+    for (const uuid of dirty.keys()) this.#entries.remove(uuid);
     for (const [uuid, entry] of written) this.#entries.add(uuid, entry);
     if (dirtyAliases() !== aliasesBefore) this.aliasStore?.save(this.#entries.aliases());
     for (const { stored: { key } } of released) {

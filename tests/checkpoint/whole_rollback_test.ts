@@ -57,7 +57,11 @@ Deno.test("held rows and unrestored columns come back", async () => {
 
 Deno.test("a held row is held again after the rollback of an identical row's insert", async () => {
   const row = { target: "tcp:192.0.2.1", os_persist: true };
-  for (const end of ENDS) {
+  const afterRestart = async (router) => {
+    await router.restart();
+    await router.command("rollback");
+  };
+  for (const end of [...ENDS, afterRestart]) {
     for (const others of [[], [wan(1, "a")]]) {
       await using router = await bootWithStored({ table: "Manager", row });
       const state = () => [stored(router), router.host.problems()];

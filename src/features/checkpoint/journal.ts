@@ -7,7 +7,7 @@
  */
 import type { Logger } from "../../base/logger.ts";
 import { RunFile } from "../../base/run_file.ts";
-import type { ChangedRow } from "../../manager/manager.ts";
+import type { ChangedRow, Changes } from "../../manager/manager.ts";
 import type { ChangeSet, RowChange } from "../../ovsdb/change_set.ts";
 import type { Database } from "../../ovsdb/database.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
@@ -36,6 +36,7 @@ export class Journal {
   /** Names the seal while `confirmSealed` runs, so that a restart can finish what flash has begun. */
   readonly #provingFile: RunFile<string>;
   #isByHand = false;
+  #hasHeldTwins = false;
   /** Everything that can still be undone. Undefined once the checkpoint has ended. */
   #undoable: Span | undefined;
   #seal: { readonly name: string; readonly since: Span } | undefined;
@@ -97,8 +98,9 @@ export class Journal {
   }
 
   /** Call once a commit is final. */
-  committed(rows: readonly ChangedRow[]): void {
+  committed({ cause, rows }: Changes): void {
     this.#takeBack = () => {};
+    if (cause === "commit") this.#markHeldTwins(rows);
     this.#undoable?.committed(rows);
     this.#seal?.since.committed(rows);
   }
@@ -151,7 +153,8 @@ export class Journal {
   /** Ends the checkpoint and undoes the owner's changes. If this throws, it is still open. */
   rollBack(reason: string): void {
     const { database, store } = this.options;
-    store.keeper!.rollBack(ROLLBACK, () => {
+    const mayHaveRestored = store.isResumed || this.#hasHeldTwins;
+    store.keeper!.rollBack(ROLLBACK, { mayHaveRestored }, () => {
       const undone = rollBack(database, this.#undoable!, reason, this.logger);
       this.#end();
       return undone;
@@ -181,6 +184,7 @@ export class Journal {
 
   #open({ isByHand }: Kind): Ownership {
     this.#isByHand = isByHand;
+    this.#hasHeldTwins = false;
     this.#undoable = this.#span(this.#files.undoable);
     this.#seal = undefined;
     return this.#ownershipIn();
@@ -218,6 +222,21 @@ export class Journal {
       span.add(changes.filter((change) => this.#covers(change, false)), true, ROLLBACK);
     } catch (error) {
       if (!(error instanceof OvsdbError)) throw error;
+    }
+  }
+
+  /** An insert that takes over an identical held row writes nothing, so it has no undo record. */
+  #markHeldTwins(rows: readonly ChangedRow[]): void {
+    const { store } = this.options;
+    const twins = rows.filter((it) => it.kind === "insert" && store.keeper!.wasRestored(it.uuid));
+    if (twins.length === 0) return;
+    this.#hasHeldTwins = true;
+    try {
+      this.#undoable?.markRestored(twins);
+      this.#seal?.since.markRestored(twins);
+    } catch (error) {
+      if (!(error instanceof OvsdbError)) throw error;
+      this.logger.warn(`a rollback will drop the held rows that are now in use: ${error.details}`);
     }
   }
 

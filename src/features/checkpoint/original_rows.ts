@@ -1,7 +1,8 @@
 /**
  * What each changed row was at the checkpoint, in a file in RAM, so that it outlasts a restart. A row
  * is added before its first change is logged. A line is `[TABLE, UUID, ROW]`, where ROW is null for
- * a row that did not exist. A fourth element, `true`, says that a start's restore made the change.
+ * a row that did not exist. A fourth element, `true`, says that the change brought back what flash
+ * already had: a start's restore made it, or it inserted the twin of a held row.
  * @module
  */
 import { reasonOf } from "../../base/errors.ts";
@@ -10,7 +11,7 @@ import { writeAll } from "../../base/output.ts";
 import { type JsonObject, parseJson } from "../../base/json/json.ts";
 import { JsonWriter } from "../../base/json/writer.ts";
 import type { ChangedRow } from "../../manager/manager.ts";
-import { AGENT, type Author, type RowChange } from "../../ovsdb/change_set.ts";
+import type { Author, RowChange } from "../../ovsdb/change_set.ts";
 import { shareOf } from "../../ovsdb/confinement.ts";
 import type { Database } from "../../ovsdb/database.ts";
 import { OvsdbError } from "../../ovsdb/error.ts";
@@ -65,6 +66,17 @@ export class OriginalRows {
     this.#size = sizeBefore;
   }
 
+  /** Adds a second line for each of these new rows, which marks it as restored. Throws like `add`. */
+  markRestored(rows: readonly ChangedRow[]): void {
+    const out = new JsonWriter();
+    for (const { table, uuid } of rows) {
+      if (this.#existed.get(table)?.get(uuid) !== false) continue;
+      out.json([table, uuid, null, true] satisfies OriginalRow);
+      out.ascii("\n");
+    }
+    if (out.length > 0) this.#write(out);
+  }
+
   /** Call once `changes` are final. A row that came and went need take no memory. */
   dropShortLived(changes: readonly ChangedRow[]): void {
     this.#lastAdded = { sizeBefore: this.#size, rows: [] };
@@ -75,7 +87,7 @@ export class OriginalRows {
   }
 
   createFile(): void {
-    this.#append([]);
+    this.#write(new JsonWriter());
   }
 
   /** A file that is missing has been moved already. */
@@ -101,7 +113,7 @@ export class OriginalRows {
     return this.#existed.get(table)!;
   }
 
-  #append(changes: readonly RowChange[], author = AGENT): void {
+  #append(changes: readonly RowChange[], author: Author): void {
     const byRestore = author.kind === "restore" && author.name === "restore";
     const out = new JsonWriter();
     for (const { table, uuid, before } of changes) {
@@ -114,6 +126,10 @@ export class OriginalRows {
       const details = "the checkpoint holds too many rows (limits.databaseBytes); confirm it first";
       throw new OvsdbError("resources exhausted", details);
     }
+    this.#write(out);
+  }
+
+  #write(out: JsonWriter): void {
     let file: Deno.FsFile | undefined;
     try {
       file = Deno.openSync(this.path, { append: true, create: true, mode: 0o600 });

@@ -57,7 +57,7 @@ export class CheckpointManager implements Manager {
   changed(changes: Changes): void {
     this.#guard.committed(changes.cause === "load" ? [] : changes.rows);
     if (changes.cause === "load" || this.#checkpoints.open === undefined) return;
-    this.#checkpoints.journal.committed(changes.rows);
+    this.#checkpoints.journal.committed(changes);
   }
 
   reconcile(): void {

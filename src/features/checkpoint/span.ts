@@ -52,6 +52,12 @@ export class Span {
     this.#owners.takeBack();
   }
 
+  /** Throws an OvsdbError. */
+  markRestored(rows: readonly ChangedRow[]): void {
+    this.#owners.markRestored(rows);
+    this.#others.markRestored(rows);
+  }
+
   committed(rows: readonly ChangedRow[]): void {
     this.#owners.dropShortLived(rows);
     this.#others.dropShortLived(rows);

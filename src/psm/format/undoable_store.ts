@@ -26,7 +26,7 @@ export type UndoScope = "owner" | "all" | "nobody";
 export interface Undone {
   readonly scope: UndoScope;
   readonly partial: readonly PartialRow[];
-  /** By uuid, the table of each row whose change by a restart's restore it undid. */
+  /** By uuid, the table of each row whose return from flash it undid. */
   readonly restoredRows: ReadonlyMap<string, string>;
 }
 
@@ -40,8 +40,13 @@ export interface PartialRow {
 export interface RowKeeper {
   /** Says which rows are persistent or seeded. */
   readonly view: View;
-  /** Runs `putBack`, which commits as `author`, and then closes the store's checkpoint. */
-  rollBack(author: Author, putBack: () => Undone): void;
+  /** Whether the row was on flash before the database had it. */
+  wasRestored(uuid: string): boolean;
+  /**
+   * Runs `putBack`, which commits as `author`, and then closes the store's checkpoint.
+   * `mayHaveRestored` says that held rows may have come into the database under the checkpoint.
+   */
+  rollBack(author: Author, options: { mayHaveRestored: boolean }, putBack: () => Undone): void;
   /** Completes on flash the rollback that the restore has made in memory. */
   finishRollback(): void;
 }

@@ -51,8 +51,9 @@ function faultsOf({ held, placements }: RestorePlan): Map<string, string[]> {
  * Corrects `bindings` after a rollback. A stored row whose records went back may be another row
  * now, so the restore must find its match again. That goes by contents, which a partial row lacks.
  *
- * A restart may have restored a held row or column under the checkpoint. Flash has no undo record
- * for that, so flash decides about such a row, or it would lose what it had held.
+ * A restart or an identical insert may have restored a held row under the checkpoint, or a restart
+ * a column. Flash has no undo record for that, so flash decides about such a row, or it would
+ * lose what it had held.
  */
 export function rebind(
   bindings: Map<string, Binding>,
