@@ -8,6 +8,7 @@ import { when } from "../../features/devices/cli/format.ts";
 import type { DeviceDetails } from "../../features/devices/reports.ts";
 import { NEW_GROUP } from "../../features/devices/tables.ts";
 import { FLOW_COMMANDS } from "../../flow/commands.ts";
+import { hookedLinks } from "../../flow/kernel/attachments.ts";
 import { PORT } from "../../flow/packet/key.ts";
 import { failed, faultsOr, ok, skipped, type Verdict, warning } from "./finding.ts";
 import { kernelBridges, restartInLuci, restartIt, type Router } from "./router.ts";
@@ -70,11 +71,12 @@ export function checkLease({ lease, ipv4 }: Device, way?: Way): Verdict {
 
 /** The fixes name the MAC address, since a name may be a stranger's text. */
 export function checkAccess(router: Router, device: Device): Verdict {
-  const { mac, group, access, reason, until, hasOwnPause, not_in_force } = device;
+  const { mac, group, access, reason, until, hasOwnPause } = device;
   const end = until === null ? "" : ` until ${localTime(until)}`;
   if (access === "full") return ok(`It has full access${end}`);
-  if (not_in_force !== undefined) {
-    const text = `Its access should be limited, but that is not in force: ${not_in_force}`;
+  const whyNot = router.agent === undefined ? whyNoGate(router, device) : device.not_in_force;
+  if (whyNot !== undefined) {
+    const text = `Its access should be limited, but that is not in force: ${whyNot}`;
     const fix = router.agent === undefined
       ? "start the agent"
       : `correct that, and ${restartIt(router)}`;
@@ -106,9 +108,21 @@ export function checkAccess(router: Router, device: Device): Verdict {
   );
 }
 
+/** The program outlasts the agent, but not a reboot or `flow detach`. */
+function whyNoGate(router: Router, device: Device): string | undefined {
+  const hooked = hookedLinks();
+  const bare = bridgesOf(router, device).find((name) => !hooked.has(name));
+  return bare && `the rules' program is not on ${bare}`;
+}
+
+/** A device that has never been seen may be on any of them. */
+function bridgesOf(router: Router, { bridge }: Device): string[] {
+  return kernelBridges(router).filter((name) => bridge === "" || name === bridge);
+}
+
 /** Returns the links on which the router can meet the device: its bridge, and VLAN devices on that. */
-export function lanLinks(router: Router, { bridge }: Device): LinkInfo[] {
-  const bridges = kernelBridges(router).filter((name) => bridge === "" || name === bridge);
+export function lanLinks(router: Router, device: Device): LinkInfo[] {
+  const bridges = bridgesOf(router, device);
   const links = withNetlink(readLinks);
   return links.filter((link) => {
     const base = link.kind === "vlan" ? links.find(({ index }) => index === link.lower) : link;

@@ -12,7 +12,6 @@ import { Roster } from "../../features/devices/seeing/roster.ts";
 import { SavedLan } from "../../features/devices/seeing/saved_lan.ts";
 import { SystemSource } from "../../features/devices/seeing/system_source.ts";
 import { resolveWho } from "../../features/devices/who.ts";
-import { hookedLinks } from "../../flow/kernel/attachments.ts";
 import type { Device } from "./device.ts";
 import { kernelBridges, type Router } from "./router.ts";
 
@@ -43,15 +42,7 @@ export async function findDevice(router: Router, who: string): Promise<Device> {
   const { report } = new Plan(registry, clock.read(), clock).ofDevice(seen.mac);
   const name = givenName(seen.mac) || seen.hostname;
   const hasOwnPause = registry.devices.get(seen.mac)?.paused === true;
-  const group = registry.groupOf(seen.mac);
-  return { ...seen, name, group, ...report, hasOwnPause, not_in_force: whyNoGate(router, seen) };
-}
-
-/** The program outlasts the agent, but not a reboot or `flow detach`. */
-function whyNoGate(router: Router, { bridge }: Pick<Device, "bridge">): string | undefined {
-  const hooked = hookedLinks();
-  const bare = kernelBridges(router).find((it) => [it, ""].includes(bridge) && !hooked.has(it));
-  return bare && `the rules' program is not on ${bare}`;
+  return { ...seen, name, group: registry.groupOf(seen.mac), ...report, hasOwnPause };
 }
 
 async function readLan(router: Router, { devices }: Registry): Promise<Roster> {
