@@ -203,33 +203,30 @@ testWith(NEEDS, "the neighbour that is looked up anew is the gateway", async () 
   assert.match(await (await connect(network, gateway))(allow("ip")), /did not answer/);
 });
 
-testWith(NEEDS, "an IPv6 neighbour is looked up anew too", async () => {
+/** The router and the host share 2001:db8::/64. `addRoutes` leads to a controller beyond it. */
+async function assertNeedsIpv6Neighbour(controller, addRoutes = () => {}) {
   await using network = await Network.create();
-  const gateway = await setUp(network, 4, { target: "tcp:[2001:db8::2]:6640" });
+  const gateway = await setUp(network, 4, { target: `tcp:[${controller}]:6640` });
   for (const [side, link, last] of [[gateway.router, "br-lan", 1], [gateway.host, "eth0", 2]]) {
     side.enter(() => Deno.writeTextFileSync(`/proc/sys/net/ipv6/conf/${link}/disable_ipv6`, "0"));
     await side.ip(`address add 2001:db8::${last}/64 dev ${link} nodad`);
   }
-  const outcomeOf = await connect(network, gateway, "::");
-  assert.equal(await outcomeOf(allow("tcp6", "icmp6")), "confirmed");
-  const where = [["token", "==", "icmp6"]];
-  assert.match(await outcomeOf([unflag("icmp6")]), /block neighbour discovery for 2001:db8::2/);
-  assert.match(await outcomeOf([{ op: "delete", table: "Openflow_Config", where }]), /not answer/);
-});
-
-testWith(NEEDS, "an IPv6 route with a source, as on OpenWrt, is followed", async () => {
-  await using network = await Network.create();
-  const gateway = await setUp(network, 4, { target: "tcp:[2001:db8:9::1]:6640" });
-  for (const [side, link, last] of [[gateway.router, "br-lan", 1], [gateway.host, "eth0", 2]]) {
-    side.enter(() => Deno.writeTextFileSync(`/proc/sys/net/ipv6/conf/${link}/disable_ipv6`, "0"));
-    await side.ip(`address add 2001:db8::${last}/64 dev ${link} nodad`);
-  }
-  await gateway.host.ip("address add 2001:db8:9::1/128 dev eth0 nodad");
-  await gateway.router.ip("route add default from 2001:db8::/64 via 2001:db8::2");
+  await addRoutes(gateway);
   const outcomeOf = await connect(network, gateway, "::");
   assert.equal(await outcomeOf(allow("tcp6", "icmp6")), "confirmed");
   assert.match(await outcomeOf([unflag("icmp6")]), /block neighbour discovery for 2001:db8::2/);
   assert.match(await outcomeOf([{ op: "delete", ...byToken("icmp6") }]), /not answer/);
+}
+
+testWith(NEEDS, "an IPv6 neighbour is looked up anew too", async () => {
+  await assertNeedsIpv6Neighbour("2001:db8::2");
+});
+
+testWith(NEEDS, "an IPv6 route with a source, as on OpenWrt, is followed", async () => {
+  await assertNeedsIpv6Neighbour("2001:db8:9::1", async ({ host, router }) => {
+    await host.ip("address add 2001:db8:9::1/128 dev eth0 nodad");
+    await router.ip("route add default from 2001:db8::/64 via 2001:db8::2");
+  });
 });
 
 // Another remote's dial makes the kernel forget the next hop, and may come just after this one's.
