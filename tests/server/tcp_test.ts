@@ -4,7 +4,7 @@ import { systemClock } from "../../src/base/clock.ts";
 import { silentLogger } from "../../src/base/logger.ts";
 import { connectToAny } from "../../src/net/address_race.ts";
 import { describeFailure } from "../../src/net/failure.ts";
-import { hostOf, portOf, socketAddress } from "../../src/server/sockets/internet_address.ts";
+import { hostOf, portOf, socketAddress } from "../../src/base/internet_address.ts";
 import { dialTcp, listenTcp } from "../../src/server/sockets/tcp.ts";
 import { FakeClock } from "../support/fake_clock.ts";
 import { freePort } from "../support/ovsdb_server.ts";

@@ -1,7 +1,7 @@
 /** The kernel's cache of neighbours, which ARP and IPv6's neighbour discovery fill. @module */
 import { ipText, macText } from "../address_text.ts";
+import { ipv6SourceFor } from "../internet_address.ts";
 import { SystemError } from "../linux.ts";
-import { ipv6SourceFor } from "../source_address.ts";
 import { gatewayOf, ROUTE_HEADER_BYTES, RTA_OIF, RTM_GETROUTE } from "./routes.ts";
 import {
   attribute,
@@ -82,7 +82,9 @@ export function findNextHop(netlink: Netlink, address: IpAddress): NextHop {
   } catch (error) {
     if (!(error instanceof SystemError) || familyOf(address.bytes) !== AF_INET6) throw error;
     // OpenWrt's default routes for IPv6 each have a source, so a lookup without one finds none.
-    return lookUpRoute(netlink, address, ipv6SourceFor(address.bytes, address.linkIndex));
+    const { bytes, linkIndex } = address;
+    const host = ipText(new DataView(bytes.buffer, bytes.byteOffset, bytes.length));
+    return lookUpRoute(netlink, address, ipv6SourceFor(`${host}%${linkIndex}`));
   }
 }
 

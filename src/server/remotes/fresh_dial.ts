@@ -1,4 +1,5 @@
 /** Dials as the router would after a reboot, with no help from what it has cached since. @module */
+import { indexOfZone } from "../../base/internet_address.ts";
 import ipaddr from "ipaddr.js";
 import { exists } from "../../base/files.ts";
 import { SystemError } from "../../base/linux.ts";
@@ -7,7 +8,6 @@ import { forgetNextHop, type IpAddress } from "../../base/netlink/neighbours.ts"
 import { withNetlink } from "../../base/netlink/socket.ts";
 import type { ProbedStream } from "../../net/stream.ts";
 import { isLoopback, type Target } from "../../net/target.ts";
-import { indexOfZone } from "../sockets/internet_address.ts";
 import type { Dial } from "./controllers.ts";
 import { dialRemote, type EndpointContext } from "./endpoint.ts";
 

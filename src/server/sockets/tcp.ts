@@ -1,4 +1,5 @@
 /** Listens and dials with plain TCP. Errors have the texts of strerror(3). @module */
+import { hostOf, portOf, socketAddress } from "../../base/internet_address.ts";
 import { errno, libc } from "../../base/libc.ts";
 import { checked, EINTR, SystemError } from "../../base/linux.ts";
 import { EPOLLOUT, watch } from "../../base/poller.ts";
@@ -6,7 +7,6 @@ import { addressToBind, type Attempt, connectToAny } from "../../net/address_rac
 import { closeOn, withinSetupTime } from "../../net/setup_time.ts";
 import type { InternetListener, ListenerEvents, SocketContext } from "../../net/sockets.ts";
 import { formatTarget, type InternetTarget } from "../../net/target.ts";
-import { hostOf, portOf, socketAddress } from "./internet_address.ts";
 import { openSocket, PolledListener } from "./polled_listener.ts";
 import { isWithinShare, setDscp, setOption } from "./tcp_options.ts";
 import { TcpStream } from "./tcp_stream.ts";

@@ -1,7 +1,8 @@
 /** IP addresses as `struct sockaddr_in` and `struct sockaddr_in6`. @module */
-import type { Bytes } from "../../base/bytes.ts";
-import { libc } from "../../base/libc.ts";
-import { encodeUtf8 } from "../../base/text.ts";
+import type { Bytes } from "./bytes.ts";
+import { libc } from "./libc.ts";
+import { checked, CLOEXEC, SOCK_DGRAM } from "./linux.ts";
+import { encodeUtf8 } from "./text.ts";
 
 const IPV4 = { family: 2, length: 16, hostAt: 4 };
 const IPV6 = { family: 10, length: 28, hostAt: 8 };
@@ -39,4 +40,20 @@ export function hostOf(address: Uint8Array): string {
 
 export function portOf(address: Uint8Array): number {
   return address[PORT_AT] << 8 | address[PORT_AT + 1];
+}
+
+/**
+ * Returns the IPv6 address from which a new connection to `host` would come. It sends nothing, since
+ * connecting a UDP socket only picks its route. Throws a SystemError.
+ */
+export function ipv6SourceFor(host: string): Uint8Array {
+  const address = socketAddress(host, 0);
+  const fd = checked("socket", libc.socket(IPV6.family, SOCK_DGRAM | CLOEXEC, 0));
+  try {
+    checked("connect", libc.connect(fd, address, address.length));
+    checked("getsockname", libc.getsockname(fd, address, Int32Array.of(address.length)));
+    return address.subarray(IPV6.hostAt, ZONE_AT);
+  } finally {
+    libc.close(fd);
+  }
 }
